@@ -1,0 +1,30 @@
+//! Times each pass without Burn: `cargo bench -p convkit-cpu --bench conv -- [FILTER]`.
+
+use std::hint::black_box;
+use std::time::Duration;
+
+use convkit_cpu::{Element, Isa};
+use convkit_geometry::conv::Pass;
+use convkit_reference::conv::network_layers;
+use convkit_reference::{Rng, median_ms};
+
+fn main() {
+    let filter =
+        std::env::args().skip(1).find(|argument| !argument.starts_with('-')).unwrap_or_default();
+    let mut rng = Rng::with_seed(0);
+    println!("ms and GFLOP/s of forward, input gradient and weight gradient on {:?}", Isa::best());
+    for (name, shape) in network_layers().into_iter().filter(|(name, _)| name.contains(&filter)) {
+        let geometry = shape.geometry();
+        print!("{name:20}");
+        for pass in Pass::ALL {
+            let [a, b] = geometry
+                .operand_lens(pass)
+                .map(|len| (0..len).map(|_| rng.f32() - 0.5).collect::<Vec<_>>());
+            let ms = median_ms(Duration::from_millis(250), || {
+                black_box(f32::conv(Isa::best(), &geometry, pass, [&a, &b], None));
+            });
+            print!("{ms:9.2}{:5.0}", 2e-6 * geometry.multiply_adds() / ms);
+        }
+        println!();
+    }
+}

@@ -1,0 +1,34 @@
+//! The gradient of a bias.
+
+use crate::Element;
+use crate::parallel::Workers;
+
+pub(crate) fn run<T: Element>(values: &[T], [outer, channels, positions]: [usize; 3]) -> Vec<T> {
+    assert_eq!(values.len(), outer * channels * positions);
+    let mut sums = vec![T::ZERO; channels];
+    // A read from memory takes as long as several multiply-adds.
+    Workers::for_work(4.0 * values.len() as f64).for_each(
+        sums.iter_mut().enumerate(),
+        |(channel, sum)| {
+            *sum = (0..outer).fold(T::ZERO, |sum, item| {
+                sum + pairwise_sum(&values[(item * channels + channel) * positions..][..positions])
+            });
+        },
+    );
+    sums
+}
+
+/// Its rounding error grows with the logarithm of the length.
+fn pairwise_sum<T: Element>(values: &[T]) -> T {
+    const LANES: usize = 16;
+    if values.len() > 64 * LANES {
+        let (left, right) = values.split_at((values.len() / 2).next_multiple_of(LANES));
+        return pairwise_sum(left) + pairwise_sum(right);
+    }
+    let (vectors, rest) = values.as_chunks::<LANES>();
+    let mut sums = [T::ZERO; LANES];
+    for vector in vectors {
+        sums = std::array::from_fn(|lane| sums[lane] + vector[lane]);
+    }
+    sums.iter().chain(rest).fold(T::ZERO, |sum, &value| sum + value)
+}

@@ -1,0 +1,127 @@
+//! Cuts a correlation's result into boxes that fit the cache.
+
+use std::array::from_fn;
+use std::ops::Range;
+
+use super::correlation::{Correlation, Dims, Layout, dot, rows, unravel, volume};
+use crate::simd::Simd;
+
+/// A grid of equal boxes of cells; those at the far edges are cut short.
+pub(super) struct Blocking {
+    /// Cells along each side of a box.
+    pub size: Dims,
+    counts: Dims,
+    phases: Dims,
+    result: Layout,
+}
+
+/// One box of the grid.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Block {
+    pub first_cell: Dims,
+    /// Result positions along each side.
+    pub extent: Dims,
+    /// Offset of the first position in channel 0 of the result.
+    pub start: usize,
+}
+
+/// `len` positions that are consecutive both in a tensor and in a buffer.
+#[derive(Clone, Copy)]
+pub(super) struct Run {
+    pub tensor: usize,
+    pub buffer: usize,
+    pub len: usize,
+}
+
+impl Blocking {
+    /// Boxes of at most `cells` cells. Rows stay whole where they can; depth and height share the
+    /// rest so that the halo is small.
+    pub(super) fn new(correlation: &Correlation, cells: usize) -> Self {
+        /// Split rows stay whole vectors, and whole cache lines.
+        const ROW_UNIT: usize = 16;
+        let all = correlation.cells();
+        let cells = cells.max(1);
+        let width = match even_part(all[3], cells) {
+            width if width > ROW_UNIT => width.next_multiple_of(ROW_UNIT).min(all[3]),
+            width => width,
+        };
+        let rows = (cells / width).max(1);
+        let planes =
+            if correlation.lines[1].kernel > 1 { (rows / 2).isqrt().clamp(1, all[1]) } else { 1 };
+        let height = even_part(all[2], rows / planes);
+        let depth = even_part(all[1], rows / height);
+        let size = [even_part(all[0], rows / (height * depth)), depth, height, width];
+        Self {
+            size,
+            counts: from_fn(|axis| all[axis].div_ceil(size[axis])),
+            phases: correlation.phases(),
+            result: correlation.result(),
+        }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        volume(self.counts)
+    }
+
+    /// Vectors that hold a box's cells when each row starts a new one.
+    pub(super) fn row_vectors<S: Simd>(&self) -> usize {
+        volume(self.size) / self.size[3] * self.size[3].div_ceil(S::LANES)
+    }
+
+    pub(super) fn block(&self, index: usize) -> Block {
+        let place = unravel(index, self.counts);
+        let first_cell: Dims = from_fn(|axis| place[axis] * self.size[axis]);
+        let first: Dims = from_fn(|axis| first_cell[axis] * self.phases[axis]);
+        let extent = from_fn(|axis| {
+            (self.size[axis] * self.phases[axis]).min(self.result.lens[axis] - first[axis])
+        });
+        Block { first_cell, extent, start: dot(first, self.result.pitches) }
+    }
+
+    /// Cells of a box of `extent` positions that have a position in `phase`.
+    pub(super) fn cells_in_phase(&self, extent: Dims, phase: Dims) -> Dims {
+        from_fn(|axis| extent[axis].saturating_sub(phase[axis]).div_ceil(self.phases[axis]))
+    }
+
+    /// The longest runs that copy a box of `extent` between the result and a dense buffer.
+    pub(super) fn runs(&self, extent: Dims) -> Vec<Run> {
+        let mut runs: Vec<Run> = Vec::new();
+        for (row, point) in rows(extent).enumerate() {
+            let tensor = dot(point, self.result.pitches);
+            match runs.last_mut() {
+                Some(last) if last.tensor + last.len == tensor => last.len += extent[3],
+                _ => runs.push(Run { tensor, buffer: row * extent[3], len: extent[3] }),
+            }
+        }
+        runs
+    }
+}
+
+/// The size of the fewest equal parts of `len` that are at most `limit` long.
+pub(super) fn even_part(len: usize, limit: usize) -> usize {
+    len.div_ceil(len.div_ceil(limit.max(1)))
+}
+
+/// Part `index` of `0..len`, cut every `size`.
+pub(super) fn part(len: usize, size: usize, index: usize) -> Range<usize> {
+    index * size..len.min((index + 1) * size)
+}
+
+/// All the parts of `range`, cut every `size`.
+pub(super) fn parts(range: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> {
+    range.clone().step_by(size).map(move |start| start..range.end.min(start + size))
+}
+
+/// Tables that depend only on a box's extent, rebuilt when it changes.
+pub(super) struct PerExtent<T>(Option<(Dims, T)>);
+
+impl<T> PerExtent<T> {
+    pub(super) fn new() -> Self {
+        Self(None)
+    }
+
+    pub(super) fn get(&mut self, extent: Dims, build: impl FnOnce() -> T) -> &T {
+        self.0.take_if(|(built_for, _)| *built_for != extent);
+        &self.0.get_or_insert_with(|| (extent, build())).1
+    }
+}

@@ -1,0 +1,246 @@
+//! The zero-padded piece of the source that one box of cells reads.
+//!
+//! Each axis is stored as segments of every `step`th source position. So whatever the stride and
+//! dilation, neighbouring cells read neighbouring entries, a tap is a constant offset, and nothing
+//! that the taps skip is copied.
+
+use std::array::from_fn;
+use std::ops::Range;
+
+use super::blocking::Run;
+use super::correlation::{Correlation, Dims, Layout, Line, dense_pitches, dot, points, volume};
+use crate::Element;
+use crate::index::Table;
+use crate::scratch::Scratch;
+
+/// Room after each channel for a vector that starts on its last entry, in elements.
+const OVERHANG: usize = 16;
+
+struct Segment {
+    /// Source position of the first entry, for a box that starts at cell 0.
+    source: isize,
+    start: usize,
+    len: usize,
+}
+
+struct SlabAxis {
+    segments: Vec<Segment>,
+    /// For each position in the kernel, the entry that the box's first cell reads.
+    tap_entries: Vec<usize>,
+    len: usize,
+    step: usize,
+}
+
+impl SlabAxis {
+    fn new(line: &Line, cells: usize) -> Self {
+        let step = line.step as isize;
+        let mut taps = line.phases.concat();
+        taps.sort_by_key(|tap| (tap.offset.rem_euclid(step), tap.offset));
+        let mut axis = Self {
+            segments: Vec::new(),
+            tap_entries: vec![0; line.kernel],
+            len: 0,
+            step: line.step,
+        };
+        for tap in taps {
+            let continues = |last: &Segment| {
+                let distance = tap.offset - last.source;
+                distance % step == 0 && distance / step <= last.len as isize
+            };
+            let mut segment = axis.segments.pop_if(|last| continues(last)).unwrap_or(Segment {
+                source: tap.offset,
+                start: axis.len,
+                len: 0,
+            });
+            let shift = ((tap.offset - segment.source) / step) as usize;
+            segment.len = shift + cells;
+            axis.tap_entries[tap.index] = segment.start + shift;
+            axis.len = segment.start + segment.len;
+            axis.segments.push(segment);
+        }
+        // Even with no tap, every cell has an entry to point at.
+        axis.len = axis.len.max(cells);
+        axis
+    }
+
+    /// The parts of the segments that lie inside the source.
+    fn inside(&self, first_cell: usize, source_len: usize) -> impl Iterator<Item = Run> {
+        self.segments.iter().filter_map(move |segment| {
+            let first = segment.source + (first_cell * self.step) as isize;
+            let entries_before =
+                |position: isize| ((position - first).max(0) as usize).div_ceil(self.step);
+            let (skipped, end) =
+                (entries_before(0), entries_before(source_len as isize).min(segment.len));
+            (skipped < end).then(|| Run {
+                tensor: (first + (skipped * self.step) as isize) as usize,
+                buffer: segment.start + skipped,
+                len: end - skipped,
+            })
+        })
+    }
+}
+
+/// Where a slab keeps things; the same for every box of a call.
+pub(super) struct SlabLayout {
+    axes: [SlabAxis; 4],
+    pitches: Dims,
+    source: Layout,
+    pub channel_pitch: usize,
+}
+
+/// The taps that one phase sums.
+pub(super) struct Phase {
+    /// Remainder along each axis.
+    pub place: Dims,
+    /// Positions in one channel's kernel.
+    pub taps: Vec<usize>,
+    /// Taps in the phases before this one.
+    pub taps_before: usize,
+    /// Slab offset of each tap of each channel, taps fastest.
+    pub offsets: Table,
+}
+
+impl SlabLayout {
+    pub(super) fn new(correlation: &Correlation, cells: Dims) -> Self {
+        let axes: [SlabAxis; 4] =
+            from_fn(|axis| SlabAxis::new(&correlation.lines[axis], cells[axis]));
+        let lens = axes.each_ref().map(|axis| axis.len);
+        // An odd number of cache lines, so that channels do not compete for one cache set.
+        let channel_pitch = (volume(lens) + OVERHANG).next_multiple_of(OVERHANG) | OVERHANG;
+        Self { axes, pitches: dense_pitches(lens), source: correlation.source(), channel_pitch }
+    }
+
+    /// Offset of a cell's window.
+    pub(super) fn origin(&self, cell: Dims) -> usize {
+        dot(cell, self.pitches)
+    }
+
+    /// The window of every cell of a box.
+    pub(super) fn cell_origins(&self, cells: Dims) -> Table {
+        points(cells).map(|cell| self.origin(cell)).collect()
+    }
+
+    /// The window of every `lanes`th cell of each row of a box.
+    pub(super) fn vector_origins(
+        &self,
+        [batch, depth, height, width]: Dims,
+        lanes: usize,
+    ) -> Table {
+        let vectors = points([batch, depth, height, width.div_ceil(lanes)]);
+        vectors.map(|[n, d, h, vector]| self.origin([n, d, h, vector * lanes])).collect()
+    }
+
+    /// Every phase in row-major order, with offsets for a slab of `channels`.
+    pub(super) fn phases(&self, correlation: &Correlation, channels: usize) -> Vec<Phase> {
+        let kernel_pitches = dense_pitches(correlation.dims(|line| line.kernel));
+        let mut taps_so_far = 0;
+        let phase = |place: Dims| {
+            let lists: [_; 4] = from_fn(|axis| &correlation.lines[axis].phases[place[axis]]);
+            let (taps, entries): (Vec<usize>, Vec<usize>) = points(lists.map(Vec::len))
+                .map(|choice| {
+                    let tap: Dims = from_fn(|axis| lists[axis][choice[axis]].index);
+                    (
+                        dot(tap, kernel_pitches),
+                        self.origin(from_fn(|axis| self.axes[axis].tap_entries[tap[axis]])),
+                    )
+                })
+                .unzip();
+            let in_channel = |channel: usize| {
+                entries.iter().map(move |entry| channel * self.channel_pitch + entry)
+            };
+            let taps_before = taps_so_far;
+            taps_so_far += taps.len();
+            Phase {
+                place,
+                taps,
+                taps_before,
+                offsets: (0..channels).flat_map(in_channel).collect(),
+            }
+        };
+        points(correlation.phases()).map(phase).collect()
+    }
+}
+
+/// One thread's slab.
+pub(super) struct Slab<'a, T> {
+    layout: &'a SlabLayout,
+    source: &'a [T],
+    entries: Scratch<T>,
+    /// The box that `runs` and the zeros between them were prepared for.
+    first_cell: Option<Dims>,
+    runs: Vec<Run>,
+}
+
+impl<'a, T: Element> Slab<'a, T> {
+    pub(super) fn new(layout: &'a SlabLayout, source: &'a [T], channels: usize) -> Self {
+        let entries = Scratch::new(channels * layout.channel_pitch);
+        Self { layout, source, entries, first_cell: None, runs: Vec::new() }
+    }
+
+    /// Copies `channels` of the box at `first_cell`.
+    pub(super) fn load(&mut self, first_cell: Dims, channels: Range<usize>) -> &[T] {
+        if self.first_cell != Some(first_cell) {
+            self.aim(first_cell);
+        }
+        let step = self.layout.axes[3].step;
+        for (channel, entries) in
+            channels.zip(self.entries.chunks_exact_mut(self.layout.channel_pitch))
+        {
+            let source = &self.source[channel * self.layout.source.channel_pitch..];
+            for run in &self.runs {
+                gather(&mut entries[run.buffer..][..run.len], &source[run.tensor..], step);
+            }
+        }
+        &self.entries
+    }
+
+    fn aim(&mut self, first_cell: Dims) {
+        let SlabLayout { axes, pitches, source, .. } = self.layout;
+        let inside = |axis: usize| axes[axis].inside(first_cell[axis], source.lens[axis]);
+        let outer: [Vec<(usize, usize)>; 3] = from_fn(|axis| {
+            let entries = |run: Run| {
+                (0..run.len).map(move |i| (run.tensor + i * axes[axis].step, run.buffer + i))
+            };
+            let offsets =
+                |(tensor, buffer)| (tensor * source.pitches[axis], buffer * pitches[axis]);
+            inside(axis).flat_map(entries).map(offsets).collect()
+        });
+        let row: Vec<Run> = inside(3).collect();
+
+        let previous = std::mem::take(&mut self.runs);
+        let choices = points([outer[0].len(), outer[1].len(), outer[2].len(), row.len()]);
+        self.runs.extend(choices.map(|[n, d, h, w]| Run {
+            tensor: outer[0][n].0 + outer[1][d].0 + outer[2][h].0 + row[w].tensor,
+            buffer: outer[0][n].1 + outer[1][d].1 + outer[2][h].1 + row[w].buffer,
+            len: row[w].len,
+        }));
+        // Boxes that meet the padding in the same places keep the zeros.
+        let footprint = |run: &Run| (run.buffer, run.len);
+        if self.first_cell.is_none()
+            || !previous.iter().map(footprint).eq(self.runs.iter().map(footprint))
+        {
+            self.entries.fill(T::ZERO);
+        }
+        self.first_cell = Some(first_cell);
+    }
+}
+
+/// Copies every `step`th element of `source`.
+#[inline(always)]
+fn gather<T: Copy>(entries: &mut [T], source: &[T], step: usize) {
+    let last = entries.len() - 1;
+    match step {
+        1 => entries.copy_from_slice(&source[..=last]),
+        // Apart, so that the compiler turns it into shuffles.
+        2 => {
+            entries[last] = source[2 * last];
+            for (entry, pair) in entries[..last].iter_mut().zip(source.as_chunks::<2>().0) {
+                *entry = pair[0];
+            }
+        }
+        _ => entries
+            .iter_mut()
+            .zip(source.iter().step_by(step))
+            .for_each(|(entry, value)| *entry = *value),
+    }
+}

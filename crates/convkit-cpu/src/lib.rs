@@ -1,0 +1,20 @@
+//! CPU kernels of `burn-convkit`, on dense row-major slices.
+//!
+//! Internal: depend on `burn-convkit` instead. Nothing here is covered by its stability promise.
+//!
+//! Results have the same bits for any number of threads: how a sum is split depends on the shape
+//! alone, and threads only decide who computes which part.
+
+mod channel_sum;
+pub mod conv;
+mod element;
+mod index;
+mod microkernel;
+mod output;
+mod parallel;
+mod scratch;
+mod simd;
+mod transpose;
+
+pub use element::Element;
+pub use simd::Isa;

@@ -1,0 +1,106 @@
+//! AVX2 and AVX-512.
+//!
+//! Columns are transposed as 4x4 blocks inside each 128-bit lane. The loads and stores put each row
+//! in its lane, which is cheaper than shuffling across lanes.
+
+use std::arch::x86_64::*;
+
+instruction_set!(
+    Avx2,
+    HasAvx2,
+    is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")
+);
+instruction_set!(
+    Avx512,
+    HasAvx512,
+    HasAvx2::detect().is_some() && is_x86_feature_detected!("avx512f")
+);
+
+macro_rules! transpose_lanes {
+    ($rows:expr, $low:ident, $high:ident, $shuffle:ident) => {{
+        let [a, b, c, d] = $rows;
+        let (ab01, ab23, cd01, cd23) = ($low(a, b), $high(a, b), $low(c, d), $high(c, d));
+        [
+            $shuffle::<0x44>(ab01, cd01),
+            $shuffle::<0xee>(ab01, cd01),
+            $shuffle::<0x44>(ab23, cd23),
+            $shuffle::<0xee>(ab23, cd23),
+        ]
+    }};
+}
+
+vectors! {
+    Avx2<f32>: F32x8(__m256) x 16, "avx2,fma",
+    _mm256_set1_ps, _mm256_add_ps, _mm256_sub_ps, _mm256_mul_ps, _mm256_fmadd_ps;
+
+    #[inline(always)]
+    unsafe fn load_columns(self, first: *const f32, pitch: usize) -> [F32x8; 4] {
+        // SAFETY: `self` proves AVX2, and the caller vouches for the eight rows.
+        unsafe {
+            let mut rows = [_mm256_setzero_ps(); 4];
+            for (i, row) in rows.iter_mut().enumerate() {
+                *row = _mm256_loadu2_m128(first.add((i + 4) * pitch), first.add(i * pitch));
+            }
+            let [a, b, c, d] = transpose_lanes!(rows, _mm256_unpacklo_ps, _mm256_unpackhi_ps, _mm256_shuffle_ps);
+            [F32x8(a), F32x8(b), F32x8(c), F32x8(d)]
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn store_columns(self, first: *mut f32, pitch: usize, [a, b, c, d]: [F32x8; 4]) {
+        // SAFETY: `self` proves AVX2, and the caller vouches for the eight rows.
+        unsafe {
+            let columns = [a.0, b.0, c.0, d.0];
+            let rows = transpose_lanes!(columns, _mm256_unpacklo_ps, _mm256_unpackhi_ps, _mm256_shuffle_ps);
+            for (i, &row) in rows.iter().enumerate() {
+                _mm256_storeu2_m128(first.add((i + 4) * pitch), first.add(i * pitch), row);
+            }
+        }
+    }
+}
+
+vectors! {
+    Avx2<f64>: F64x4(__m256d) x 16, "avx2,fma",
+    _mm256_set1_pd, _mm256_add_pd, _mm256_sub_pd, _mm256_mul_pd, _mm256_fmadd_pd;
+}
+
+vectors! {
+    Avx512<f32>: F32x16(__m512) x 32, "avx512f,avx2,fma",
+    _mm512_set1_ps, _mm512_add_ps, _mm512_sub_ps, _mm512_mul_ps, _mm512_fmadd_ps;
+
+    #[inline(always)]
+    unsafe fn load_columns(self, first: *const f32, pitch: usize) -> [F32x16; 4] {
+        // SAFETY: `self` proves AVX-512, and the caller vouches for the sixteen rows.
+        unsafe {
+            let mut rows = [_mm512_setzero_ps(); 4];
+            for (i, row) in rows.iter_mut().enumerate() {
+                *row = _mm512_castps128_ps512(_mm_loadu_ps(first.add(i * pitch)));
+                *row = _mm512_insertf32x4::<1>(*row, _mm_loadu_ps(first.add((i + 4) * pitch)));
+                *row = _mm512_insertf32x4::<2>(*row, _mm_loadu_ps(first.add((i + 8) * pitch)));
+                *row = _mm512_insertf32x4::<3>(*row, _mm_loadu_ps(first.add((i + 12) * pitch)));
+            }
+            let [a, b, c, d] = transpose_lanes!(rows, _mm512_unpacklo_ps, _mm512_unpackhi_ps, _mm512_shuffle_ps);
+            [F32x16(a), F32x16(b), F32x16(c), F32x16(d)]
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn store_columns(self, first: *mut f32, pitch: usize, [a, b, c, d]: [F32x16; 4]) {
+        // SAFETY: `self` proves AVX-512, and the caller vouches for the sixteen rows.
+        unsafe {
+            let columns = [a.0, b.0, c.0, d.0];
+            let rows = transpose_lanes!(columns, _mm512_unpacklo_ps, _mm512_unpackhi_ps, _mm512_shuffle_ps);
+            for (i, &row) in rows.iter().enumerate() {
+                _mm_storeu_ps(first.add(i * pitch), _mm512_castps512_ps128(row));
+                _mm_storeu_ps(first.add((i + 4) * pitch), _mm512_extractf32x4_ps::<1>(row));
+                _mm_storeu_ps(first.add((i + 8) * pitch), _mm512_extractf32x4_ps::<2>(row));
+                _mm_storeu_ps(first.add((i + 12) * pitch), _mm512_extractf32x4_ps::<3>(row));
+            }
+        }
+    }
+}
+
+vectors! {
+    Avx512<f64>: F64x8(__m512d) x 32, "avx512f,avx2,fma",
+    _mm512_set1_pd, _mm512_add_pd, _mm512_sub_pd, _mm512_mul_pd, _mm512_fmadd_pd;
+}

@@ -1,0 +1,104 @@
+//! Moves between tensors, which keep each channel together, and vectors with one channel per lane.
+
+#![allow(unsafe_code)]
+
+use bytemuck::{cast_slice, cast_slice_mut};
+
+use crate::simd::Simd;
+
+/// The rows of a tensor that a vector's first `count` lanes stand for.
+#[derive(Clone, Copy)]
+pub(crate) struct Lanes {
+    pub count: usize,
+    pub pitch: usize,
+}
+
+impl Lanes {
+    /// The lanes of vector `vector`, where consecutive vectors cover `rows` rows.
+    #[inline(always)]
+    pub(crate) fn of_vector<S: Simd>(vector: usize, rows: usize, pitch: usize) -> Self {
+        Self { count: (rows - vector * S::LANES).min(S::LANES), pitch }
+    }
+
+    /// Elements from the start of the first row to the end of the last, for rows of `len`.
+    #[inline(always)]
+    pub(crate) fn span<S: Simd>(self, len: usize) -> usize {
+        assert!((1..=S::LANES).contains(&self.count));
+        (self.count - 1).saturating_mul(self.pitch).saturating_add(len)
+    }
+
+    /// Whether four columns can be moved at a time. The last four then overlap those before.
+    #[inline(always)]
+    fn move_in_fours<S: Simd>(self, len: usize) -> bool {
+        self.count == S::LANES && len >= 4
+    }
+}
+
+/// Calls `put(i, column)` for each `i < len`, some twice. Lane `l` of the column is
+/// `rows[l * lanes.pitch + i]`, and unused lanes are zero.
+#[inline(always)]
+pub(crate) fn load_transposed<S: Simd>(
+    simd: S,
+    rows: &[S::Elem],
+    lanes: Lanes,
+    len: usize,
+    mut put: impl FnMut(usize, S::Vector),
+) {
+    assert!(lanes.span::<S>(len) <= rows.len());
+    if lanes.move_in_fours::<S>(len) {
+        for four in 0..len.div_ceil(4) {
+            let i = (4 * four).min(len - 4);
+            // SAFETY: `i + 4 <= len`, and every row holds `len` elements by the check above.
+            let [a, b, c, d] = unsafe { simd.load_columns(rows.as_ptr().add(i), lanes.pitch) };
+            put(i, a);
+            put(i + 1, b);
+            put(i + 2, c);
+            put(i + 3, d);
+        }
+    } else {
+        for i in 0..len {
+            let mut column = [simd.zero()];
+            for (lane, value) in cast_slice_mut(&mut column)[..lanes.count].iter_mut().enumerate() {
+                *value = rows[lane * lanes.pitch + i];
+            }
+            put(i, column[0]);
+        }
+    }
+}
+
+/// The inverse of [`load_transposed`].
+///
+/// # Safety
+///
+/// `first + l * lanes.pitch` must be writable for `len` elements, for each `l < lanes.count`.
+#[inline(always)]
+pub(crate) unsafe fn store_transposed<S: Simd>(
+    simd: S,
+    first: *mut S::Elem,
+    lanes: Lanes,
+    len: usize,
+    column: impl Fn(usize) -> S::Vector,
+) {
+    if lanes.move_in_fours::<S>(len) {
+        for four in 0..len.div_ceil(4) {
+            let i = (4 * four).min(len - 4);
+            let columns = [column(i), column(i + 1), column(i + 2), column(i + 3)];
+            // SAFETY: `i + 4 <= len`, and the caller vouches for the rows.
+            unsafe { simd.store_columns(first.add(i), lanes.pitch, columns) };
+        }
+    } else {
+        for i in 0..len {
+            for (lane, &value) in cast_slice(&[column(i)])[..lanes.count].iter().enumerate() {
+                // SAFETY: the caller vouches for the rows.
+                unsafe { first.add(lane * lanes.pitch + i).write(value) };
+            }
+        }
+    }
+}
+
+/// `values` in the first lanes, and zero in the rest.
+pub(crate) fn partial_vector<S: Simd>(simd: S, values: &[S::Elem]) -> S::Vector {
+    let mut vector = [simd.zero()];
+    cast_slice_mut(&mut vector)[..values.len()].copy_from_slice(values);
+    vector[0]
+}

@@ -1,0 +1,12 @@
+//! Validated operator shapes for `burn-convkit`.
+//!
+//! Internal: depend on `burn-convkit` instead. Nothing here is covered by its stability promise.
+
+#![forbid(unsafe_code)]
+
+pub mod conv;
+mod error;
+mod window;
+
+pub use error::ShapeError;
+pub use window::{Axis, MAX_AXIS_LENGTH, Padding, Window};
