@@ -12,6 +12,7 @@ mod index;
 mod microkernel;
 mod output;
 mod parallel;
+mod rows;
 mod scratch;
 mod simd;
 mod transpose;

@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 use crate::Element;
+use crate::rows::copy_to;
 use crate::simd::Simd;
 use crate::transpose::{Lanes, store_transposed};
 
@@ -35,11 +36,11 @@ impl<T: Element> Output<'_, T> {
         values
     }
 
-    #[inline]
-    pub(crate) fn write(&self, at: usize, values: &[T]) {
+    #[inline(always)]
+    pub(crate) fn write<S: Simd<Elem = T>>(&self, at: usize, values: &[T]) {
         assert!(at <= self.len && values.len() <= self.len - at);
         // SAFETY: in bounds by the check above, and ours alone by the contract of `fill`.
-        unsafe { self.first.add(at).copy_from_nonoverlapping(values.as_ptr(), values.len()) };
+        unsafe { copy_to::<S>(values, self.first.add(at)) };
     }
 
     /// Writes lane `l` of `column(i)` to `at + l * lanes.pitch + i`, for each `i < len`.

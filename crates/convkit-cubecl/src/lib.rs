@@ -1,1 +1,15 @@
-//! x
+//! CubeCL kernels of `burn-convkit`, on dense row-major buffers.
+//!
+//! Internal: depend on `burn-convkit` instead. Nothing here is covered by its stability promise.
+//!
+//! Kernels stay within WebGPU's default limits, use no atomics and no matrix units, and take sizes
+//! as arguments, so a new image size compiles no new shader.
+
+mod channel_sum;
+mod conv;
+mod gpu;
+mod grid;
+mod product;
+mod shares;
+
+pub use gpu::{Gpu, GpuError};

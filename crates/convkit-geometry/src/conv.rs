@@ -21,6 +21,19 @@ pub enum Pass {
 impl Pass {
     /// Every pass.
     pub const ALL: [Self; 3] = [Self::Forward, Self::InputGrad, Self::WeightGrad];
+
+    /// The pass and the operands that give the gradient of operand `of` (0 or 1), from the `other`
+    /// operand and the result's `grad`. Each pass is bilinear, so its gradients are the other two.
+    pub fn gradient<T>(self, of: usize, other: T, grad: T) -> (Self, [T; 2]) {
+        match (self, of) {
+            (Self::Forward, 0) => (Self::InputGrad, [grad, other]),
+            (Self::Forward, _) => (Self::WeightGrad, [other, grad]),
+            (Self::InputGrad, 0) => (Self::Forward, [grad, other]),
+            (Self::InputGrad, _) => (Self::WeightGrad, [grad, other]),
+            (Self::WeightGrad, 0) => (Self::InputGrad, [other, grad]),
+            (Self::WeightGrad, _) => (Self::Forward, [other, grad]),
+        }
+    }
 }
 
 /// A convolution's options, not yet validated.

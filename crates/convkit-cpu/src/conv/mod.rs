@@ -28,6 +28,8 @@ enum Kernel {
     PositionLanes,
     /// Neighbouring positions of the flattened volume, for 1x1x1 kernels. Nothing is transposed.
     Pointwise,
+    /// Neighbouring positions, where each sum is so short that transposing it would dominate.
+    Stem,
 }
 
 impl Kernel {
@@ -39,6 +41,8 @@ impl Kernel {
             Self::Pointwise
         } else if channels < 0.7 * positions || correlation.result_channels == 1 {
             Self::PositionLanes
+        } else if pass == Pass::Forward && correlation.source_channels * correlation.taps <= 48 && positions >= 0.85 {
+            Self::Stem
         } else {
             Self::ChannelLanes
         }

@@ -64,7 +64,8 @@ impl<'a> Plan<'a> {
             1 if result_channels > WINDOW_ROWS => {
                 POINTWISE_CELLS.max(SLAB_BYTES / (source_channels * size_of::<S::Elem>()))
             }
-            _ => SUMS_BYTES / (cell_bytes * result_channels),
+            // Small enough that a slab holds several channels, or each product would be too short.
+            _ => (SUMS_BYTES / (cell_bytes * result_channels)).min(MOST_CELLS / source_channels.min(8)),
         };
         let blocking = Blocking::new(correlation, cells.min(MOST_CELLS));
         let slab = SlabLayout::new(correlation, blocking.size);
@@ -172,9 +173,7 @@ impl<S: Simd> Worker<'_, S> {
         }
         for (step, chunk) in parts(0..sources, plan.chunk).enumerate() {
             let store = if bias.is_some() { Store::Add } else { Store::for_step(step) };
-            let data = self
-                .slab
-                .load(block.first_cell, group * sources + chunk.start..group * sources + chunk.end);
+            let data = self.slab.load(self.simd,block.first_cell, group * sources + chunk.start..group * sources + chunk.end);
             for (phase, sums) in
                 plan.phases.iter().zip(sums.chunks_mut(channels.len() * origins.len()))
             {
@@ -207,25 +206,34 @@ impl<S: Simd> Worker<'_, S> {
         let (width, channel_sums) = (block.extent[3], tables.origins.all().len() * S::LANES);
         let phase_sums = channels.len() * channel_sums;
         let sums: &[S::Elem] = cast_slice(&self.sums);
-        self.interleaved.resize(width, S::Elem::ZERO);
+        self.interleaved.resize(tables.row_vectors * S::LANES * step, S::Elem::ZERO);
+        let (row_sums, interleaved) = (tables.row_vectors * S::LANES, &mut self.interleaved[..]);
+        self.simd.vectorize(#[inline(always)] move || {
         for (i, channel) in channels.enumerate() {
             let start = block.start + (group * plan.correlation.result_channels + channel) * pitch;
             for row in &tables.rows {
-                let sums = &sums[row.phase * phase_sums
-                    + i * channel_sums
-                    + row.cell_row * tables.row_vectors * S::LANES..];
-                if step == 1 {
-                    output.write(start + row.tensor, &sums[..width]);
-                    continue;
-                }
-                for phase in 0..step.min(width) {
-                    let slots = self.interleaved[phase..].iter_mut().step_by(step);
-                    slots.zip(&sums[phase * phase_sums..]).for_each(|(slot, sum)| *slot = *sum);
-                }
-                output.write(start + row.tensor, &self.interleaved);
+                let sums = &sums[row.phase * phase_sums + i * channel_sums + row.cell_row * row_sums..];
+                let values = if step == 1 { &sums[..width] } else { interleave(interleaved, sums, phase_sums, step) };
+                output.write::<S>(start + row.tensor, &values[..width]);
             }
+        }});
+    }
+}
+
+/// Fills `row` by taking one value in turn from each of `phases` rows of `sums`, `pitch` apart.
+#[inline(always)]
+fn interleave<'a, T: Copy>(row: &'a mut [T], sums: &[T], pitch: usize, phases: usize) -> &'a [T] {
+    if phases == 2 {
+        // Apart, so that the compiler turns it into shuffles.
+        for ((pair, even), odd) in row.as_chunks_mut().0.iter_mut().zip(sums).zip(&sums[pitch..]) {
+            *pair = [*even, *odd];
+        }
+    } else {
+        for (cell, slots) in row.chunks_mut(phases).enumerate() {
+            slots.iter_mut().enumerate().for_each(|(phase, slot)| *slot = sums[phase * pitch + cell]);
         }
     }
+    row
 }
 
 pub(super) fn run<S: Simd>(

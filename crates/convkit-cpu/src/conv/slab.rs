@@ -11,7 +11,9 @@ use super::blocking::Run;
 use super::correlation::{Correlation, Dims, Layout, Line, dense_pitches, dot, points, volume};
 use crate::Element;
 use crate::index::Table;
+use crate::rows::{gather, prefetch};
 use crate::scratch::Scratch;
+use crate::simd::Simd;
 
 /// Room after each channel for a vector that starts on its last entry, in elements.
 const OVERHANG: usize = 16;
@@ -178,18 +180,23 @@ impl<'a, T: Element> Slab<'a, T> {
     }
 
     /// Copies `channels` of the box at `first_cell`.
-    pub(super) fn load(&mut self, first_cell: Dims, channels: Range<usize>) -> &[T] {
+    pub(super) fn load(&mut self, simd: impl Simd<Elem = T>, first_cell: Dims, channels: Range<usize>) -> &[T] {
         if self.first_cell != Some(first_cell) {
             self.aim(first_cell);
         }
-        let step = self.layout.axes[3].step;
-        for (channel, entries) in
-            channels.zip(self.entries.chunks_exact_mut(self.layout.channel_pitch))
-        {
-            let source = &self.source[channel * self.layout.source.channel_pitch..];
-            for run in &self.runs {
-                gather(&mut entries[run.buffer..][..run.len], &source[run.tensor..], step);
-            }
+        let (step, pitch, runs) = (self.layout.axes[3].step, self.layout.source.channel_pitch, &self.runs[..]);
+        for (channel, entries) in channels.zip(self.entries.chunks_exact_mut(self.layout.channel_pitch)) {
+            let source = &self.source[channel * pitch..];
+            simd.vectorize(
+                #[inline(always)]
+                move || {
+                    for run in runs {
+                        // The hardware cannot guess that the next channel's box follows.
+                        prefetch(source, pitch + run.tensor, run.len * step.min(4));
+                        gather(simd, &mut entries[run.buffer..][..run.len], &source[run.tensor..], step);
+                    }
+                },
+            );
         }
         &self.entries
     }
@@ -225,22 +232,3 @@ impl<'a, T: Element> Slab<'a, T> {
     }
 }
 
-/// Copies every `step`th element of `source`.
-#[inline(always)]
-fn gather<T: Copy>(entries: &mut [T], source: &[T], step: usize) {
-    let last = entries.len() - 1;
-    match step {
-        1 => entries.copy_from_slice(&source[..=last]),
-        // Apart, so that the compiler turns it into shuffles.
-        2 => {
-            entries[last] = source[2 * last];
-            for (entry, pair) in entries[..last].iter_mut().zip(source.as_chunks::<2>().0) {
-                *entry = pair[0];
-            }
-        }
-        _ => entries
-            .iter_mut()
-            .zip(source.iter().step_by(step))
-            .for_each(|(entry, value)| *entry = *value),
-    }
-}

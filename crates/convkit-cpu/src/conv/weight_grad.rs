@@ -16,6 +16,7 @@ use crate::index::{Index, Matrix, Strided, Table};
 use crate::microkernel::{PANEL_VECTORS, Panel, Store, lane_product, panel_product};
 use crate::output::Output;
 use crate::parallel::Workers;
+use crate::rows::{gather, prefetch};
 use crate::scratch::Scratch;
 use crate::simd::Simd;
 use crate::transpose::{Lanes, load_transposed};
@@ -183,7 +184,7 @@ pub(super) fn by_channel_lanes<S: Simd>(
             let (origins, runs) = tables.get(block.extent, || {
                 (plan.slab.cell_origins(block.extent), plan.blocking.runs(block.extent))
             });
-            let data = slab.load(block.first_cell, plan.slab_channels(&task));
+            let data = slab.load(simd, block.first_cell, plan.slab_channels(&task));
             let windows = Matrix { data, outer: plan.taps.first(rows), depth: origins.all() };
             for (vectors, sums) in parts(vectors(&task), PANEL_VECTORS)
                 .zip(cast_slice_mut(sums).chunks_mut(panel_sums))
@@ -281,7 +282,7 @@ pub(super) fn by_position_lanes<S: Simd>(
                     rows(block.extent).map(|row| dot(row, result.pitches)).collect();
                 (plan.slab.vector_origins(block.extent, S::LANES), row_starts)
             });
-            let data = slab.load(block.first_cell, plan.slab_channels(&task));
+            let data = slab.load(simd, block.first_cell, plan.slab_channels(&task));
             let windows = Matrix {
                 data,
                 outer: plan.taps.first(task.sources.len() * correlation.taps),
@@ -294,9 +295,11 @@ pub(super) fn by_position_lanes<S: Simd>(
                     &grad[block.start + (task.group * channels + channel) * result.channel_pitch..];
                 let padded_rows =
                     cast_slice_mut(vectors).chunks_mut(width.next_multiple_of(S::LANES));
+                simd.vectorize(#[inline(always)] move || {
                 for (row, &start) in padded_rows.zip(row_starts) {
-                    row[..width].copy_from_slice(&grad[start..][..width]);
-                }
+                    prefetch(grad, result.channel_pitch + start, width);
+                    gather(simd, &mut row[..width], &grad[start..], 1);
+                }});
                 lane_product(
                     simd,
                     &vectors[..windows.depth.len()],
@@ -315,7 +318,7 @@ pub(super) fn by_position_lanes<S: Simd>(
     let write = |task: Task, totals: &[S::Elem], output: &Output<S::Elem>| {
         for (channel, totals) in task.results.zip(totals.chunks(channel_sums)) {
             let start = correlation.kernel_start(task.group, task.sources.start, channel);
-            output.write(start, &totals[..task.sources.len() * correlation.taps]);
+            output.write::<S>(start, &totals[..task.sources.len() * correlation.taps]);
         }
     };
     #[allow(unsafe_code)]

@@ -47,6 +47,22 @@ pub(crate) trait Simd: Copy + Send + Sync + 'static {
         bytemuck::pod_read_unaligned(cast_slice(&values[..Self::LANES]))
     }
 
+    /// Overwrites the first `LANES` of `values`.
+    #[inline(always)]
+    fn store(self, values: &mut [Self::Elem], vector: Self::Vector) {
+        values[..Self::LANES].copy_from_slice(cast_slice(&[vector]));
+    }
+
+    /// Lanes 0, 2, 4, .. of `a`, then those of `b`.
+    #[inline(always)]
+    fn even_lanes(self, a: Self::Vector, b: Self::Vector) -> Self::Vector {
+        let (both, mut even) = ([a, b], [a]);
+        for (lane, value) in cast_slice_mut(&mut even).iter_mut().enumerate() {
+            *value = cast_slice::<_, Self::Elem>(&both)[2 * lane];
+        }
+        even[0]
+    }
+
     /// Four columns of a matrix with one row for each lane.
     ///
     /// # Safety

@@ -34,6 +34,15 @@ vectors! {
     _mm256_set1_ps, _mm256_add_ps, _mm256_sub_ps, _mm256_mul_ps, _mm256_fmadd_ps;
 
     #[inline(always)]
+    fn even_lanes(self, a: F32x8, b: F32x8) -> F32x8 {
+        // SAFETY: `self` proves AVX2.
+        unsafe {
+            let pairs = _mm256_castps_pd(_mm256_shuffle_ps::<0x88>(a.0, b.0));
+            F32x8(_mm256_castpd_ps(_mm256_permute4x64_pd::<0xd8>(pairs)))
+        }
+    }
+
+    #[inline(always)]
     unsafe fn load_columns(self, first: *const f32, pitch: usize) -> [F32x8; 4] {
         // SAFETY: `self` proves AVX2, and the caller vouches for the eight rows.
         unsafe {
@@ -67,6 +76,15 @@ vectors! {
 vectors! {
     Avx512<f32>: F32x16(__m512) x 32, "avx512f,avx2,fma",
     _mm512_set1_ps, _mm512_add_ps, _mm512_sub_ps, _mm512_mul_ps, _mm512_fmadd_ps;
+
+    #[inline(always)]
+    fn even_lanes(self, a: F32x16, b: F32x16) -> F32x16 {
+        // SAFETY: `self` proves AVX-512.
+        unsafe {
+            let even = _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
+            F32x16(_mm512_permutex2var_ps(a.0, even, b.0))
+        }
+    }
 
     #[inline(always)]
     unsafe fn load_columns(self, first: *const f32, pitch: usize) -> [F32x16; 4] {

@@ -1,0 +1,8 @@
+//! Dense convolution and its transpose.
+
+#[cfg(feature = "autodiff")]
+pub(crate) mod backward;
+mod call;
+pub(crate) mod functions;
+pub(crate) mod generic;
+pub(crate) mod options;

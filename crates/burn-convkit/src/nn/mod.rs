@@ -1,0 +1,22 @@
+//! Layers. Where Burn has one of the same name, this has the same constructor, builders,
+//! initialisation, parameters and record type, and reads its saved config.
+
+#[macro_use]
+mod config;
+#[macro_use]
+mod drop_in;
+
+mod conv;
+mod conv_transpose;
+mod padding;
+
+pub use conv::{Conv3d, Conv3dConfig};
+pub use conv_transpose::{ConvTranspose3d, ConvTranspose3dConfig};
+pub use padding::PaddingConfig3d;
+
+use burn::nn::Initializer;
+
+/// Burn's default, and PyTorch's.
+fn default_initializer() -> Initializer {
+    Initializer::KaimingUniform { gain: 1.0 / 3f64.sqrt(), fan_out_only: false }
+}

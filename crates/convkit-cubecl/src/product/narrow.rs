@@ -1,0 +1,108 @@
+//! Products with so few rows in a group that a tile would share nothing: depthwise layers, heads,
+//! and a stem's input gradient. Neighbouring windows meet in the cache instead.
+
+use cubecl::prelude::*;
+
+use super::layout::Product;
+use super::view::{Grid, Site, Variant, View, digits};
+use crate::grid::{UNITS, sum_across_units};
+use crate::shares::bias_of;
+
+pub(super) const MOST_ROWS: usize = 4;
+/// Columns of one cube of [`sum_per_cube`]: a divisor of 3x3 taps.
+pub(super) const SUM_COLUMNS: usize = 9;
+
+#[cube(launch_unchecked)]
+pub(super) fn column_per_unit<E: Float, A: Float, O: Float>(
+    matrix: &Array<E>,
+    image: &Array<E>,
+    bias: &ComptimeOption<Array<E>>,
+    result: &mut Array<O>,
+    product: &Product,
+    grid: &Grid,
+    #[comptime] variant: Variant,
+    #[comptime] rows: usize,
+    #[define(E, A, O)] _types: [StorageType; 3],
+) {
+    let view = View::new(product, grid, variant);
+    let column = view.column_tile * CUBE_DIM + UNIT_POS;
+    if CUBE_POS as u32 >= grid.cubes || column >= view.columns {
+        terminate!();
+    }
+    let mut sums = Array::<A>::new(rows);
+    #[unroll]
+    for row in 0..rows {
+        sums[row] = bias_of::<E, A>(bias, view.channel + row as u32);
+    }
+    let (lens, window) = (view.depth_lens, view.column_site(column));
+    for channel in 0..lens[0] {
+        for z in 0..lens[1] {
+            for y in 0..lens[2] {
+                for x in 0..lens[3] {
+                    let term = digits(channel, z, y, x);
+                    let value = view.read::<E, A>(image, window + view.term_site(term), true);
+                    let offset = view.matrix_offset(term);
+                    #[unroll]
+                    for row in 0..rows {
+                        let weight = matrix[(offset + row as u32 * product.matrix_row_pitch) as usize];
+                        sums[row] = fma(A::cast_from(weight), value, sums[row]);
+                    }
+                }
+            }
+        }
+    }
+    let offset = view.result_offset(column);
+    #[unroll]
+    for row in 0..rows {
+        result[(offset + row as u32 * product.result_row_pitch) as usize] = O::cast_from(sums[row]);
+    }
+}
+
+#[cube(launch_unchecked)]
+pub(super) fn sum_per_cube<E: Float, A: Float, O: Float>(
+    matrix: &Array<E>,
+    image: &Array<E>,
+    bias: &ComptimeOption<Array<E>>,
+    result: &mut Array<O>,
+    product: &Product,
+    grid: &Grid,
+    #[comptime] variant: Variant,
+    #[define(E, A, O)] _types: [StorageType; 3],
+) {
+    if CUBE_POS as u32 >= grid.cubes {
+        terminate!();
+    }
+    let view = View::new(product, grid, variant);
+    let (row, first_column) = (view.row_tile, view.column_tile * comptime![SUM_COLUMNS as u32]);
+    let mut sites = Array::<Site>::new(SUM_COLUMNS);
+    let mut sums = Array::<A>::new(SUM_COLUMNS);
+    #[unroll]
+    for i in 0..SUM_COLUMNS {
+        sites[i] = view.column_site(first_column + i as u32);
+        sums[i] = A::from_int(0);
+    }
+
+    let step = view.term(CUBE_DIM);
+    let mut term = view.term(view.first_term + UNIT_POS);
+    for _ in range_stepped(view.first_term + UNIT_POS, view.end_term, CUBE_DIM) {
+        let factor = A::cast_from(matrix[(view.matrix_offset(term) + row * product.matrix_row_pitch) as usize]);
+        let site = view.term_site(term);
+        #[unroll]
+        for i in 0..SUM_COLUMNS {
+            sums[i] = fma(factor, view.read::<E, A>(image, site + sites[i], true), sums[i]);
+        }
+        term = view.advance(term, step);
+    }
+
+    let mut totals = SharedMemory::<A>::new(comptime![SUM_COLUMNS * UNITS]);
+    #[unroll]
+    for i in 0..SUM_COLUMNS {
+        totals[i * UNITS + UNIT_POS as usize] = sums[i];
+    }
+    sum_across_units(&mut totals, SUM_COLUMNS);
+    if (UNIT_POS as usize) < SUM_COLUMNS && first_column + UNIT_POS < view.columns {
+        let total = totals[UNIT_POS as usize * UNITS] + bias_of::<E, A>(bias, view.channel + row);
+        let at = view.result_offset(first_column + UNIT_POS) + row * product.result_row_pitch;
+        result[at as usize] = O::cast_from(total);
+    }
+}
