@@ -1,1 +1,96 @@
-//! x
+//! Runs conformance cases through burn-convkit's public API. `tests/cases/README.md` has the format.
+
+#![recursion_limit = "256"]
+
+mod case;
+mod conv;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
+
+use anyhow::{Result, anyhow, bail, ensure};
+use burn::tensor::DType;
+use burn_convkit::ConvkitBackend;
+use convkit_harness::{Job, visible_files};
+
+use case::Case;
+
+/// The number type to compute in.
+#[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
+pub enum Precision {
+    /// Tolerance 1e-5.
+    #[default]
+    F32,
+    /// Tolerance 1e-11.
+    F64,
+}
+
+/// Which cases to run, and how.
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct Conformance {
+    /// A folder of `.safetensors` cases.
+    pub folder: PathBuf,
+    /// Runs only the cases whose file name contains this.
+    #[arg(default_value = "", hide_default_value = true)]
+    pub filter: String,
+    /// Uses the tensor-level path instead of the kernels.
+    #[arg(long)]
+    pub generic: bool,
+    /// The number type to compute in.
+    #[arg(long, value_enum, default_value_t)]
+    pub dtype: Precision,
+}
+
+/// The outcome of a run.
+#[derive(Debug, Default)]
+pub struct Report {
+    /// Runs that gave the expected tensors.
+    pub passed: usize,
+    /// The name and the error of each that did not.
+    pub failures: Vec<String>,
+}
+
+impl Report {
+    fn record(&mut self, name: &str, run: impl FnOnce() -> Result<()>) {
+        let outcome = catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|panic| {
+            Err(anyhow!(
+                "panicked: {}",
+                panic.downcast_ref::<String>().map_or("see above", String::as_str)
+            ))
+        });
+        match outcome {
+            Ok(()) => self.passed += 1,
+            Err(error) => self.failures.push(format!("{name}: {error:#}")),
+        }
+    }
+}
+
+impl Job for &Conformance {
+    type Output = Report;
+
+    fn run<B: ConvkitBackend>(self, device: &B::Device) -> Result<Report> {
+        let dtype = match self.dtype {
+            Precision::F32 => DType::F32,
+            Precision::F64 => DType::F64,
+        };
+        ensure!(B::supports_dtype(device, dtype), "this device has no {}", dtype.name());
+        let mut report = Report::default();
+        for path in visible_files(&self.folder)? {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            if !name.ends_with(".safetensors") || !name.contains(&self.filter) {
+                continue;
+            }
+            match Case::<B>::read(&path, device, dtype) {
+                Ok(case) => match case.op() {
+                    "conv3d" => report.record(&name, || conv::conv3d(&case, self.generic)),
+                    "conv_transpose3d" => {
+                        report.record(&name, || conv::conv_transpose3d(&case, self.generic))
+                    }
+                    op => report.record(&name, || bail!("unknown op {op:?}")),
+                },
+                Err(error) => report.record(&name, || Err(error)),
+            }
+        }
+        Ok(report)
+    }
+}

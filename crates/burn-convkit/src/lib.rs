@@ -50,5 +50,7 @@ pub mod ops {
 /// [`ConvkitBackend`], and as a second opinion. Under `Autodiff`, Burn differentiates them step by
 /// step; the `_backward` functions give the same gradients without keeping the steps.
 pub mod generic {
-    pub use crate::conv::generic::functions::{ConvGradients, conv, conv_backward, conv_transpose, conv_transpose_backward};
+    pub use crate::conv::generic::functions::{
+        ConvGradients, conv, conv_backward, conv_transpose, conv_transpose_backward,
+    };
 }

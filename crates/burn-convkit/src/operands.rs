@@ -26,7 +26,11 @@ pub(crate) fn or_panic<T>(result: Result<T, impl Display>) -> T {
 
 /// Panics unless each of `others` that is present has the type and the device of `input`.
 #[track_caller]
-pub(crate) fn require_alike<B: Backend>(operator: &str, input: &FloatTensor<B>, others: &[(&str, Option<&FloatTensor<B>>)]) {
+pub(crate) fn require_alike<B: Backend>(
+    operator: &str,
+    input: &FloatTensor<B>,
+    others: &[(&str, Option<&FloatTensor<B>>)],
+) {
     let (dtype, device) = (input.dtype(), B::float_device(input));
     for (name, other) in others {
         let Some(other) = other else { continue };

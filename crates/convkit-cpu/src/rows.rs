@@ -47,7 +47,10 @@ pub(crate) fn gather<S: Simd>(simd: S, row: &mut [S::Elem], source: &[S::Elem], 
         for vector in 0..len.div_ceil(S::LANES) {
             let at = (vector * S::LANES).min(len - S::LANES);
             let pairs = &source[2 * at..][..2 * S::LANES];
-            simd.store(&mut row[at..], simd.even_lanes(simd.load(pairs), simd.load(&pairs[S::LANES..])));
+            simd.store(
+                &mut row[at..],
+                simd.even_lanes(simd.load(pairs), simd.load(&pairs[S::LANES..])),
+            );
         }
     } else {
         for (i, slot) in row.iter_mut().enumerate() {

@@ -15,7 +15,8 @@ use cubecl::wgpu::WgpuRuntime;
 const BATCH: usize = 16;
 
 fn main() {
-    let filter = std::env::args().skip(1).find(|argument| !argument.starts_with('-')).unwrap_or_default();
+    let filter =
+        std::env::args().skip(1).find(|argument| !argument.starts_with('-')).unwrap_or_default();
     let client = WgpuRuntime::client(&Default::default());
     let gpu = Gpu::new(&client, ElemType::Float(FloatKind::F32).into()).unwrap();
     let mut rng = Rng::with_seed(0);
@@ -25,7 +26,9 @@ fn main() {
         print!("{name:20}");
         for pass in Pass::ALL {
             let [a, b] = geometry.operand_lens(pass).map(|len| {
-                client.create_from_slice(f32::as_bytes(&(0..len).map(|_| rng.f32() - 0.5).collect::<Vec<_>>()))
+                client.create_from_slice(f32::as_bytes(
+                    &(0..len).map(|_| rng.f32() - 0.5).collect::<Vec<_>>(),
+                ))
             });
             let ms = median_ms(Duration::from_millis(20), || {
                 (0..BATCH).for_each(|_| drop(gpu.conv(&geometry, pass, [&a, &b], None).unwrap()));

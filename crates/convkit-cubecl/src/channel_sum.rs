@@ -9,8 +9,13 @@ use crate::shares::{Shares, Sum};
 
 impl<R: Runtime> Gpu<'_, R> {
     /// The sum of each channel of `values`, which has the shape `[outer, channels, positions]`.
-    pub fn channel_sum(&self, values: &Handle, [outer, channels, positions]: [usize; 3]) -> Result<Handle, GpuError> {
-        let values = self.operand(values, outer.saturating_mul(channels).saturating_mul(positions))?;
+    pub fn channel_sum(
+        &self,
+        values: &Handle,
+        [outer, channels, positions]: [usize; 3],
+    ) -> Result<Handle, GpuError> {
+        let values =
+            self.operand(values, outer.saturating_mul(channels).saturating_mul(positions))?;
         self.check_len(channels)?;
         let result = self.empty(channels, self.element);
         if values.len() == 0 {
@@ -18,7 +23,8 @@ impl<R: Runtime> Gpu<'_, R> {
             return Ok(result.into_handle());
         }
         let terms = outer * positions;
-        let shares = Shares::of(Sum { terms, step: UNITS, runs: UNITS, cubes: channels, results: channels });
+        let shares =
+            Shares::of(Sum { terms, step: UNITS, runs: UNITS, cubes: channels, results: channels });
         self.in_shares(shares, &result, None, |parts, _| {
             channel_sum::launch(
                 self.client,
@@ -56,7 +62,8 @@ fn channel_sum<E: Float, A: Float, O: Float>(
     let mut sum = A::from_int(0);
     for term in range_stepped(first + UNIT_POS, terms.min(first + share_terms), CUBE_DIM) {
         let item = term / positions;
-        sum += A::cast_from(values[((item * (channels - 1) + channel) * positions + term) as usize]);
+        sum +=
+            A::cast_from(values[((item * (channels - 1) + channel) * positions + term) as usize]);
     }
     let mut sums = SharedMemory::<A>::new(UNITS);
     sums[UNIT_POS as usize] = sum;

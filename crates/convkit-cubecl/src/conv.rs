@@ -12,10 +12,18 @@ use crate::shares::Bias;
 impl<R: Runtime> Gpu<'_, R> {
     /// One pass of a convolution, on the operands that [`Pass`] names. `bias` has one entry for
     /// each channel of the result, and is not for a weight gradient.
-    pub fn conv(&self, geometry: &ConvGeometry, pass: Pass, operands: [&Handle; 2], bias: Option<&Handle>) -> Result<Handle, GpuError> {
+    pub fn conv(
+        &self,
+        geometry: &ConvGeometry,
+        pass: Pass,
+        operands: [&Handle; 2],
+        bias: Option<&Handle>,
+    ) -> Result<Handle, GpuError> {
         assert!(bias.is_none() || pass != Pass::WeightGrad, "a weight gradient takes no bias");
-        let (lens, [_, channels, positions]) = (geometry.operand_lens(pass), geometry.result_layout(pass));
-        let (image, matrix) = (self.operand(operands[0], lens[0])?, self.operand(operands[1], lens[1])?);
+        let (lens, [_, channels, positions]) =
+            (geometry.operand_lens(pass), geometry.result_layout(pass));
+        let (image, matrix) =
+            (self.operand(operands[0], lens[0])?, self.operand(operands[1], lens[1])?);
         let bias = bias.map(|bias| self.operand(bias, channels)).transpose()?;
         let bias = bias.as_ref().map(|values| Bias { values, positions });
         self.check_len(geometry.result_len(pass))?;
@@ -25,10 +33,12 @@ impl<R: Runtime> Gpu<'_, R> {
             self.add_shares(&image, &result, None);
         } else {
             let product = product(geometry, pass);
-            let contiguous = if pass == Pass::WeightGrad { Contiguous::Depth } else { Contiguous::Columns };
+            let contiguous =
+                if pass == Pass::WeightGrad { Contiguous::Depth } else { Contiguous::Columns };
             #[allow(unsafe_code)]
             // SAFETY: `product` addresses tensors of this geometry, whose lengths were checked above.
-            let kernel = unsafe { self.multiply(&product, contiguous, [&matrix, &image], bias, &result) };
+            let kernel =
+                unsafe { self.multiply(&product, contiguous, [&matrix, &image], bias, &result) };
             log::trace!("{pass:?} of {geometry}: {kernel:?} on CubeCL");
         }
         Ok(result.into_handle())
@@ -44,9 +54,13 @@ fn product(geometry: &ConvGeometry, pass: Pass) -> Product {
     let (input_group, output_group) = (inputs * input_volume, outputs * output_volume);
     let weight_group = outputs * inputs * taps;
 
-    let kernel_walk = Walk::dense(quad(inputs, |a| a.kernel), taps, quad(input_volume, |a| a.dilation));
-    let output_walk =
-        Walk::dense(quad(batch, |a| a.output), groups * output_group, quad(groups * input_group, |a| a.stride));
+    let kernel_walk =
+        Walk::dense(quad(inputs, |a| a.kernel), taps, quad(input_volume, |a| a.dilation));
+    let output_walk = Walk::dense(
+        quad(batch, |a| a.output),
+        groups * output_group,
+        quad(groups * input_group, |a| a.stride),
+    );
     let forward = Product {
         groups: groups as u32,
         rows: outputs as u32,
@@ -79,7 +93,11 @@ fn product(geometry: &ConvGeometry, pass: Pass) -> Product {
                 inputs * taps,
                 quad(output_volume, |a| (a.dilation / gcd(a.stride, a.dilation)).wrapping_neg()),
             ),
-            columns: Walk::dense(quad(batch, |a| a.input), groups * input_group, quad(groups * output_group, |_| 1)),
+            columns: Walk::dense(
+                quad(batch, |a| a.input),
+                groups * input_group,
+                quad(groups * output_group, |_| 1),
+            ),
             image_lens: quad(0, |a| a.output),
             origin: quad(0, |a| a.pad_before),
             phases: Phases {

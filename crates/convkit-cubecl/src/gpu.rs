@@ -53,7 +53,8 @@ impl<'a, R: Runtime> Gpu<'a, R> {
         if !client.properties().supports_type(element) {
             return Err(GpuError::UnsupportedType(element));
         }
-        let accumulator = if element.size() > 4 { element } else { ElemType::Float(FloatKind::F32).into() };
+        let accumulator =
+            if element.size() > 4 { element } else { ElemType::Float(FloatKind::F32).into() };
         Ok(Self { client, element, accumulator })
     }
 
@@ -67,7 +68,9 @@ impl<'a, R: Runtime> Gpu<'a, R> {
     pub(crate) fn operand(&self, handle: &Handle, len: usize) -> Result<Buffer, GpuError> {
         self.check_len(len)?;
         match handle.size_in_used() {
-            bytes if bytes < (len * self.element.size()) as u64 => Err(GpuError::ShortBuffer { bytes, len }),
+            bytes if bytes < (len * self.element.size()) as u64 => {
+                Err(GpuError::ShortBuffer { bytes, len })
+            }
             _ if len == 0 => Ok(self.empty(0, self.element)),
             _ => Ok(Buffer { handle: handle.clone(), len, element: self.element }),
         }

@@ -36,7 +36,8 @@ impl Shares {
         const FEWEST_STEPS: usize = 12;
         let for_speed = (BUSY_CUBES / sum.cubes).min(sum.terms / (FEWEST_STEPS * sum.step));
         let for_accuracy = sum.terms.div_ceil(LONGEST_RUN * sum.runs);
-        let count = for_speed.max(for_accuracy).min(SHARES_BYTES / (sum.results * size_of::<f32>())).max(1);
+        let count =
+            for_speed.max(for_accuracy).min(SHARES_BYTES / (sum.results * size_of::<f32>())).max(1);
         let terms = sum.terms.div_ceil(count).max(1).next_multiple_of(sum.step);
         Self { count: sum.terms.div_ceil(terms).max(1), terms }
     }

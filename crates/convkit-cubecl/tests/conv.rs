@@ -20,7 +20,9 @@ fn gpu(client: &Client) -> Gpu<'_, WgpuRuntime> {
 }
 
 fn upload(client: &Client, values: &[f64]) -> Handle {
-    client.create_from_slice(f32::as_bytes(&values.iter().map(|&value| value as f32).collect::<Vec<_>>()))
+    client.create_from_slice(f32::as_bytes(
+        &values.iter().map(|&value| value as f32).collect::<Vec<_>>(),
+    ))
 }
 
 fn download(client: &Client, handle: Handle) -> Vec<f64> {
@@ -61,16 +63,21 @@ fn shapes_of_many_tiles_and_shares_match_the_reference() {
 #[test]
 fn more_cubes_than_one_grid_axis_holds_match_the_reference() {
     let channels = 66_001;
-    check(&mut Rng::with_seed(3), Shape { groups: channels, ..Shape::new(1, [channels; 2], [1, 1, 3], [1, 1, 2]) });
+    check(
+        &mut Rng::with_seed(3),
+        Shape { groups: channels, ..Shape::new(1, [channels; 2], [1, 1, 3], [1, 1, 2]) },
+    );
 }
 
 #[test]
 fn channel_sums_match_whether_or_not_they_are_split() {
     let client = client();
     for shape @ [outer, channels, positions] in [[3, 5, 7], [2, 3, 100_001]] {
-        let values: Vec<f64> = (0..outer * channels * positions).map(|i| (i / positions % channels) as f64).collect();
+        let values: Vec<f64> =
+            (0..outer * channels * positions).map(|i| (i / positions % channels) as f64).collect();
         let sums = gpu(&client).channel_sum(&upload(&client, &values), shape).unwrap();
-        let expected: Vec<f64> = (0..channels).map(|channel| (channel * outer * positions) as f64).collect();
+        let expected: Vec<f64> =
+            (0..channels).map(|channel| (channel * outer * positions) as f64).collect();
         assert_eq!(download(&client, sums), expected);
     }
 }
@@ -79,7 +86,14 @@ fn channel_sums_match_whether_or_not_they_are_split() {
 fn buffers_that_are_too_short_or_too_large_are_refused() {
     let client = client();
     let small = upload(&client, &[0.0; 4]);
-    let refusal = |size| gpu(&client).conv(&Shape::new(1, [1, 1], size, [1; 3]).geometry(), Pass::Forward, [&small; 2], None);
+    let refusal = |size| {
+        gpu(&client).conv(
+            &Shape::new(1, [1, 1], size, [1; 3]).geometry(),
+            Pass::Forward,
+            [&small; 2],
+            None,
+        )
+    };
     assert!(matches!(refusal([8; 3]), Err(GpuError::ShortBuffer { len: 512, .. })));
     assert!(matches!(refusal([2048; 3]), Err(GpuError::TooLarge { .. })));
 }

@@ -22,7 +22,12 @@ pub(crate) trait Differentiable<B: ConvkitBackend>: Debug + Send + 'static {
     fn reads(&self, of: usize, input: usize) -> bool;
 
     /// The gradient of input `of`. `saved` holds at least the inputs that it `reads`.
-    fn gradient(&self, of: usize, saved: &[Option<FloatTensor<B>>], grad: FloatTensor<B>) -> FloatTensor<B>;
+    fn gradient(
+        &self,
+        of: usize,
+        saved: &[Option<FloatTensor<B>>],
+        grad: FloatTensor<B>,
+    ) -> FloatTensor<B>;
 }
 
 impl<B: ConvkitBackend, C: CheckpointStrategy> ConvkitBackend for Autodiff<B, C> {
@@ -51,10 +56,16 @@ fn track<B: ConvkitBackend, C: CheckpointStrategy, const N: usize>(
 ) -> FloatTensor<Autodiff<B, C>> {
     let output = operator.forward(inputs.iter().map(|input| input.primitive.clone()).collect());
     let tracked = inputs.each_ref().map(|input| input.is_tracked());
-    let needed: [bool; N] = std::array::from_fn(|input| (0..N).any(|of| tracked[of] && operator.reads(of, input)));
-    match Step(operator).prepare::<C>(inputs.each_ref().map(|input| input.node.clone())).compute_bound().stateful() {
+    let needed: [bool; N] =
+        std::array::from_fn(|input| (0..N).any(|of| tracked[of] && operator.reads(of, input)));
+    match Step(operator)
+        .prepare::<C>(inputs.each_ref().map(|input| input.node.clone()))
+        .compute_bound()
+        .stateful()
+    {
         OpsKind::Tracked(mut step) => {
-            let saved = std::array::from_fn(|input| needed[input].then(|| step.checkpoint(&inputs[input])));
+            let saved =
+                std::array::from_fn(|input| needed[input].then(|| step.checkpoint(&inputs[input])));
             step.finish(saved, output)
         }
         OpsKind::UnTracked(step) => step.finish(output),
@@ -67,9 +78,16 @@ struct Step<O>(O);
 impl<B: ConvkitBackend, O: Differentiable<B>, const N: usize> Backward<B, N> for Step<O> {
     type State = [Option<NodeId>; N];
 
-    fn backward(self, ops: Ops<Self::State, N>, grads: &mut Gradients, checkpointer: &mut Checkpointer) {
+    fn backward(
+        self,
+        ops: Ops<Self::State, N>,
+        grads: &mut Gradients,
+        checkpointer: &mut Checkpointer,
+    ) {
         let grad = grads.consume::<B>(&ops.node);
-        let saved = ops.state.map(|id| id.map(|id| checkpointer.retrieve_node_output::<FloatTensor<B>>(id)));
+        let saved = ops
+            .state
+            .map(|id| id.map(|id| checkpointer.retrieve_node_output::<FloatTensor<B>>(id)));
         for (input, parent) in ops.parents.iter().enumerate() {
             if let Some(parent) = parent {
                 grads.register::<B>(parent.id, self.0.gradient(input, &saved, grad.clone()));

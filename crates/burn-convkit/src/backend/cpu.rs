@@ -31,7 +31,11 @@ macro_rules! on_slices {
     };
 }
 
-fn call<B: Host, T: Element>(inputs: Vec<FloatTensor<B>>, shape: Vec<usize>, kernel: impl FnOnce(&[&[T]]) -> Vec<T>) -> FloatTensor<B> {
+fn call<B: Host, T: Element>(
+    inputs: Vec<FloatTensor<B>>,
+    shape: Vec<usize>,
+    kernel: impl FnOnce(&[&[T]]) -> Vec<T>,
+) -> FloatTensor<B> {
     let cast = |tensor: FloatTensor<B>, dtype: DType| match tensor.dtype() == dtype {
         true => tensor,
         false => B::float_cast(tensor, FloatDType::from(dtype)),
@@ -53,7 +57,13 @@ pub(super) fn conv<B: Host>(
     on_slices!(
         inputs,
         geometry.result_shape(pass),
-        convkit_cpu::Element::conv(Isa::best(), geometry, pass, [inputs[0], inputs[1]], inputs.get(2).copied())
+        convkit_cpu::Element::conv(
+            Isa::best(),
+            geometry,
+            pass,
+            [inputs[0], inputs[1]],
+            inputs.get(2).copied()
+        )
     )
 }
 

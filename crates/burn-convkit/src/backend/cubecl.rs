@@ -12,9 +12,13 @@ use convkit_geometry::conv::{ConvGeometry, Pass};
 use crate::ConvkitBackend;
 use crate::operands::or_panic;
 
-impl<R: CubeRuntime, F: FloatElement, I: IntElement, Bool: BoolElement> ConvkitBackend for CubeBackend<R, F, I, Bool> {
+impl<R: CubeRuntime, F: FloatElement, I: IntElement, Bool: BoolElement> ConvkitBackend
+    for CubeBackend<R, F, I, Bool>
+{
     fn convkit_check(device: &Self::Device, dtype: DType, len: usize) -> Result<(), String> {
-        Gpu::new(&R::client(device), dtype.into()).and_then(|gpu| gpu.check_len(len)).map_err(|error| error.to_string())
+        Gpu::new(&R::client(device), dtype.into())
+            .and_then(|gpu| gpu.check_len(len))
+            .map_err(|error| error.to_string())
     }
 
     fn convkit_conv(
@@ -23,9 +27,11 @@ impl<R: CubeRuntime, F: FloatElement, I: IntElement, Bool: BoolElement> ConvkitB
         operands: [FloatTensor<Self>; 2],
         bias: Option<FloatTensor<Self>>,
     ) -> FloatTensor<Self> {
-        launch(operands.into_iter().chain(bias).collect(), geometry.result_shape(pass), |gpu, inputs| {
-            gpu.conv(geometry, pass, [&inputs[0], &inputs[1]], inputs.get(2))
-        })
+        launch(
+            operands.into_iter().chain(bias).collect(),
+            geometry.result_shape(pass),
+            |gpu, inputs| gpu.conv(geometry, pass, [&inputs[0], &inputs[1]], inputs.get(2)),
+        )
     }
 
     fn convkit_channel_sum(values: FloatTensor<Self>, layout: [usize; 3]) -> FloatTensor<Self> {
@@ -40,7 +46,9 @@ fn launch<R: CubeRuntime>(
     kernel: impl FnOnce(Gpu<R>, &[Handle]) -> Result<Handle, GpuError>,
 ) -> CubeTensor<R> {
     let CubeTensor { client, device, dtype, .. } = inputs[0].clone();
-    let dense = |input: CubeTensor<R>| if input.meta.num_elements() == 0 { input } else { into_contiguous(input) };
+    let dense = |input: CubeTensor<R>| {
+        if input.meta.num_elements() == 0 { input } else { into_contiguous(input) }
+    };
     let handles: Vec<Handle> = inputs.into_iter().map(|input| dense(input).handle).collect();
     let result = or_panic(Gpu::new(&client, dtype.into()).and_then(|gpu| kernel(gpu, &handles)));
     CubeTensor::new_contiguous(client, device, shape.into(), result, dtype)

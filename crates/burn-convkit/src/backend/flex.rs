@@ -21,7 +21,13 @@ impl Host for Flex {
         }
         match tensor.as_slice() {
             Some(values) => Cow::Borrowed(values),
-            None => Cow::Owned(tensor.to_contiguous().into_data().into_vec().expect("a tensor of the kernel's type")),
+            None => Cow::Owned(
+                tensor
+                    .to_contiguous()
+                    .into_data()
+                    .into_vec()
+                    .expect("a tensor of the kernel's type"),
+            ),
         }
     }
 

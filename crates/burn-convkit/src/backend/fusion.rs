@@ -27,7 +27,12 @@ impl<B: FusionBackend + ConvkitBackend> ConvkitBackend for Fusion<B> {
     ) -> FloatTensor<Self> {
         let inputs = operands.into_iter().chain(bias).collect();
         queue::<B>("convkit_conv", inputs, geometry.result_shape(pass), move |inputs| {
-            B::convkit_conv(&geometry, pass, [inputs[0].clone(), inputs[1].clone()], inputs.get(2).cloned())
+            B::convkit_conv(
+                &geometry,
+                pass,
+                [inputs[0].clone(), inputs[1].clone()],
+                inputs.get(2).cloned(),
+            )
         })
     }
 
@@ -66,10 +71,13 @@ impl<B, F> fmt::Debug for Queued<B, F> {
     }
 }
 
-impl<B: FusionBackend, F: Fn(&[FloatTensor<B>]) -> FloatTensor<B> + Send + Sync> Operation<B::FusionRuntime> for Queued<B, F> {
+impl<B: FusionBackend, F: Fn(&[FloatTensor<B>]) -> FloatTensor<B> + Send + Sync>
+    Operation<B::FusionRuntime> for Queued<B, F>
+{
     fn execute(&self, handles: &mut HandleContainer<FusionHandle<B::FusionRuntime>>) {
         // In order: the last use of a tensor that is passed twice removes its handle.
-        let inputs: Vec<_> = self.tensors.inputs.iter().map(|input| handles.get_float_tensor::<B>(input)).collect();
+        let inputs: Vec<_> =
+            self.tensors.inputs.iter().map(|input| handles.get_float_tensor::<B>(input)).collect();
         handles.register_float_tensor::<B>(&self.tensors.outputs[0].id, (self.run)(&inputs));
     }
 }

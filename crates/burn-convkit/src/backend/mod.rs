@@ -62,15 +62,24 @@ pub trait ConvkitBackend: Backend {
 }
 
 /// The bound for generic training code: the model runs with gradients, and without after `valid()`.
-pub trait ConvkitAutodiffBackend: ConvkitBackend + AutodiffBackend<InnerBackend: ConvkitBackend> {}
+pub trait ConvkitAutodiffBackend:
+    ConvkitBackend + AutodiffBackend<InnerBackend: ConvkitBackend>
+{
+}
 
-impl<B: ConvkitBackend + AutodiffBackend<InnerBackend: ConvkitBackend>> ConvkitAutodiffBackend for B {}
+impl<B: ConvkitBackend + AutodiffBackend<InnerBackend: ConvkitBackend>> ConvkitAutodiffBackend
+    for B
+{
+}
 
 #[cfg(feature = "dispatch")]
 impl ConvkitBackend for burn::Dispatch {}
 
 #[cfg(feature = "router")]
-impl<R: burn::backend::router::RunnerChannel> ConvkitBackend for burn::backend::router::BackendRouter<R> {}
+impl<R: burn::backend::router::RunnerChannel> ConvkitBackend
+    for burn::backend::router::BackendRouter<R>
+{
+}
 
 #[cfg(feature = "tch")]
 impl<E: burn::backend::libtorch::TchElement> ConvkitBackend for burn::backend::LibTorch<E> {}

@@ -2,14 +2,17 @@
 
 use std::borrow::Cow;
 
-use burn::backend::ndarray::{FloatNdArrayElement, IntNdArrayElement, NdArray, NdArrayTensor, QuantElement, SharedArray};
+use burn::backend::ndarray::{
+    FloatNdArrayElement, IntNdArrayElement, NdArray, NdArrayTensor, QuantElement, SharedArray,
+};
 use burn::tensor::TensorData;
 use burn::tensor::ops::FloatTensor;
 
 use super::cpu::{Element, Host, cpu_kernels};
 use crate::ConvkitBackend;
 
-impl<E: FloatNdArrayElement, I: IntNdArrayElement, Q: QuantElement> ConvkitBackend for NdArray<E, I, Q>
+impl<E: FloatNdArrayElement, I: IntNdArrayElement, Q: QuantElement> ConvkitBackend
+    for NdArray<E, I, Q>
 where
     NdArrayTensor: From<SharedArray<E>> + From<SharedArray<I>>,
 {
@@ -27,7 +30,9 @@ where
                 let view = $storage.view();
                 match view.to_slice() {
                     Some(values) => Cow::Borrowed(bytemuck::cast_slice(values)),
-                    None => Cow::Owned(bytemuck::cast_vec(view.as_standard_layout().into_owned().into_raw_vec_and_offset().0)),
+                    None => Cow::Owned(bytemuck::cast_vec(
+                        view.as_standard_layout().into_owned().into_raw_vec_and_offset().0,
+                    )),
                 }
             }};
         }

@@ -17,14 +17,24 @@ const BIAS: usize = 2;
 
 impl<B: ConvkitBackend> Differentiable<B> for Conv {
     fn forward(&self, inputs: Vec<FloatTensor<B>>) -> FloatTensor<B> {
-        B::convkit_conv(&self.geometry, self.pass, [inputs[0].clone(), inputs[1].clone()], inputs.get(BIAS).cloned())
+        B::convkit_conv(
+            &self.geometry,
+            self.pass,
+            [inputs[0].clone(), inputs[1].clone()],
+            inputs.get(BIAS).cloned(),
+        )
     }
 
     fn reads(&self, of: usize, input: usize) -> bool {
         matches!((of, input), (0, 1) | (1, 0))
     }
 
-    fn gradient(&self, of: usize, saved: &[Option<FloatTensor<B>>], grad: FloatTensor<B>) -> FloatTensor<B> {
+    fn gradient(
+        &self,
+        of: usize,
+        saved: &[Option<FloatTensor<B>>],
+        grad: FloatTensor<B>,
+    ) -> FloatTensor<B> {
         if of == BIAS {
             return B::convkit_channel_sum(grad, self.geometry.result_layout(self.pass));
         }

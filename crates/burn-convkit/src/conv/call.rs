@@ -24,10 +24,24 @@ impl<B: Backend> Call<B> {
         weight: Tensor<B, W>,
         bias: Option<Tensor<B, 1>>,
     ) -> Self {
-        let geometry = or_panic(request.geometry(&input.dims(), &weight.dims(), bias.as_ref().map(|bias| bias.dims()[0])));
+        let geometry = or_panic(request.geometry(
+            &input.dims(),
+            &weight.dims(),
+            bias.as_ref().map(|bias| bias.dims()[0]),
+        ));
         let (input, weight, bias) = (primitive(input), primitive(weight), bias.map(primitive));
-        require_alike::<B>(request.operator, &input, &[("weight", Some(&weight)), ("bias", bias.as_ref())]);
-        Self { operator: request.operator, geometry, pass: request.pass(), operands: [input, weight], bias }
+        require_alike::<B>(
+            request.operator,
+            &input,
+            &[("weight", Some(&weight)), ("bias", bias.as_ref())],
+        );
+        Self {
+            operator: request.operator,
+            geometry,
+            pass: request.pass(),
+            operands: [input, weight],
+            bias,
+        }
     }
 }
 
@@ -35,7 +49,9 @@ impl<B: ConvkitBackend> Call<B> {
     #[track_caller]
     pub(crate) fn run(self) -> FloatTensor<B> {
         let input = &self.operands[0];
-        let largest = Pass::ALL.into_iter().fold(0, |largest, pass| self.geometry.result_len(pass).max(largest));
+        let largest = Pass::ALL
+            .into_iter()
+            .fold(0, |largest, pass| self.geometry.result_len(pass).max(largest));
         let fits = B::convkit_check(&B::float_device(input), input.dtype(), largest);
         or_panic(fits.map_err(|problem| format!("{}: {problem}", self.operator)));
         B::convkit_conv(&self.geometry, self.pass, self.operands, self.bias)

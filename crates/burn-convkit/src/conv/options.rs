@@ -58,7 +58,12 @@ impl<const N: usize> Sliding<N> {
                 Padding::Explicit(amounts) => Explicit(amounts[axis].0, amounts[axis].1),
             },
         };
-        ConvRequest { operator, windows: (0..N).map(window).collect(), groups: self.groups, output_padding: None }
+        ConvRequest {
+            operator,
+            windows: (0..N).map(window).collect(),
+            groups: self.groups,
+            output_padding: None,
+        }
     }
 }
 
@@ -99,7 +104,11 @@ macro_rules! sliding_methods {
         /// # Errors
         ///
         /// With the message that the operator would panic with.
-        pub fn output_shape<const D: usize, const W: usize>(&self, input: [usize; D], weight: [usize; W]) -> Result<[usize; D], ShapeError> {
+        pub fn output_shape<const D: usize, const W: usize>(
+            &self,
+            input: [usize; D],
+            weight: [usize; W],
+        ) -> Result<[usize; D], ShapeError> {
             let request = self.request();
             let shape = request.geometry(&input, &weight, None)?.result_shape(request.pass());
             Ok(std::array::from_fn(|axis| shape[axis]))
@@ -124,8 +133,14 @@ impl<const N: usize> ConvOptions<N> {
 }
 
 impl<const N: usize> From<burn_ops::ConvOptions<N>> for ConvOptions<N> {
-    fn from(burn_ops::ConvOptions { stride, padding, dilation, groups }: burn_ops::ConvOptions<N>) -> Self {
-        Self::new().with_stride(stride).with_padding(padding).with_dilation(dilation).with_groups(groups)
+    fn from(
+        burn_ops::ConvOptions { stride, padding, dilation, groups }: burn_ops::ConvOptions<N>,
+    ) -> Self {
+        Self::new()
+            .with_stride(stride)
+            .with_padding(padding)
+            .with_dilation(dilation)
+            .with_groups(groups)
     }
 }
 
@@ -157,13 +172,17 @@ impl<const N: usize> ConvTransposeOptions<N> {
 
     pub(crate) fn request(&self) -> ConvRequest {
         let operator = if N == 3 { "conv_transpose3d" } else { "conv_transpose" };
-        ConvRequest { output_padding: Some(self.padding_out.to_vec()), ..self.sliding.request(operator) }
+        ConvRequest {
+            output_padding: Some(self.padding_out.to_vec()),
+            ..self.sliding.request(operator)
+        }
     }
 }
 
 impl<const N: usize> From<burn_ops::ConvTransposeOptions<N>> for ConvTransposeOptions<N> {
     fn from(options: burn_ops::ConvTransposeOptions<N>) -> Self {
-        let burn_ops::ConvTransposeOptions { stride, padding, padding_out, dilation, groups } = options;
+        let burn_ops::ConvTransposeOptions { stride, padding, padding_out, dilation, groups } =
+            options;
         Self { sliding: Sliding { stride, dilation, padding: padding.into(), groups }, padding_out }
     }
 }

@@ -80,15 +80,30 @@ impl ConvTranspose3dConfig {
     /// If a size, stride or dilation is 0, or the groups do not divide the channels.
     #[track_caller]
     pub fn init<B: Backend>(&self, device: &B::Device) -> ConvTranspose3d<B> {
-        let Self { channels, kernel_size, stride, dilation, groups, padding, padding_out, .. } = *self;
-        let options = ConvTransposeOptions::new().with_stride(stride).with_dilation(dilation).with_groups(groups);
+        let Self { channels, kernel_size, stride, dilation, groups, padding, padding_out, .. } =
+            *self;
+        let options = ConvTransposeOptions::new()
+            .with_stride(stride)
+            .with_dilation(dilation)
+            .with_groups(groups);
         let shape = or_panic(options.request().weight_shape(channels, &kernel_size));
         // Burn and PyTorch take the fan-in from the weight's second axis here too.
         let taps: usize = kernel_size.iter().product();
         let [fan_out, fan_in] = channels.map(|channels| Some(channels / groups * taps));
         let weight = self.initializer.init_with(shape, fan_in, fan_out, device);
-        let bias = self.bias.then(|| self.initializer.init_with([channels[1]], fan_in, fan_out, device));
-        ConvTranspose3d { weight, bias, stride, kernel_size, dilation, groups, padding, padding_out, channels }
+        let bias =
+            self.bias.then(|| self.initializer.init_with([channels[1]], fan_in, fan_out, device));
+        ConvTranspose3d {
+            weight,
+            bias,
+            stride,
+            kernel_size,
+            dilation,
+            groups,
+            padding,
+            padding_out,
+            channels,
+        }
     }
 }
 
@@ -98,13 +113,20 @@ impl<B: Backend> ConvTranspose3d<B> {
     /// # Errors
     ///
     /// With the message that `forward` would panic with.
-    pub fn output_shape<const D: usize>(&self, input: [usize; D]) -> Result<[usize; D], ShapeError> {
+    pub fn output_shape<const D: usize>(
+        &self,
+        input: [usize; D],
+    ) -> Result<[usize; D], ShapeError> {
         self.options().output_shape(input, self.weight.lazy_shape().dims::<5>())
     }
 
     fn options(&self) -> ConvTransposeOptions<3> {
-        let options = ConvTransposeOptions::new().with_stride(self.stride).with_dilation(self.dilation);
-        options.with_groups(self.groups).with_padding(self.padding).with_padding_out(self.padding_out)
+        let options =
+            ConvTransposeOptions::new().with_stride(self.stride).with_dilation(self.dilation);
+        options
+            .with_groups(self.groups)
+            .with_padding(self.padding)
+            .with_padding_out(self.padding_out)
     }
 }
 
@@ -112,6 +134,11 @@ impl<B: ConvkitBackend> ConvTranspose3d<B> {
     /// Applies [`ops::conv_transpose3d`], which gives the shapes and the panics.
     #[track_caller]
     pub fn forward<const D: usize>(&self, input: Tensor<B, D>) -> Tensor<B, D> {
-        ops::conv_transpose3d(input, self.weight.val(), self.bias.as_ref().map(Param::val), self.options())
+        ops::conv_transpose3d(
+            input,
+            self.weight.val(),
+            self.bias.as_ref().map(Param::val),
+            self.options(),
+        )
     }
 }

@@ -26,7 +26,9 @@ impl From<burn::nn::PaddingConfig3d> for PaddingConfig3d {
         match padding {
             burn::nn::PaddingConfig3d::Same => Self::Same,
             burn::nn::PaddingConfig3d::Valid => Self::Valid,
-            burn::nn::PaddingConfig3d::Explicit(depth, height, width) => Self::Explicit(depth, height, width),
+            burn::nn::PaddingConfig3d::Explicit(depth, height, width) => {
+                Self::Explicit(depth, height, width)
+            }
         }
     }
 }
@@ -63,7 +65,10 @@ impl Serialize for PaddingConfig3d {
 impl<'de> Deserialize<'de> for PaddingConfig3d {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         #[derive(Deserialize)]
-        #[serde(untagged, expecting = "padding: Same, Valid, Explicit, Asymmetric, or three amounts")]
+        #[serde(
+            untagged,
+            expecting = "padding: Same, Valid, Explicit, Asymmetric, or three amounts"
+        )]
         enum Saved {
             Named(#[serde(with = "PaddingConfig3d")] PaddingConfig3d),
             /// As Burn's transposed layer saves it.

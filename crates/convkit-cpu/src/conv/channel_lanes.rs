@@ -163,7 +163,8 @@ impl<S: Simd> Worker<'_, S> {
         let channels = plan.correlation.source_channels;
         let tables = self.tables.get(block.extent, || plan.tables(block.extent));
         for (step, chunk) in parts(0..channels, plan.chunk).enumerate() {
-            let data = self.slab.load(self.simd, 
+            let data = self.slab.load(
+                self.simd,
                 block.first_cell,
                 group * channels + chunk.start..group * channels + chunk.end,
             );

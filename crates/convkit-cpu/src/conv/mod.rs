@@ -41,7 +41,10 @@ impl Kernel {
             Self::Pointwise
         } else if channels < 0.7 * positions || correlation.result_channels == 1 {
             Self::PositionLanes
-        } else if pass == Pass::Forward && correlation.source_channels * correlation.taps <= 48 && positions >= 0.85 {
+        } else if pass == Pass::Forward
+            && correlation.source_channels * correlation.taps <= 48
+            && positions >= 0.85
+        {
             Self::Stem
         } else {
             Self::ChannelLanes

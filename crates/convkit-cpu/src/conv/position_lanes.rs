@@ -65,7 +65,8 @@ impl<'a> Plan<'a> {
                 POINTWISE_CELLS.max(SLAB_BYTES / (source_channels * size_of::<S::Elem>()))
             }
             // Small enough that a slab holds several channels, or each product would be too short.
-            _ => (SUMS_BYTES / (cell_bytes * result_channels)).min(MOST_CELLS / source_channels.min(8)),
+            _ => (SUMS_BYTES / (cell_bytes * result_channels))
+                .min(MOST_CELLS / source_channels.min(8)),
         };
         let blocking = Blocking::new(correlation, cells.min(MOST_CELLS));
         let slab = SlabLayout::new(correlation, blocking.size);
@@ -173,7 +174,11 @@ impl<S: Simd> Worker<'_, S> {
         }
         for (step, chunk) in parts(0..sources, plan.chunk).enumerate() {
             let store = if bias.is_some() { Store::Add } else { Store::for_step(step) };
-            let data = self.slab.load(self.simd,block.first_cell, group * sources + chunk.start..group * sources + chunk.end);
+            let data = self.slab.load(
+                self.simd,
+                block.first_cell,
+                group * sources + chunk.start..group * sources + chunk.end,
+            );
             for (phase, sums) in
                 plan.phases.iter().zip(sums.chunks_mut(channels.len() * origins.len()))
             {
@@ -208,15 +213,25 @@ impl<S: Simd> Worker<'_, S> {
         let sums: &[S::Elem] = cast_slice(&self.sums);
         self.interleaved.resize(tables.row_vectors * S::LANES * step, S::Elem::ZERO);
         let (row_sums, interleaved) = (tables.row_vectors * S::LANES, &mut self.interleaved[..]);
-        self.simd.vectorize(#[inline(always)] move || {
-        for (i, channel) in channels.enumerate() {
-            let start = block.start + (group * plan.correlation.result_channels + channel) * pitch;
-            for row in &tables.rows {
-                let sums = &sums[row.phase * phase_sums + i * channel_sums + row.cell_row * row_sums..];
-                let values = if step == 1 { &sums[..width] } else { interleave(interleaved, sums, phase_sums, step) };
-                output.write::<S>(start + row.tensor, &values[..width]);
-            }
-        }});
+        self.simd.vectorize(
+            #[inline(always)]
+            move || {
+                for (i, channel) in channels.enumerate() {
+                    let start =
+                        block.start + (group * plan.correlation.result_channels + channel) * pitch;
+                    for row in &tables.rows {
+                        let sums = &sums
+                            [row.phase * phase_sums + i * channel_sums + row.cell_row * row_sums..];
+                        let values = if step == 1 {
+                            &sums[..width]
+                        } else {
+                            interleave(interleaved, sums, phase_sums, step)
+                        };
+                        output.write::<S>(start + row.tensor, &values[..width]);
+                    }
+                }
+            },
+        );
     }
 }
 
@@ -230,7 +245,10 @@ fn interleave<'a, T: Copy>(row: &'a mut [T], sums: &[T], pitch: usize, phases: u
         }
     } else {
         for (cell, slots) in row.chunks_mut(phases).enumerate() {
-            slots.iter_mut().enumerate().for_each(|(phase, slot)| *slot = sums[phase * pitch + cell]);
+            slots
+                .iter_mut()
+                .enumerate()
+                .for_each(|(phase, slot)| *slot = sums[phase * pitch + cell]);
         }
     }
     row

@@ -180,12 +180,20 @@ impl<'a, T: Element> Slab<'a, T> {
     }
 
     /// Copies `channels` of the box at `first_cell`.
-    pub(super) fn load(&mut self, simd: impl Simd<Elem = T>, first_cell: Dims, channels: Range<usize>) -> &[T] {
+    pub(super) fn load(
+        &mut self,
+        simd: impl Simd<Elem = T>,
+        first_cell: Dims,
+        channels: Range<usize>,
+    ) -> &[T] {
         if self.first_cell != Some(first_cell) {
             self.aim(first_cell);
         }
-        let (step, pitch, runs) = (self.layout.axes[3].step, self.layout.source.channel_pitch, &self.runs[..]);
-        for (channel, entries) in channels.zip(self.entries.chunks_exact_mut(self.layout.channel_pitch)) {
+        let (step, pitch, runs) =
+            (self.layout.axes[3].step, self.layout.source.channel_pitch, &self.runs[..]);
+        for (channel, entries) in
+            channels.zip(self.entries.chunks_exact_mut(self.layout.channel_pitch))
+        {
             let source = &self.source[channel * pitch..];
             simd.vectorize(
                 #[inline(always)]
@@ -193,7 +201,12 @@ impl<'a, T: Element> Slab<'a, T> {
                     for run in runs {
                         // The hardware cannot guess that the next channel's box follows.
                         prefetch(source, pitch + run.tensor, run.len * step.min(4));
-                        gather(simd, &mut entries[run.buffer..][..run.len], &source[run.tensor..], step);
+                        gather(
+                            simd,
+                            &mut entries[run.buffer..][..run.len],
+                            &source[run.tensor..],
+                            step,
+                        );
                     }
                 },
             );
@@ -231,4 +244,3 @@ impl<'a, T: Element> Slab<'a, T> {
         self.first_cell = Some(first_cell);
     }
 }
-

@@ -295,11 +295,15 @@ pub(super) fn by_position_lanes<S: Simd>(
                     &grad[block.start + (task.group * channels + channel) * result.channel_pitch..];
                 let padded_rows =
                     cast_slice_mut(vectors).chunks_mut(width.next_multiple_of(S::LANES));
-                simd.vectorize(#[inline(always)] move || {
-                for (row, &start) in padded_rows.zip(row_starts) {
-                    prefetch(grad, result.channel_pitch + start, width);
-                    gather(simd, &mut row[..width], &grad[start..], 1);
-                }});
+                simd.vectorize(
+                    #[inline(always)]
+                    move || {
+                        for (row, &start) in padded_rows.zip(row_starts) {
+                            prefetch(grad, result.channel_pitch + start, width);
+                            gather(simd, &mut row[..width], &grad[start..], 1);
+                        }
+                    },
+                );
                 lane_product(
                     simd,
                     &vectors[..windows.depth.len()],

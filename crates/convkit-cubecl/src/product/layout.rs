@@ -94,15 +94,19 @@ impl Quad {
         self.digits().into_iter().fold(1, usize::saturating_mul)
     }
 
-    fn volume_by(self, steps: Self) -> usize {
-        self.digits().into_iter().zip(steps.digits()).map(|(len, step)| len.div_ceil(step)).product()
+    fn every(self, steps: Self) -> [usize; 4] {
+        std::array::from_fn(|digit| self.digits()[digit].div_ceil(steps.digits()[digit]))
     }
 }
 
 impl Walk {
     /// Over row-major spatial axes.
     pub(crate) fn dense(lens: Quad, outer_pitch: usize, steps: Quad) -> Self {
-        Self { lens, pitches: Quad { outer: outer_pitch as u32, z: lens.y * lens.x, y: lens.x, x: 1 }, steps }
+        Self {
+            lens,
+            pitches: Quad { outer: outer_pitch as u32, z: lens.y * lens.x, y: lens.x, x: 1 },
+            steps,
+        }
     }
 }
 
@@ -122,11 +126,11 @@ impl Phases {
 impl Product {
     /// Columns of the widest phase.
     pub(super) fn phase_columns(&self) -> usize {
-        self.columns.lens.volume_by(self.phases.strides)
+        self.columns.lens.every(self.phases.strides).iter().product()
     }
 
-    /// Terms in a sum of the deepest phase.
-    pub(super) fn phase_depth(&self) -> usize {
-        self.depth.lens.volume_by(self.phases.tap_steps)
+    /// The depth of the deepest phase, digit by digit.
+    pub(super) fn phase_terms(&self) -> [usize; 4] {
+        self.depth.lens.every(self.phases.tap_steps)
     }
 }

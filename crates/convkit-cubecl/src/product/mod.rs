@@ -40,7 +40,7 @@ impl Kernel {
         match (product.rows as usize, contiguous) {
             (..=narrow::MOST_ROWS, Contiguous::Columns) => Self::ColumnPerUnit,
             (..=narrow::MOST_ROWS, Contiguous::Depth) => Self::SumPerCube,
-            (rows, _) => Self::Tiled(Tile::select(rows, product.phase_columns())),
+            (rows, _) => Self::Tiled(Tile::select(rows, product.phase_columns(), contiguous)),
         }
     }
 }
@@ -60,7 +60,11 @@ impl<R: Runtime> Gpu<'_, R> {
         result: &Buffer,
     ) -> Kernel {
         let kernel = Kernel::select(product, contiguous);
-        let (rows, columns, terms) = (product.rows as usize, product.phase_columns(), product.phase_depth());
+        let (rows, columns, terms) = (
+            product.rows as usize,
+            product.phase_columns(),
+            product.phase_terms().iter().product(),
+        );
         // Rows and columns of a cube, terms in one of its steps, and units that share a sum.
         let (cube_rows, cube_columns, step, runs) = match kernel {
             Kernel::Tiled(tile) => (tile.rows, tile.columns, tile.depth, 1),
@@ -68,8 +72,10 @@ impl<R: Runtime> Gpu<'_, R> {
             Kernel::SumPerCube => (1, narrow::SUM_COLUMNS, UNITS, UNITS),
         };
         let (row_tiles, column_tiles) = (rows.div_ceil(cube_rows), columns.div_ceil(cube_columns));
-        let share_cubes = row_tiles * column_tiles * product.groups as usize * product.phases.counts.volume();
-        let shares = Shares::of(Sum { terms, step, runs, cubes: share_cubes, results: result.len() });
+        let share_cubes =
+            row_tiles * column_tiles * product.groups as usize * product.phases.counts.volume();
+        let shares =
+            Shares::of(Sum { terms, step, runs, cubes: share_cubes, results: result.len() });
         let variant = Variant { phased: product.phases.strides.volume() > 1, contiguous };
 
         self.in_shares(shares, result, bias, |parts, bias| {
@@ -103,8 +109,12 @@ impl<R: Runtime> Gpu<'_, R> {
                 };
             }
             match kernel {
-                Kernel::Tiled(tile) => launch!(tiled::tiled, CubeDim::new_1d(tile.units() as u32), tile),
-                Kernel::ColumnPerUnit => launch!(narrow::column_per_unit, units(), rows),
+                Kernel::Tiled(tile) => {
+                    launch!(tiled::tiled, CubeDim::new_1d(tile.units() as u32), tile)
+                }
+                Kernel::ColumnPerUnit => {
+                    launch!(narrow::column_per_unit, units(), narrow::Patch::of(product))
+                }
                 Kernel::SumPerCube => launch!(narrow::sum_per_cube, units()),
             }
         });

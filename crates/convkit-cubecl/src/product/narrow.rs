@@ -4,13 +4,30 @@
 use cubecl::prelude::*;
 
 use super::layout::Product;
-use super::view::{Grid, Site, Variant, View, digits};
+use super::view::{Grid, Site, Variant, View, digits, read_if};
 use crate::grid::{UNITS, sum_across_units};
 use crate::shares::bias_of;
 
 pub(super) const MOST_ROWS: usize = 4;
 /// Columns of one cube of [`sum_per_cube`]: a divisor of 3x3 taps.
 pub(super) const SUM_COLUMNS: usize = 9;
+
+/// The rows and taps that [`column_per_unit`] unrolls, so that many loads are in flight at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Patch {
+    rows: usize,
+    height: usize,
+    width: usize,
+}
+
+impl Patch {
+    pub(super) fn of(product: &Product) -> Self {
+        const LONGEST_SIDE: usize = 5;
+        let [_, _, height, width] =
+            product.phase_terms().map(|taps| taps.div_ceil(taps.div_ceil(LONGEST_SIDE)));
+        Self { rows: product.rows as usize, height, width }
+    }
+}
 
 #[cube(launch_unchecked)]
 pub(super) fn column_per_unit<E: Float, A: Float, O: Float>(
@@ -21,7 +38,7 @@ pub(super) fn column_per_unit<E: Float, A: Float, O: Float>(
     product: &Product,
     grid: &Grid,
     #[comptime] variant: Variant,
-    #[comptime] rows: usize,
+    #[comptime] patch: Patch,
     #[define(E, A, O)] _types: [StorageType; 3],
 ) {
     let view = View::new(product, grid, variant);
@@ -29,6 +46,7 @@ pub(super) fn column_per_unit<E: Float, A: Float, O: Float>(
     if CUBE_POS as u32 >= grid.cubes || column >= view.columns {
         terminate!();
     }
+    let rows = comptime![patch.rows];
     let mut sums = Array::<A>::new(rows);
     #[unroll]
     for row in 0..rows {
@@ -37,15 +55,24 @@ pub(super) fn column_per_unit<E: Float, A: Float, O: Float>(
     let (lens, window) = (view.depth_lens, view.column_site(column));
     for channel in 0..lens[0] {
         for z in 0..lens[1] {
-            for y in 0..lens[2] {
-                for x in 0..lens[3] {
-                    let term = digits(channel, z, y, x);
-                    let value = view.read::<E, A>(image, window + view.term_site(term), true);
-                    let offset = view.matrix_offset(term);
+            for first_y in range_stepped(0u32, lens[2], comptime![patch.height as u32]) {
+                for first_x in range_stepped(0u32, lens[3], comptime![patch.width as u32]) {
                     #[unroll]
-                    for row in 0..rows {
-                        let weight = matrix[(offset + row as u32 * product.matrix_row_pitch) as usize];
-                        sums[row] = fma(A::cast_from(weight), value, sums[row]);
+                    for tap in 0..comptime![patch.height * patch.width] {
+                        let y = first_y + comptime![(tap / patch.width) as u32];
+                        let x = first_x + comptime![(tap % patch.width) as u32];
+                        let (term, wanted) = (digits(channel, z, y, x), y < lens[2] && x < lens[3]);
+                        let value = view.read::<E, A>(image, window + view.term_site(term), wanted);
+                        let offset = view.matrix_offset(term);
+                        #[unroll]
+                        for row in 0..rows {
+                            let weight = read_if::<E, A>(
+                                matrix,
+                                offset + row as u32 * product.matrix_row_pitch,
+                                wanted,
+                            );
+                            sums[row] = fma(weight, value, sums[row]);
+                        }
                     }
                 }
             }
@@ -85,7 +112,9 @@ pub(super) fn sum_per_cube<E: Float, A: Float, O: Float>(
     let step = view.term(CUBE_DIM);
     let mut term = view.term(view.first_term + UNIT_POS);
     for _ in range_stepped(view.first_term + UNIT_POS, view.end_term, CUBE_DIM) {
-        let factor = A::cast_from(matrix[(view.matrix_offset(term) + row * product.matrix_row_pitch) as usize]);
+        let factor = A::cast_from(
+            matrix[(view.matrix_offset(term) + row * product.matrix_row_pitch) as usize],
+        );
         let site = view.term_site(term);
         #[unroll]
         for i in 0..SUM_COLUMNS {

@@ -24,18 +24,24 @@ pub(crate) struct Tile {
 }
 
 impl Tile {
-    const fn new([rows, columns, depth]: [usize; 3], [unit_rows, unit_columns]: [usize; 2]) -> Self {
+    const fn new(
+        [rows, columns, depth]: [usize; 3],
+        [unit_rows, unit_columns]: [usize; 2],
+    ) -> Self {
         Self { rows, columns, depth, unit_rows, unit_columns }
     }
 
-    pub(super) fn select(rows: usize, columns: usize) -> Self {
-        if let Ok(t) = std::env::var("TILE") { let t: Vec<usize> = t.split(',').map(|n| n.parse().unwrap()).collect(); return Self::new([t[0], t[1], t[2]], [t[3], t[4]]); } // TUNING
+    pub(super) fn select(rows: usize, columns: usize, contiguous: Contiguous) -> Self {
+        if let Ok(t) = std::env::var("TILE") {
+            let t: Vec<usize> = t.split(',').map(|n| n.parse().unwrap()).collect();
+            return Self::new([t[0], t[1], t[2]], [t[3], t[4]]);
+        } // TUNING
         match (rows, columns) {
             (_, ..=32) => Self::new([32, 32, 16], [4, 4]),
             (..=16, _) => Self::new([16, 128, 16], [4, 4]),
             (..=32, _) => Self::new([32, 128, 16], [4, 4]),
-            (_, ..=64) => Self::new([64, 64, 16], [4, 4]),
-            _ => Self::new([64, 128, 16], [4, 8]),
+            _ if contiguous == Contiguous::Depth => Self::new([64, 64, 16], [8, 4]),
+            _ => Self::new([64, 64, 8], [4, 8]),
         }
     }
 
@@ -118,7 +124,8 @@ pub(super) fn tiled<E: Float, A: Float, O: Float>(
             let mut four = Four::<A>::empty();
             #[unroll]
             for i in 0..4usize {
-                four[i] = read_if::<E, A>(matrix, offset + row_offsets[comptime![4 * fetch + i]], wanted);
+                four[i] =
+                    read_if::<E, A>(matrix, offset + row_offsets[comptime![4 * fetch + i]], wanted);
             }
             next_matrix[fetch] = four;
         }
@@ -129,7 +136,8 @@ pub(super) fn tiled<E: Float, A: Float, O: Float>(
             let mut four = Four::<A>::empty();
             #[unroll]
             for i in 0..4usize {
-                four[i] = view.read::<E, A>(image, site + column_sites[comptime![4 * fetch + i]], wanted);
+                four[i] =
+                    view.read::<E, A>(image, site + column_sites[comptime![4 * fetch + i]], wanted);
             }
             next_image[fetch] = four;
         }
@@ -137,7 +145,14 @@ pub(super) fn tiled<E: Float, A: Float, O: Float>(
         image_digits = if along_depth { matrix_digits } else { view.advance(image_digits, step) };
 
         if first > view.first_term {
-            multiply_slices(&matrix_slice, &image_slice, &mut sums, own_row_four, own_column_four, tile);
+            multiply_slices(
+                &matrix_slice,
+                &image_slice,
+                &mut sums,
+                own_row_four,
+                own_column_four,
+                tile,
+            );
         }
 
         sync_cube();
@@ -150,7 +165,8 @@ pub(super) fn tiled<E: Float, A: Float, O: Float>(
         }
         #[unroll]
         for fetch in 0..image_fetches {
-            image_slice[image_term * comptime![column_fours + 1] + image_four + fetch * fetchers] = next_image[fetch];
+            image_slice[image_term * comptime![column_fours + 1] + image_four + fetch * fetchers] =
+                next_image[fetch];
         }
         sync_cube();
     }
@@ -163,7 +179,8 @@ pub(super) fn tiled<E: Float, A: Float, O: Float>(
     }
     #[unroll]
     for i in 0..tile.unit_columns {
-        let column = first_column + (own_column_four + comptime![i / 4 * across + i % 4 * column_fours]) as u32;
+        let column = first_column
+            + (own_column_four + comptime![i / 4 * across + i % 4 * column_fours]) as u32;
         if column < view.columns {
             let offset = view.result_offset(column);
             #[unroll]
@@ -194,7 +211,8 @@ fn multiply_slices<A: Float>(
         let mut columns = Array::<Four<A>>::new(column_fours);
         #[unroll]
         for four in 0..column_fours {
-            columns[four] = image[own_column_four + comptime![term * (tile.columns / 4 + 1) + four * across]];
+            columns[four] =
+                image[own_column_four + comptime![term * (tile.columns / 4 + 1) + four * across]];
         }
         #[unroll]
         for row_four in 0..comptime![tile.unit_rows / 4] {

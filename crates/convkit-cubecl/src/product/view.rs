@@ -72,7 +72,8 @@ impl View {
             for axis in 1..4usize {
                 let phase = rest % counts[axis];
                 rest /= counts[axis];
-                let (stride, kernel, padded) = (strides[axis], depth_lens[axis], phase + origin[axis]);
+                let (stride, kernel, padded) =
+                    (strides[axis], depth_lens[axis], phase + origin[axis]);
                 // The first tap that lands on this phase, or `kernel` if none does.
                 let mut tap = 0u32;
                 while tap < kernel && tap * dilations[axis] % stride != padded % stride {
@@ -104,7 +105,9 @@ impl View {
             column_lens,
             matrix_start: matrix_start + group * product.group_pitches.matrix,
             matrix_pitches,
-            result_start: result_start + group * product.group_pitches.result + share * grid.result_len,
+            result_start: result_start
+                + group * product.group_pitches.result
+                + share * grid.result_len,
             result_pitches,
             depth_steps: vector(&product.depth.steps),
             column_steps: vector(&product.columns.steps),
@@ -146,19 +149,26 @@ impl View {
 
     /// Columns past the end repeat the last, so that loops need not check them.
     pub(super) fn column_site(&self, column: u32) -> Site {
-        self.site(split(column.min(self.columns - 1), self.column_lens) * self.column_steps + self.origin)
+        self.site(
+            split(column.min(self.columns - 1), self.column_lens) * self.column_steps + self.origin,
+        )
     }
 
     fn site(&self, coordinates: Digits) -> Site {
         let mut site = coordinates;
-        site[0] += (coordinates[1] * self.image_lens[2] + coordinates[2]) * self.image_lens[3] + coordinates[3];
+        site[0] += (coordinates[1] * self.image_lens[2] + coordinates[2]) * self.image_lens[3]
+            + coordinates[3];
         site
     }
 
     /// The image at `site`; zero outside it, or if not `wanted`.
     pub(super) fn read<E: Float, A: Float>(&self, image: &Array<E>, site: Site, wanted: bool) -> A {
         let lens = self.image_lens;
-        read_if::<E, A>(image, site[0], wanted && site[1] < lens[1] && site[2] < lens[2] && site[3] < lens[3])
+        read_if::<E, A>(
+            image,
+            site[0],
+            wanted && site[1] < lens[1] && site[2] < lens[2] && site[3] < lens[3],
+        )
     }
 }
 

@@ -79,7 +79,10 @@ fn backward<B: Backend, const D: usize, const W: usize>(
 ) -> ConvGradients<B, D, W> {
     let Call { operator, geometry, pass, operands, .. } = Call::new(request, input, weight, None);
     let (given, wanted) = (grad.dims(), geometry.result_shape(pass));
-    assert!(given == *wanted, "{operator}: the output gradient has shape {given:?}, but the output has {wanted:?}");
+    assert!(
+        given == *wanted,
+        "{operator}: the output gradient has shape {given:?}, but the output has {wanted:?}"
+    );
     let grad = primitive(grad);
     require_alike::<B>(operator, &operands[0], &[("output gradient", Some(&grad))]);
 
@@ -88,5 +91,9 @@ fn backward<B: Backend, const D: usize, const W: usize>(
         run::<B>(&geometry, pass, operands, None)
     };
     let (input, weight) = (tensor(gradient(0)), tensor(gradient(1)));
-    ConvGradients { input, weight, bias: tensor(channel_sum::<B>(grad, geometry.result_layout(pass))) }
+    ConvGradients {
+        input,
+        weight,
+        bias: tensor(channel_sum::<B>(grad, geometry.result_layout(pass))),
+    }
 }

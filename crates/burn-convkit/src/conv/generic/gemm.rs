@@ -9,39 +9,57 @@ use super::windows::Windows;
 use super::{flatten, reshape};
 
 /// Operands and result are flat.
-pub(super) fn run<B: Backend>(geometry: &ConvGeometry, pass: Pass, [a, b]: [Tensor<B, 1>; 2]) -> Tensor<B, 1> {
+pub(super) fn run<B: Backend>(
+    geometry: &ConvGeometry,
+    pass: Pass,
+    [a, b]: [Tensor<B, 1>; 2],
+) -> Tensor<B, 1> {
     let (batch, groups, taps) = (geometry.batch(), geometry.groups(), geometry.taps());
-    let (inputs, outputs, positions) = (geometry.group_inputs(), geometry.group_outputs(), geometry.output_volume());
+    let (inputs, outputs, positions) =
+        (geometry.group_inputs(), geometry.group_outputs(), geometry.output_volume());
     let windows = Windows { batch, channels: groups * inputs, axes: geometry.axes() };
     let chunks = windows.chunks(windows.channels);
 
     // Each of these has one matrix for each group.
     let weights = |weight: Tensor<B, 1>| weight.reshape([groups, outputs, inputs * taps]);
     let grads = |grad: Tensor<B, 1>| {
-        reshape(grad.reshape([batch, groups * outputs, positions]).swap_dims(0, 1), [groups, outputs, batch * positions])
+        reshape(
+            grad.reshape([batch, groups * outputs, positions]).swap_dims(0, 1),
+            [groups, outputs, batch * positions],
+        )
     };
     let columns = |rows: &Tensor<B, 2>, chunk: Range<usize>| {
-        let columns = reshape(windows.unfold(rows, chunk.clone()), [taps * chunk.len(), windows.channels]);
+        let columns =
+            reshape(windows.unfold(rows, chunk.clone()), [taps * chunk.len(), windows.channels]);
         reshape(columns.transpose(), [groups, inputs * taps, chunk.len()])
     };
 
     match pass {
         Pass::Forward => {
             let (rows, weights) = (windows.rows(a), weights(b));
-            let output = Tensor::cat(chunks.map(|chunk| weights.clone().matmul(columns(&rows, chunk))).collect(), 2);
+            let output = Tensor::cat(
+                chunks.map(|chunk| weights.clone().matmul(columns(&rows, chunk))).collect(),
+                2,
+            );
             flatten(reshape(output, [groups * outputs, batch, positions]).swap_dims(0, 1))
         }
         Pass::InputGrad => {
             let (zeros, grads, weights) = (windows.zero_rows(&a), grads(a), weights(b).transpose());
             windows.image(chunks.fold(zeros, |rows, chunk| {
-                let columns = weights.clone().matmul(grads.clone().narrow(2, chunk.start, chunk.len()));
+                let columns =
+                    weights.clone().matmul(grads.clone().narrow(2, chunk.start, chunk.len()));
                 let columns = reshape(columns, [windows.channels, taps * chunk.len()]).transpose();
                 windows.fold(rows, chunk, flatten(columns))
             }))
         }
         Pass::WeightGrad => {
             let (rows, grads) = (windows.rows(a), grads(b));
-            let parts = chunks.map(|chunk| grads.clone().narrow(2, chunk.start, chunk.len()).matmul(columns(&rows, chunk).transpose()));
+            let parts = chunks.map(|chunk| {
+                grads
+                    .clone()
+                    .narrow(2, chunk.start, chunk.len())
+                    .matmul(columns(&rows, chunk).transpose())
+            });
             flatten(parts.reduce(Tensor::add).expect("a batch that is not empty"))
         }
     }

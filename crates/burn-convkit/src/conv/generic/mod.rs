@@ -23,7 +23,10 @@ pub(crate) fn run<B: Backend>(
     if geometry.batch() == 0 {
         return B::float_zeros(shape, &B::float_device(&operands[0]), dtype.into());
     }
-    let mut result = reshape(gemm::run(geometry, pass, operands.map(widened::<B>)), geometry.result_layout(pass));
+    let mut result = reshape(
+        gemm::run(geometry, pass, operands.map(widened::<B>)),
+        geometry.result_layout(pass),
+    );
     if let Some(bias) = bias.map(widened::<B>) {
         let [channels] = bias.dims();
         result = result + bias.reshape([1, channels, 1]);
@@ -32,7 +35,10 @@ pub(crate) fn run<B: Backend>(
 }
 
 /// As `ConvkitBackend::convkit_channel_sum` defines it.
-pub(crate) fn channel_sum<B: Backend>(values: FloatTensor<B>, layout: [usize; 3]) -> FloatTensor<B> {
+pub(crate) fn channel_sum<B: Backend>(
+    values: FloatTensor<B>,
+    layout: [usize; 3],
+) -> FloatTensor<B> {
     let dtype = values.dtype();
     if layout.contains(&0) {
         return B::float_zeros([layout[1]].into(), &B::float_device(&values), dtype.into());
@@ -59,6 +65,9 @@ fn flatten<B: Backend, const D: usize>(values: Tensor<B, D>) -> Tensor<B, 1> {
 }
 
 /// By way of rank 1: CubeCL backends give wrong strides to some direct reshapes of permuted tensors.
-fn reshape<B: Backend, const D: usize, const R: usize>(values: Tensor<B, D>, shape: [usize; R]) -> Tensor<B, R> {
+fn reshape<B: Backend, const D: usize, const R: usize>(
+    values: Tensor<B, D>,
+    shape: [usize; R],
+) -> Tensor<B, R> {
     flatten(values).reshape(shape)
 }

@@ -44,7 +44,10 @@ impl Windows {
     pub(super) fn rows<B: Backend>(&self, image: Tensor<B, 1>) -> Tensor<B, 2> {
         let padding = Tensor::zeros([1, self.channels], (&image.device(), image.dtype()));
         let image = image.reshape([self.batch, self.channels, self.volume(|axis| axis.input)]);
-        Tensor::cat(vec![reshape(image.swap_dims(1, 2), [self.padding_row(), self.channels]), padding], 0)
+        Tensor::cat(
+            vec![reshape(image.swap_dims(1, 2), [self.padding_row(), self.channels]), padding],
+            0,
+        )
     }
 
     /// Rows of zeros to [`Self::fold`] into, of the type and on the device of `like`.
@@ -59,29 +62,48 @@ impl Windows {
     }
 
     /// `[taps * windows, channels]`.
-    pub(super) fn unfold<B: Backend>(&self, rows: &Tensor<B, 2>, windows: Range<usize>) -> Tensor<B, 2> {
+    pub(super) fn unfold<B: Backend>(
+        &self,
+        rows: &Tensor<B, 2>,
+        windows: Range<usize>,
+    ) -> Tensor<B, 2> {
         rows.clone().select(0, self.row_numbers(windows, &rows.device()))
     }
 
     /// Adds `columns` to the rows that [`Self::unfold`] would take them from.
-    pub(super) fn fold<B: Backend>(&self, rows: Tensor<B, 2>, windows: Range<usize>, columns: Tensor<B, 1>) -> Tensor<B, 2> {
+    pub(super) fn fold<B: Backend>(
+        &self,
+        rows: Tensor<B, 2>,
+        windows: Range<usize>,
+        columns: Tensor<B, 1>,
+    ) -> Tensor<B, 2> {
         let columns = columns.reshape([self.taps() * windows.len(), self.channels]);
         let numbers = self.row_numbers(windows, &rows.device());
         rows.select_assign(0, numbers, columns, IndexingUpdateOp::Add)
     }
 
-    fn row_numbers<B: Backend>(&self, windows: Range<usize>, device: &B::Device) -> Tensor<B, 1, Int> {
+    fn row_numbers<B: Backend>(
+        &self,
+        windows: Range<usize>,
+        device: &B::Device,
+    ) -> Tensor<B, 1, Int> {
         let row = |mut tap: usize, mut window: usize| {
             let (mut row, mut pitch) = (0, 1);
             for axis in self.axes.iter().rev() {
-                let position = (window % axis.output * axis.stride).checked_add_signed(axis.tap_offset(tap % axis.kernel));
+                let position = (window % axis.output * axis.stride)
+                    .checked_add_signed(axis.tap_offset(tap % axis.kernel));
                 row += pitch * position.filter(|&position| position < axis.input)?;
-                (tap, window, pitch) = (tap / axis.kernel, window / axis.output, pitch * axis.input);
+                (tap, window, pitch) =
+                    (tap / axis.kernel, window / axis.output, pitch * axis.input);
             }
             Some(row + window * pitch)
         };
         let numbers: Vec<i64> = (0..self.taps())
-            .flat_map(|tap| windows.clone().map(move |window| row(tap, window).unwrap_or(self.padding_row()) as i64))
+            .flat_map(|tap| {
+                windows
+                    .clone()
+                    .map(move |window| row(tap, window).unwrap_or(self.padding_row()) as i64)
+            })
             .collect();
         let dtype = if i32::try_from(self.padding_row()).is_ok() { DType::I32 } else { DType::I64 };
         let len = numbers.len();

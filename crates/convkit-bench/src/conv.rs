@@ -1,0 +1,96 @@
+//! Dense convolution workloads.
+
+use anyhow::{Context, Result};
+use burn::backend::Autodiff;
+use burn::prelude::*;
+use burn::tensor::{Distribution, module, ops::ConvOptions as BurnOptions};
+use burn_convkit::ConvkitBackend;
+use burn_convkit::ops::{self, ConvOptions};
+use convkit_harness::backward_from;
+use serde::Deserialize;
+
+use crate::timing::{Operator, Pass, Subject};
+
+#[derive(Deserialize)]
+pub struct Conv {
+    input: Vec<usize>,
+    out_channels: usize,
+    kernel: Vec<usize>,
+    stride: Vec<usize>,
+    padding: Vec<usize>,
+    groups: usize,
+}
+
+/// Defines a method that times `$function` of both libraries.
+macro_rules! subject {
+    ($function:ident, axes: $axes:literal, rank: $rank:literal) => {
+        pub fn $function<B: ConvkitBackend>(&self, device: &B::Device) -> Result<Subject> {
+            let (stride, padding) =
+                (array("stride", &self.stride)?, array("padding", &self.padding)?);
+            let options = ConvOptions::<$axes>::new()
+                .with_stride(stride)
+                .with_padding(padding)
+                .with_groups(self.groups);
+            let (tensors, flops) = self.tensors::<B, $rank, $axes>(options, device)?;
+            let groups = self.groups;
+            let burn = move || BurnOptions::new(stride, padding, [1; $axes], groups);
+            Ok(Subject {
+                ours: operator(
+                    tensors.clone(),
+                    move |x, w| ops::$function(x, w, None, options),
+                    move |x, w| ops::$function(x, w, None, options),
+                ),
+                burn: operator(
+                    tensors,
+                    move |x, w| module::$function(x, w, None, burn()),
+                    move |x, w| module::$function(x, w, None, burn()),
+                ),
+                flops,
+            })
+        }
+    };
+}
+
+impl Conv {
+    subject!(conv3d, axes: 3, rank: 5);
+
+    /// Input, weight and output gradient, and the arithmetic of one call.
+    fn tensors<B: Backend, const D: usize, const N: usize>(
+        &self,
+        options: ConvOptions<N>,
+        device: &B::Device,
+    ) -> Result<([Tensor<B, D>; 3], f64)> {
+        let input: [usize; D] = array("input", &self.input)?;
+        let channels = [self.out_channels, input[1] / self.groups.max(1)];
+        let weight: [usize; D] = array("weight", &[&channels, &self.kernel[..]].concat())?;
+        let output = options.output_shape(input, weight)?;
+        let flops = 2.0 * output.iter().chain(&weight[1..]).map(|&len| len as f64).product::<f64>();
+        Ok((
+            [input, weight, output]
+                .map(|shape| Tensor::random(shape, Distribution::Uniform(-1.0, 1.0), device)),
+            flops,
+        ))
+    }
+}
+
+fn array<const N: usize>(name: &str, values: &[usize]) -> Result<[usize; N]> {
+    values.try_into().with_context(|| format!("the {name} is {values:?}; it must have {N} entries"))
+}
+
+fn operator<B: Backend, const D: usize>(
+    [input, weight, grad]: [Tensor<B, D>; 3],
+    plain: impl Fn(Tensor<B, D>, Tensor<B, D>) -> Tensor<B, D> + 'static,
+    tracked: impl Fn(Tensor<Autodiff<B>, D>, Tensor<Autodiff<B>, D>) -> Tensor<Autodiff<B>, D> + 'static,
+) -> Operator {
+    Box::new(move |pass| match pass {
+        Pass::Forward => Box::new(plain(input.clone(), weight.clone())),
+        Pass::Train => {
+            let [input, weight] =
+                [&input, &weight].map(|leaf| Tensor::from_inner(leaf.clone()).require_grad());
+            let output = tracked(input.clone(), weight.clone());
+            let kept = output.clone().inner();
+            let grads = backward_from(output, grad.clone());
+            Box::new((kept, [input, weight].map(|leaf| leaf.grad(&grads).expect("a tracked leaf"))))
+        }
+    })
+}

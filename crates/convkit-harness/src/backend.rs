@@ -1,0 +1,52 @@
+//! The `--backend` option.
+
+use anyhow::Result;
+use burn::backend::{Flex, NdArray};
+use burn_convkit::ConvkitBackend;
+
+/// Work that is generic over the backend.
+pub trait Job {
+    /// What the work returns.
+    type Output;
+
+    /// Does the work on `device`.
+    fn run<B: ConvkitBackend>(self, device: &B::Device) -> Result<Self::Output>;
+}
+
+/// A backend named on the command line.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum BackendChoice {
+    /// The CPU, through ndarray.
+    Ndarray,
+    /// The CPU; Burn's own operators are faster here than on ndarray.
+    #[default]
+    Flex,
+    /// A GPU. Needs `--features wgpu`.
+    Wgpu,
+}
+
+impl BackendChoice {
+    /// Runs `job` on this backend's default device.
+    pub fn run<J: Job>(self, job: J) -> Result<J::Output> {
+        match self {
+            Self::Ndarray => job.run::<NdArray>(&Default::default()),
+            Self::Flex => job.run::<Flex>(&Default::default()),
+            #[cfg(feature = "wgpu")]
+            Self::Wgpu => job.run::<burn::backend::Wgpu>(&wgpu_device()),
+            #[cfg(not(feature = "wgpu"))]
+            Self::Wgpu => anyhow::bail!(
+                "this program was built without wgpu; build it with `--features wgpu`"
+            ),
+        }
+    }
+}
+
+/// Names the adapter, since a software one is easily mistaken for a slow GPU.
+#[cfg(feature = "wgpu")]
+fn wgpu_device() -> burn::backend::wgpu::WgpuDevice {
+    use burn::backend::wgpu::{WgpuDevice, graphics::AutoGraphicsApi, init_setup};
+    let device = WgpuDevice::default();
+    let adapter = init_setup::<AutoGraphicsApi>(&device, Default::default()).adapter.get_info();
+    eprintln!("adapter: {} ({:?}, {:?})", adapter.name, adapter.device_type, adapter.backend);
+    device
+}

@@ -1,0 +1,105 @@
+//! One case file.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use burn::prelude::*;
+use burn::tensor::DType;
+use convkit_reference::relative_error;
+use safetensors::{Dtype, SafeTensors};
+use serde::de::DeserializeOwned;
+
+pub(crate) struct Case<B: Backend> {
+    options: serde_json::Value,
+    tensors: HashMap<String, TensorData>,
+    device: B::Device,
+    dtype: DType,
+}
+
+impl<B: Backend> Case<B> {
+    pub(crate) fn read(path: &Path, device: &B::Device, dtype: DType) -> Result<Self> {
+        let bytes = std::fs::read(path)?;
+        let (_, header) = SafeTensors::read_metadata(&bytes)?;
+        let options = header
+            .metadata()
+            .as_ref()
+            .and_then(|metadata| metadata.get("case"))
+            .context("no `case` metadata")?;
+        let mut tensors = HashMap::new();
+        for (name, view) in SafeTensors::deserialize(&bytes)?.tensors() {
+            let (bytes, shape) = (view.data(), view.shape().to_vec());
+            let data = match view.dtype() {
+                Dtype::F32 => TensorData::new(
+                    bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect(),
+                    shape,
+                ),
+                Dtype::F64 => TensorData::new(
+                    bytes.as_chunks().0.iter().copied().map(f64::from_le_bytes).collect(),
+                    shape,
+                ),
+                Dtype::I32 => TensorData::new(
+                    bytes.as_chunks().0.iter().copied().map(i32::from_le_bytes).collect(),
+                    shape,
+                ),
+                other => bail!("{name} has the unexpected type {other}"),
+            };
+            tensors.insert(name, data);
+        }
+        Ok(Self { options: serde_json::from_str(options)?, tensors, device: device.clone(), dtype })
+    }
+
+    pub(crate) fn op(&self) -> &str {
+        self.options["op"].as_str().unwrap_or_default()
+    }
+
+    pub(crate) fn option<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
+        T::deserialize(&self.options[name]).with_context(|| format!("option {name}"))
+    }
+
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.tensors.contains_key(name)
+    }
+
+    fn data(&self, name: &str) -> Result<&TensorData> {
+        self.tensors.get(name).with_context(|| format!("no tensor {name}"))
+    }
+
+    /// A given tensor, in the type under test.
+    pub(crate) fn given<const D: usize>(&self, name: &str) -> Result<Tensor<B, D>> {
+        Ok(Tensor::from_data(self.data(name)?.clone(), (&self.device, self.dtype)))
+    }
+
+    /// `f32_tolerance` applies unless the type under test is f64.
+    pub(crate) fn expect<const D: usize>(
+        &self,
+        name: &str,
+        got: Option<Tensor<B, D>>,
+        f32_tolerance: f64,
+    ) -> Result<()> {
+        let (got, want) =
+            (got.with_context(|| format!("{name} was not computed"))?, self.data(name)?);
+        ensure!(got.dtype() == self.dtype, "{name} is {:?}, not {:?}", got.dtype(), self.dtype);
+        ensure!(
+            got.shape() == want.shape,
+            "{name} has shape {:?}, not {:?}",
+            got.dims(),
+            want.shape
+        );
+        B::sync(&self.device).map_err(|error| anyhow!("the device failed: {error}"))?;
+        if want.num_elements() == 0 {
+            return Ok(());
+        }
+        let [got, want] =
+            [&got.into_data(), want].map(|data| data.iter::<f64>().collect::<Vec<_>>());
+        let (error, tolerance) = (
+            relative_error(&got, &want),
+            if self.dtype == DType::F64 { 1e-11 } else { f32_tolerance },
+        );
+        ensure!(
+            error <= tolerance,
+            "{name} is off by {error:.1e} of its largest value; {tolerance:e} is allowed"
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,107 @@
+//! Dense convolution cases.
+
+use anyhow::Result;
+use burn::backend::Autodiff;
+use burn::prelude::*;
+use burn_convkit::ConvkitBackend;
+use burn_convkit::generic::{self, ConvGradients};
+use burn_convkit::ops::{self, ConvOptions, ConvTransposeOptions};
+use convkit_harness::backward_from;
+
+use crate::case::Case;
+
+const TOLERANCE: f64 = 1e-5;
+
+pub(crate) fn conv3d<B: ConvkitBackend>(case: &Case<B>, generic: bool) -> Result<()> {
+    let options = ConvOptions::<3>::new()
+        .with_stride(case.option("stride")?)
+        .with_dilation(case.option("dilation")?)
+        .with_padding(case.option::<[(usize, usize); 3]>("padding")?)
+        .with_groups(case.option("groups")?);
+    let results = match generic {
+        true => explicit(
+            case,
+            |x, w, b| generic::conv(x, w, b, options),
+            |x, w, g| generic::conv_backward(x, w, g, options),
+        ),
+        false => tracked(case, |x, w, b| ops::conv3d(x, w, b, options)),
+    };
+    results?.check(case, TOLERANCE)
+}
+
+pub(crate) fn conv_transpose3d<B: ConvkitBackend>(case: &Case<B>, generic: bool) -> Result<()> {
+    let options = ConvTransposeOptions::<3>::new()
+        .with_stride(case.option("stride")?)
+        .with_dilation(case.option("dilation")?)
+        .with_padding(case.option::<[(usize, usize); 3]>("padding")?)
+        .with_padding_out(case.option("output_padding")?)
+        .with_groups(case.option("groups")?);
+    let results = match generic {
+        true => explicit(
+            case,
+            |x, w, b| generic::conv_transpose(x, w, b, options),
+            |x, w, g| generic::conv_transpose_backward(x, w, g, options),
+        ),
+        false => tracked(case, |x, w, b| ops::conv_transpose3d(x, w, b, options)),
+    };
+    results?.check(case, TOLERANCE)
+}
+
+struct Results<B: Backend, const D: usize> {
+    output: Tensor<B, D>,
+    input_grad: Option<Tensor<B, D>>,
+    weight_grad: Option<Tensor<B, D>>,
+    bias_grad: Option<Tensor<B, 1>>,
+}
+
+impl<B: Backend, const D: usize> Results<B, D> {
+    fn check(self, case: &Case<B>, tolerance: f64) -> Result<()> {
+        case.expect("output", Some(self.output), tolerance)?;
+        case.expect("grad_input", self.input_grad, tolerance)?;
+        case.expect("grad_weight", self.weight_grad, tolerance)?;
+        if case.has("bias") { case.expect("grad_bias", self.bias_grad, tolerance) } else { Ok(()) }
+    }
+}
+
+fn bias<B: Backend>(case: &Case<B>) -> Result<Option<Tensor<B, 1>>> {
+    case.has("bias").then(|| case.given("bias")).transpose()
+}
+
+/// Through `Autodiff`.
+fn tracked<B: Backend, const D: usize>(
+    case: &Case<B>,
+    forward: impl Fn(
+        Tensor<Autodiff<B>, D>,
+        Tensor<Autodiff<B>, D>,
+        Option<Tensor<Autodiff<B>, 1>>,
+    ) -> Tensor<Autodiff<B>, D>,
+) -> Result<Results<B, D>> {
+    let [input, weight] = [case.given("input")?, case.given("weight")?]
+        .map(|leaf| Tensor::from_inner(leaf).require_grad());
+    let bias = bias(case)?.map(|leaf| Tensor::from_inner(leaf).require_grad());
+    let output = forward(input.clone(), weight.clone(), bias.clone());
+    let grads = backward_from(output.clone(), case.given("grad_output")?);
+    Ok(Results {
+        output: output.inner(),
+        input_grad: input.grad(&grads),
+        weight_grad: weight.grad(&grads),
+        bias_grad: bias.and_then(|bias| bias.grad(&grads)),
+    })
+}
+
+/// Through the functions that `Autodiff` calls on a backend with no kernels.
+fn explicit<B: Backend, const D: usize>(
+    case: &Case<B>,
+    forward: impl Fn(Tensor<B, D>, Tensor<B, D>, Option<Tensor<B, 1>>) -> Tensor<B, D>,
+    backward: impl Fn(Tensor<B, D>, Tensor<B, D>, Tensor<B, D>) -> ConvGradients<B, D, D>,
+) -> Result<Results<B, D>> {
+    let (input, weight) = (case.given("input")?, case.given("weight")?);
+    let output = forward(input.clone(), weight.clone(), bias(case)?);
+    let grads = backward(input, weight, case.given("grad_output")?);
+    Ok(Results {
+        output,
+        input_grad: Some(grads.input),
+        weight_grad: Some(grads.weight),
+        bias_grad: Some(grads.bias),
+    })
+}

@@ -1,0 +1,58 @@
+//! The cases that PyTorch answered.
+
+use burn::backend::{Flex, NdArray};
+use burn_convkit::ConvkitBackend;
+use convkit_harness::Job;
+use convkit_tests::{Conformance, Precision};
+
+use crate::support::fixture;
+
+fn passes<B: ConvkitBackend>(generic: bool, dtype: Precision) {
+    let folder = fixture("cases/dense");
+    let files = std::fs::read_dir(&folder).unwrap().count();
+    let report = Conformance { folder, generic, dtype, filter: String::new() }
+        .run::<B>(&Default::default())
+        .unwrap();
+    assert!(report.failures.is_empty(), "{:#?}", report.failures);
+    assert!(files > 0 && report.passed >= files);
+}
+
+fn kernels_pass<B: ConvkitBackend>() {
+    passes::<B>(false, Precision::F32);
+}
+
+on_every_backend!(kernels_pass);
+
+#[test]
+fn cpu_kernels_pass_in_f64() {
+    passes::<NdArray>(false, Precision::F64);
+    passes::<Flex>(false, Precision::F64);
+}
+
+#[test]
+fn the_generic_path_passes() {
+    for dtype in [Precision::F32, Precision::F64] {
+        passes::<NdArray>(true, dtype);
+        passes::<Flex>(true, dtype);
+    }
+}
+
+#[test]
+fn a_wrong_answer_an_unknown_op_and_a_broken_file_all_fail() {
+    let folder = tempfile::tempdir().unwrap();
+    let case = std::fs::read(fixture("cases/dense/conv3d-depthwise.safetensors")).unwrap();
+    let op = case.windows(6).position(|bytes| bytes == b"conv3d").unwrap();
+    let (mut wrong, mut unknown) = (case.clone(), case.clone());
+    wrong[case.len() - 4..].copy_from_slice(&1e3f32.to_le_bytes());
+    unknown[op + 4] = b'9';
+    for (name, bytes) in [("broken", &case[..100]), ("unknown", &unknown), ("wrong", &wrong)] {
+        std::fs::write(folder.path().join(format!("{name}.safetensors")), bytes).unwrap();
+    }
+    let report = Conformance { folder: folder.path().into(), ..Default::default() }
+        .run::<Flex>(&Default::default())
+        .unwrap();
+    assert_eq!(report.passed, 0);
+    assert!(report.failures[0].starts_with("broken.safetensors: "));
+    assert_eq!(report.failures[1], "unknown.safetensors: unknown op \"conv9d\"");
+    assert!(report.failures[2].contains("output is off by"), "{}", report.failures[2]);
+}

@@ -1,0 +1,14 @@
+//! Tests of the public API. Those that take a backend run on each; wgpu needs `--features wgpu`.
+
+#![recursion_limit = "256"]
+
+#[macro_use]
+mod support;
+
+mod conformance;
+mod drop_in;
+mod errors;
+mod faults;
+mod gradients;
+mod kernels_run;
+mod scratch;

@@ -1,0 +1,147 @@
+//! Tensors, references and probes for the tests.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, Once};
+
+use burn::backend::Autodiff;
+use burn::prelude::*;
+use burn::tensor::DType;
+use burn_convkit::ConvkitBackend;
+use burn_convkit::ops::{ConvOptions, conv3d};
+use convkit_geometry::conv::Pass;
+use convkit_harness::backward_from;
+use convkit_reference::conv::{Shape, compute};
+use convkit_reference::{Rng, random_values, relative_error};
+
+/// Makes a test of each generic function on each backend.
+macro_rules! on_every_backend {
+    ($($test:ident),+ $(,)?) => {
+        on_every_backend!(@ ndarray, NdArray, $($test),+);
+        on_every_backend!(@ flex, Flex, $($test),+);
+        #[cfg(feature = "wgpu")]
+        on_every_backend!(@ wgpu, Wgpu, $($test),+);
+    };
+    (@ $module:ident, $backend:ident, $($test:ident),+) => {
+        mod $module {
+            $(
+                #[test]
+                fn $test() {
+                    super::$test::<burn::backend::$backend>();
+                }
+            )+
+        }
+    };
+}
+
+pub fn fixture(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+pub fn tensor<B: Backend, const D: usize>(
+    values: Vec<f64>,
+    shape: [usize; D],
+    dtype: DType,
+) -> Tensor<B, D> {
+    Tensor::from_data(TensorData::new(values, shape), (&Default::default(), dtype))
+}
+
+/// The same f32 values for the same shape.
+pub fn random<B: Backend, const D: usize>(shape: [usize; D]) -> Tensor<B, D> {
+    let seed = shape.iter().fold(0, |seed, &len| seed * 31 + len as u64);
+    tensor(random_values(&mut Rng::with_seed(seed), shape.iter().product()), shape, DType::F32)
+}
+
+pub fn values<B: Backend, const D: usize>(tensor: Tensor<B, D>) -> Vec<f64> {
+    // Only this reports a launch that failed.
+    B::sync(&tensor.device()).unwrap();
+    tensor.into_data().iter::<f64>().collect()
+}
+
+#[track_caller]
+pub fn assert_close(got: &[f64], want: &[f64], tolerance: f64) {
+    let error = relative_error(got, want);
+    assert!(error <= tolerance, "off by {error:e} of the largest value");
+}
+
+pub fn options(shape: &Shape) -> ConvOptions<3> {
+    ConvOptions::new()
+        .with_stride(shape.stride)
+        .with_dilation(shape.dilation)
+        .with_padding(shape.padding)
+        .with_groups(shape.groups)
+}
+
+/// Random input, weight and output gradient.
+pub fn operands<B: Backend>(shape: &Shape) -> [Tensor<B, 5>; 3] {
+    let dims = |pass| <[usize; 5]>::try_from(shape.geometry().result_shape(pass)).unwrap();
+    [Pass::InputGrad, Pass::WeightGrad, Pass::Forward].map(|pass| random(dims(pass)))
+}
+
+/// Output, input gradient and weight gradient.
+pub fn train<B: ConvkitBackend>(
+    [input, weight, grad]: [Tensor<B, 5>; 3],
+    options: ConvOptions<3>,
+) -> [Tensor<B, 5>; 3] {
+    let [input, weight] =
+        [input, weight].map(|leaf| Tensor::<Autodiff<B>, 5>::from_inner(leaf).require_grad());
+    let output = conv3d(input.clone(), weight.clone(), None, options);
+    let grads = backward_from(output.clone(), grad);
+    [output.inner(), input.grad(&grads).unwrap(), weight.grad(&grads).unwrap()]
+}
+
+/// What [`train`] should give.
+pub fn reference<B: Backend>(shape: &Shape, operands: &[Tensor<B, 5>; 3]) -> [Vec<f64>; 3] {
+    let [x, w, g] = operands.clone().map(values);
+    let passes =
+        [(Pass::Forward, [&x, &w]), (Pass::InputGrad, [&g, &w]), (Pass::WeightGrad, [&x, &g])];
+    passes.map(|(pass, [a, b])| compute(&shape.geometry(), pass, [a, b], None))
+}
+
+#[track_caller]
+pub fn assert_all_close<B: Backend>(got: [Tensor<B, 5>; 3], want: &[Vec<f64>; 3], tolerance: f64) {
+    for (got, want) in got.into_iter().zip(want) {
+        assert_close(&values(got), want, tolerance);
+    }
+}
+
+#[track_caller]
+pub fn panic_message<T>(call: impl FnOnce() -> T) -> String {
+    let panic = catch_unwind(AssertUnwindSafe(call)).err().expect("a panic");
+    panic.downcast_ref::<String>().expect("a formatted message").clone()
+}
+
+/// The pass and the kernel of each log line that `run` causes for `shape`, which no other test may use.
+pub fn kernels_run(shape: &Shape, run: impl FnOnce()) -> Vec<(String, String)> {
+    struct Recorder(Mutex<Vec<String>>);
+    impl log::Log for Recorder {
+        fn enabled(&self, metadata: &log::Metadata) -> bool {
+            metadata.target().contains("convkit")
+        }
+        fn log(&self, record: &log::Record) {
+            if self.enabled(record.metadata()) {
+                self.0.lock().unwrap().push(record.args().to_string());
+            }
+        }
+        fn flush(&self) {}
+    }
+    static RECORDER: Recorder = Recorder(Mutex::new(Vec::new()));
+    static INSTALL: Once = Once::new();
+    /// The same test runs on several backends at once.
+    static TURN: Mutex<()> = Mutex::new(());
+    INSTALL.call_once(|| {
+        log::set_logger(&RECORDER).unwrap();
+        log::set_max_level(log::LevelFilter::Trace);
+    });
+
+    let _turn = TURN.lock();
+    RECORDER.0.lock().unwrap().clear();
+    run();
+    let middle = format!(" of {}: ", shape.geometry());
+    let lines = RECORDER.0.lock().unwrap();
+    lines
+        .iter()
+        .filter_map(|line| line.split_once(&middle))
+        .map(|(pass, kernel)| (pass.into(), kernel.into()))
+        .collect()
+}
