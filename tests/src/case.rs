@@ -57,6 +57,19 @@ impl<B: Backend> Case<B> {
         T::deserialize(&self.options[name]).with_context(|| format!("option {name}"))
     }
 
+    pub(crate) fn per_axis<T: DeserializeOwned, const N: usize>(
+        &self,
+        name: &str,
+    ) -> Result<[T; N]> {
+        self.option::<Vec<T>>(name)?
+            .try_into()
+            .map_err(|_| anyhow!("option {name} must have {N} entries"))
+    }
+
+    pub(crate) fn shape(&self, name: &str) -> Result<&[usize]> {
+        Ok(&self.data(name)?.shape)
+    }
+
     pub(crate) fn has(&self, name: &str) -> bool {
         self.tensors.contains_key(name)
     }

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use burn::tensor::DType;
-use burn_convkit::ConvkitBackend;
+use burn_convkit::{ConvkitBackend, ops};
 use convkit_harness::{Job, visible_files};
 
 use case::Case;
@@ -18,7 +18,7 @@ use case::Case;
 /// The number type to compute in.
 #[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
 pub enum Precision {
-    /// Tolerance 1e-5.
+    /// Tolerance 1e-5, or 1e-4 where Winograd F(4) runs.
     #[default]
     F32,
     /// Tolerance 1e-11.
@@ -82,7 +82,12 @@ impl Job for &Conformance {
             }
             match Case::<B>::read(&path, device, dtype) {
                 Ok(case) => match case.op() {
-                    "conv3d" => report.record(&name, || conv::conv3d(&case, self.generic)),
+                    "conv2d" => {
+                        conv::run::<B, 4, 2>(&case, self.generic, ops::conv2d, &name, &mut report)
+                    }
+                    "conv3d" => {
+                        conv::run::<B, 5, 3>(&case, self.generic, ops::conv3d, &name, &mut report)
+                    }
                     "conv_transpose3d" => {
                         report.record(&name, || conv::conv_transpose3d(&case, self.generic))
                     }

@@ -54,5 +54,9 @@ fn a_wrong_answer_an_unknown_op_and_a_broken_file_all_fail() {
     assert_eq!(report.passed, 0);
     assert!(report.failures[0].starts_with("broken.safetensors: "));
     assert_eq!(report.failures[1], "unknown.safetensors: unknown op \"conv9d\"");
-    assert!(report.failures[2].contains("output is off by"), "{}", report.failures[2]);
+    assert!(
+        report.failures[2].starts_with("wrong.safetensors (Auto): output is off by"),
+        "{}",
+        report.failures[2]
+    );
 }

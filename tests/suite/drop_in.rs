@@ -2,7 +2,7 @@
 
 use burn::backend::{Autodiff, Flex};
 use burn::module::{AutodiffModule, Param};
-use burn::nn::{Initializer, conv as theirs};
+use burn::nn::{Initializer, PaddingConfig2d, conv as theirs};
 use burn::prelude::*;
 use burn::record::{BinBytesRecorder, FullPrecisionSettings, NamedMpkBytesRecorder, Recorder};
 use burn_convkit::nn as ours;
@@ -74,6 +74,30 @@ fn records_load_both_ways(
 fn named_and_positional_records_load_both_ways() {
     records_load_both_ways(NamedMpkBytesRecorder::<FullPrecisionSettings>::new());
     records_load_both_ways(BinBytesRecorder::<FullPrecisionSettings>::new());
+}
+
+#[test]
+fn conv2d_takes_the_record_the_config_and_the_padding_of_burns() {
+    let (device, input) = (Default::default(), random::<Flex, 4>([2, 4, 7, 8]));
+    for padding in
+        [PaddingConfig2d::Same, PaddingConfig2d::Valid, PaddingConfig2d::Explicit(1, 2, 0, 3)]
+    {
+        let config = theirs::Conv2dConfig::new([4, 6], [2, 3])
+            .with_stride([1, 2])
+            .with_groups(2)
+            .with_padding(padding);
+        let their = config.init::<Flex>(&device);
+        let expected = values(their.forward(input.clone()));
+        let our = ours::Conv2dConfig::load_binary(config.to_string().as_bytes())
+            .unwrap()
+            .init(&device)
+            .load_record(their.into_record());
+        assert_close(&values(our.forward(input.clone())), &expected, 1e-5);
+        assert_eq!(
+            values(config.init(&device).load_record(our.into_record()).forward(input.clone())),
+            expected
+        );
+    }
 }
 
 #[test]

@@ -6,7 +6,7 @@ use burn::tensor::DType;
 use burn_convkit::ops::{ConvOptions, ConvTransposeOptions, Padding, conv_transpose3d, conv3d};
 use burn_convkit::{ConvkitBackend, generic};
 use convkit_harness::backward_from;
-use convkit_reference::conv::Shape;
+use convkit_reference::shapes::Shape;
 
 use crate::support::*;
 
@@ -20,26 +20,24 @@ fn views<B: Backend>() -> (Shape, [Tensor<B, 5>; 3]) {
 
 fn views_give_what_copies_give<B: ConvkitBackend>() {
     let (shape, operands) = views::<B>();
-    assert_all_close(train(operands.clone(), options(&shape)), &reference(&shape, &operands), 1e-5);
-}
-
-fn generic_train<B: Backend>(
-    [input, weight, grad]: [Tensor<B, 5>; 3],
-    options: ConvOptions<3>,
-) -> [Tensor<B, 5>; 3] {
-    let grads = generic::conv_backward(input.clone(), weight.clone(), grad, options);
-    [generic::conv(input, weight, None, options), grads.input, grads.weight]
+    for (algorithm, tolerance) in ALGORITHMS {
+        let results = train(operands.clone(), options(&shape).with_algorithm(algorithm));
+        assert_all_close(results, &reference(&shape, &operands), tolerance);
+    }
 }
 
 #[test]
 fn the_generic_path_takes_views_and_inputs_of_many_chunks() {
-    let large = Shape::new(2, [8, 2], [9, 20, 21], [3; 3]);
+    let large = Shape::new(3, [16, 2], [9, 26, 33], [3; 3]);
     for (shape, operands) in [views::<Flex>(), (large, operands(&large))] {
-        assert_all_close(
-            generic_train(operands.clone(), options(&shape)),
-            &reference(&shape, &operands),
-            1e-5,
-        );
+        let want = reference(&shape, &operands);
+        for (algorithm, tolerance) in ALGORITHMS {
+            assert_all_close(
+                generic_train(operands.clone(), options(&shape).with_algorithm(algorithm)),
+                &want,
+                tolerance,
+            );
+        }
     }
 }
 
@@ -137,9 +135,12 @@ fn an_unbatched_input_is_a_batch_of_one<B: ConvkitBackend>() {
 /// As columns this would be 906 MB, and a software adapter's buffers end at 128 MiB.
 fn a_large_volume_needs_no_column_matrix<B: ConvkitBackend>() {
     let ones = |shape| Tensor::<B, 5>::ones(shape, &Default::default());
-    let output =
-        values(conv3d(ones([1, 32, 64, 64, 64]), ones([1, 32, 3, 3, 3]), None, ConvOptions::new()));
-    assert_close(&output, &vec![864.0; 62 * 62 * 62], 1e-5);
+    for (algorithm, tolerance) in ALGORITHMS {
+        let options = ConvOptions::new().with_algorithm(algorithm);
+        let output =
+            values(conv3d(ones([1, 32, 64, 64, 64]), ones([1, 32, 3, 3, 3]), None, options));
+        assert_close(&output, &vec![864.0; 62 * 62 * 62], tolerance);
+    }
 }
 
 fn half_types_accumulate_in_f32<B: ConvkitBackend>(dtype: DType) {

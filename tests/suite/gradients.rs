@@ -10,7 +10,7 @@ use burn::tensor::backend::AutodiffBackend;
 use burn_convkit::ops::{ConvOptions, ConvTransposeOptions, conv_transpose3d, conv3d};
 use burn_convkit::{ConvkitBackend, generic};
 use convkit_harness::backward_from;
-use convkit_reference::conv::Shape;
+use convkit_reference::shapes::Shape;
 use convkit_reference::{Rng, random_values};
 
 use crate::support::*;
@@ -68,6 +68,15 @@ fn awkward() -> (ConvOptions<3>, ConvTransposeOptions<3>) {
 fn explicit_backward_matches<B: ConvkitBackend, C: CheckpointStrategy>() {
     let (conv, transpose) = awkward();
     check_differences::<Autodiff<B, C>>(CONV, |x, w, b| conv3d(x, w, b, conv));
+    for (algorithm, _) in ALGORITHMS {
+        let options = ConvOptions::new()
+            .with_padding([(1, 0), (3, 1), (0, 2)])
+            .with_groups(2)
+            .with_algorithm(algorithm);
+        check_differences::<Autodiff<B, C>>(([1, 4, 3, 2, 5], [2, 2, 3, 3, 3], 2), |x, w, b| {
+            conv3d(x, w, b, options)
+        });
+    }
     check_differences::<Autodiff<B, C>>(TRANSPOSE, |x, w, b| conv_transpose3d(x, w, b, transpose));
 }
 

@@ -2,7 +2,7 @@
 
 use burn::backend::{Flex, NdArray};
 use burn_convkit::ConvkitBackend;
-use convkit_reference::conv::Shape;
+use convkit_reference::shapes::Shape;
 
 use crate::support::*;
 

@@ -12,3 +12,4 @@ mod faults;
 mod gradients;
 mod kernels_run;
 mod scratch;
+mod winograd;

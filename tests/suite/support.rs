@@ -7,11 +7,12 @@ use std::sync::{Mutex, Once};
 use burn::backend::Autodiff;
 use burn::prelude::*;
 use burn::tensor::DType;
-use burn_convkit::ConvkitBackend;
 use burn_convkit::ops::{ConvOptions, conv3d};
+use burn_convkit::{Algorithm, ConvkitBackend, generic};
 use convkit_geometry::conv::Pass;
 use convkit_harness::backward_from;
-use convkit_reference::conv::{Shape, compute};
+use convkit_reference::conv::compute;
+use convkit_reference::shapes::Shape;
 use convkit_reference::{Rng, random_values, relative_error};
 
 /// Makes a test of each generic function on each backend.
@@ -64,8 +65,10 @@ pub fn assert_close(got: &[f64], want: &[f64], tolerance: f64) {
     assert!(error <= tolerance, "off by {error:e} of the largest value");
 }
 
+/// On the direct path.
 pub fn options(shape: &Shape) -> ConvOptions<3> {
     ConvOptions::new()
+        .with_algorithm(Algorithm::Gemm)
         .with_stride(shape.stride)
         .with_dilation(shape.dilation)
         .with_padding(shape.padding)
@@ -89,6 +92,19 @@ pub fn train<B: ConvkitBackend>(
     let grads = backward_from(output.clone(), grad);
     [output.inner(), input.grad(&grads).unwrap(), weight.grad(&grads).unwrap()]
 }
+
+/// As [`train`], on the generic path.
+pub fn generic_train<B: Backend>(
+    [input, weight, grad]: [Tensor<B, 5>; 3],
+    options: ConvOptions<3>,
+) -> [Tensor<B, 5>; 3] {
+    let grads = generic::conv_backward(input.clone(), weight.clone(), grad, options);
+    [generic::conv(input, weight, None, options), grads.input, grads.weight]
+}
+
+/// Each algorithm that can be forced, with the error that it is allowed in f32.
+pub const ALGORITHMS: [(Algorithm, f64); 3] =
+    [(Algorithm::Gemm, 1e-5), (Algorithm::WinogradF2, 1e-5), (Algorithm::WinogradF4, 1e-4)];
 
 /// What [`train`] should give.
 pub fn reference<B: Backend>(shape: &Shape, operands: &[Tensor<B, 5>; 3]) -> [Vec<f64>; 3] {

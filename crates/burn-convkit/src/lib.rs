@@ -36,11 +36,12 @@ mod operands;
 pub use backend::{ConvkitAutodiffBackend, ConvkitBackend};
 #[cfg(feature = "store")]
 pub use burn_store as store;
+pub use conv::algorithm::Algorithm;
 pub use convkit_geometry::ShapeError;
 
 /// The operators as functions on tensors.
 pub mod ops {
-    pub use crate::conv::functions::{conv_transpose3d, conv3d};
+    pub use crate::conv::functions::{conv_transpose3d, conv2d, conv3d};
     pub use crate::conv::options::{ConvOptions, ConvTransposeOptions, Padding};
 }
 
@@ -49,6 +50,7 @@ pub mod ops {
 /// These are many times slower than [`ops`]. They serve backends that lack
 /// [`ConvkitBackend`], and as a second opinion. Under `Autodiff`, Burn differentiates them step by
 /// step; the `_backward` functions give the same gradients without keeping the steps.
+/// [`Algorithm::Auto`] means [`Algorithm::Gemm`] here.
 pub mod generic {
     pub use crate::conv::generic::functions::{
         ConvGradients, conv, conv_backward, conv_transpose, conv_transpose_backward,

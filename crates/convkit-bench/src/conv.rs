@@ -4,8 +4,8 @@ use anyhow::{Context, Result};
 use burn::backend::Autodiff;
 use burn::prelude::*;
 use burn::tensor::{Distribution, module, ops::ConvOptions as BurnOptions};
-use burn_convkit::ConvkitBackend;
 use burn_convkit::ops::{self, ConvOptions};
+use burn_convkit::{Algorithm, ConvkitBackend};
 use convkit_harness::backward_from;
 use serde::Deserialize;
 
@@ -24,13 +24,18 @@ pub struct Conv {
 /// Defines a method that times `$function` of both libraries.
 macro_rules! subject {
     ($function:ident, axes: $axes:literal, rank: $rank:literal) => {
-        pub fn $function<B: ConvkitBackend>(&self, device: &B::Device) -> Result<Subject> {
+        pub fn $function<B: ConvkitBackend>(
+            &self,
+            device: &B::Device,
+            gemm: bool,
+        ) -> Result<Subject> {
             let (stride, padding) =
                 (array("stride", &self.stride)?, array("padding", &self.padding)?);
             let options = ConvOptions::<$axes>::new()
                 .with_stride(stride)
                 .with_padding(padding)
                 .with_groups(self.groups);
+            let options = if gemm { options.with_algorithm(Algorithm::Gemm) } else { options };
             let (tensors, flops) = self.tensors::<B, $rank, $axes>(options, device)?;
             let groups = self.groups;
             let burn = move || BurnOptions::new(stride, padding, [1; $axes], groups);
@@ -52,6 +57,7 @@ macro_rules! subject {
 }
 
 impl Conv {
+    subject!(conv2d, axes: 2, rank: 4);
     subject!(conv3d, axes: 3, rank: 5);
 
     /// Input, weight and output gradient, and the arithmetic of one call.

@@ -24,6 +24,9 @@ struct Arguments {
     json: bool,
     #[arg(long, value_enum, default_value_t)]
     backend: BackendChoice,
+    /// Keeps convolutions on the direct path, instead of the automatic algorithm.
+    #[arg(long)]
+    gemm: bool,
     /// A JSON list of workloads, instead of the built-in ones.
     #[arg(long, value_name = "FILE")]
     workloads: Option<PathBuf>,
@@ -49,7 +52,8 @@ impl Job for &Arguments {
         let timer = Timer::<B>::new(device);
         for (name, workload) in workloads {
             let subject = match workload {
-                Workload::Conv3d(conv) => conv.conv3d::<B>(device),
+                Workload::Conv2d(conv) => conv.conv2d::<B>(device, self.gemm),
+                Workload::Conv3d(conv) => conv.conv3d::<B>(device, self.gemm),
             };
             let subject = subject.with_context(|| format!("workload {name}"))?;
             for pass in [Pass::Forward, Pass::Train] {

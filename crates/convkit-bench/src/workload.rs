@@ -10,6 +10,7 @@ use crate::conv::Conv;
 #[derive(Deserialize)]
 #[serde(tag = "op", rename_all = "snake_case")]
 pub enum Workload {
+    Conv2d(Conv),
     Conv3d(Conv),
 }
 

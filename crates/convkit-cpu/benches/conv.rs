@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use convkit_cpu::{Element, Isa};
 use convkit_geometry::conv::Pass;
-use convkit_reference::conv::network_layers;
+use convkit_reference::conv::algorithm_name;
+use convkit_reference::shapes::network_layers;
 use convkit_reference::{Rng, median_ms};
 
 fn main() {
@@ -14,17 +15,18 @@ fn main() {
     let mut rng = Rng::with_seed(0);
     println!("ms and GFLOP/s of forward, input gradient and weight gradient on {:?}", Isa::best());
     for (name, shape) in network_layers().into_iter().filter(|(name, _)| name.contains(&filter)) {
-        let geometry = shape.geometry();
-        print!("{name:20}");
-        for pass in Pass::ALL {
-            let [a, b] = geometry
-                .operand_lens(pass)
-                .map(|len| (0..len).map(|_| rng.f32() - 0.5).collect::<Vec<_>>());
-            let ms = median_ms(Duration::from_millis(250), || {
-                black_box(f32::conv(Isa::best(), &geometry, pass, [&a, &b], None));
-            });
-            print!("{ms:9.2}{:5.0}", 2e-6 * geometry.multiply_adds() / ms);
+        for geometry in shape.geometry().algorithms() {
+            print!("{name:20}{:7}", algorithm_name(&geometry));
+            for pass in Pass::ALL {
+                let [a, b] = geometry
+                    .operand_lens(pass)
+                    .map(|len| (0..len).map(|_| rng.f32() - 0.5).collect::<Vec<_>>());
+                let ms = median_ms(Duration::from_millis(250), || {
+                    black_box(f32::conv(Isa::best(), &geometry, pass, [&a, &b], None));
+                });
+                print!("{ms:9.2}{:5.0}", 2e-6 * geometry.multiply_adds() / ms);
+            }
+            println!();
         }
-        println!();
     }
 }

@@ -39,10 +39,10 @@ unsafe impl Index for Strided {
 }
 
 /// Any offsets.
-#[derive(Default)]
 pub(crate) struct Table {
     offsets: Vec<usize>,
-    bound: usize,
+    /// The largest offset up to each entry.
+    bounds: Vec<usize>,
 }
 
 /// Consecutive entries of a [`Table`].
@@ -58,19 +58,29 @@ impl Table {
     }
 
     pub(crate) fn first(&self, len: usize) -> Listed<'_> {
-        Listed { offsets: &self.offsets[..len], bound: self.bound }
+        Listed {
+            offsets: &self.offsets[..len],
+            bound: self.bounds[..len].last().copied().unwrap_or(0),
+        }
     }
 }
 
 impl FromIterator<usize> for Table {
     fn from_iter<I: IntoIterator<Item = usize>>(offsets: I) -> Self {
         let offsets: Vec<usize> = offsets.into_iter().collect();
-        let bound = offsets.iter().copied().max().unwrap_or(0);
-        Self { offsets, bound }
+        let mut largest = 0;
+        let bounds = offsets
+            .iter()
+            .map(|&offset| {
+                largest = offset.max(largest);
+                largest
+            })
+            .collect();
+        Self { offsets, bounds }
     }
 }
 
-// SAFETY: `bound` is the largest entry of the whole table, and neither changes after `from_iter`.
+// SAFETY: `bound` is the largest of `offsets`, and a table does not change after `from_iter`.
 unsafe impl Index for Listed<'_> {
     #[inline(always)]
     fn len(self) -> usize {

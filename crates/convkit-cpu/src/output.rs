@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 use crate::Element;
-use crate::rows::copy_to;
+use crate::rows::{copy_to, prefetch};
 use crate::simd::Simd;
 use crate::transpose::{Lanes, store_transposed};
 
@@ -41,6 +41,12 @@ impl<T: Element> Output<'_, T> {
         assert!(at <= self.len && values.len() <= self.len - at);
         // SAFETY: in bounds by the check above, and ours alone by the contract of `fill`.
         unsafe { copy_to::<S>(values, self.first.add(at)) };
+    }
+
+    /// Starts fetching a range that will be written soon. Any range is harmless.
+    #[inline(always)]
+    pub(crate) fn prefetch(&self, at: usize, len: usize) {
+        prefetch(std::ptr::slice_from_raw_parts(self.first, self.len), at, len);
     }
 
     /// Writes lane `l` of `column(i)` to `at + l * lanes.pitch + i`, for each `i < len`.

@@ -61,9 +61,9 @@ pub(crate) fn gather<S: Simd>(simd: S, row: &mut [S::Elem], source: &[S::Elem], 
 
 /// Starts fetching `len` elements from `values[at]` into the cache. Any range is harmless.
 #[inline(always)]
-pub(crate) fn prefetch<T>(values: &[T], at: usize, len: usize) {
+pub(crate) fn prefetch<T>(values: *const [T], at: usize, len: usize) {
     const CACHE_LINE: usize = 64;
-    let first = values.as_ptr().wrapping_add(at).cast::<i8>();
+    let first = values.cast::<T>().wrapping_add(at).cast::<i8>();
     for line in 0..(len * size_of::<T>()).div_ceil(CACHE_LINE) {
         let _address = first.wrapping_add(line * CACHE_LINE);
         #[cfg(target_arch = "x86_64")]

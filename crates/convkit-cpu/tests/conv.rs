@@ -2,7 +2,8 @@
 
 use convkit_cpu::{Element, Isa};
 use convkit_geometry::conv::{ConvGeometry, Pass};
-use convkit_reference::conv::{Sample, Shape, multi_block_shapes};
+use convkit_reference::conv::{Sample, f32_tolerance};
+use convkit_reference::shapes::{Shape, multi_block_shapes};
 use convkit_reference::{Rng, relative_error};
 
 fn run<T: Element + Into<f64>>(
@@ -22,14 +23,16 @@ fn check(rng: &mut Rng, shape: Shape) {
     let geometry = shape.geometry();
     for pass in Pass::ALL {
         let sample = Sample::new(rng, &geometry, pass);
-        for isa in Isa::available() {
+        for (isa, geometry) in Isa::available()
+            .flat_map(|isa| geometry.algorithms().into_iter().map(move |g| (isa, g)))
+        {
             let single =
                 relative_error(&run::<f32>(isa, &geometry, pass, &sample), &sample.expected);
             let double =
                 relative_error(&run::<f64>(isa, &geometry, pass, &sample), &sample.expected);
             assert!(
-                single <= 1e-5 && double <= 1e-11,
-                "{pass:?} {isa:?} {shape:?}: {single:e}, {double:e}"
+                single <= f32_tolerance(&geometry) && double <= 1e-11,
+                "{pass:?} {isa:?} {geometry:?}: {single:e}, {double:e}"
             );
         }
     }
@@ -41,6 +44,29 @@ fn random_geometries_match_the_reference() {
     for _ in 0..400 {
         let shape = Shape::random(&mut rng);
         check(&mut rng, shape);
+    }
+}
+
+#[test]
+fn random_winograd_geometries_match_the_reference() {
+    let mut rng = Rng::with_seed(4);
+    for _ in 0..120 {
+        let shape = Shape::random_winograd(&mut rng);
+        check(&mut rng, shape);
+    }
+}
+
+/// Too many transformed weights to share, so that the image is shared, and in several rounds.
+#[test]
+fn layers_of_very_many_channels_match_the_reference() {
+    let mut rng = Rng::with_seed(5);
+    let geometry =
+        Shape::new(150, [170, 150], [1, 2, 2], [3; 3]).geometry().with_winograd([4; 3]).unwrap();
+    for pass in Pass::ALL {
+        let sample = Sample::new(&mut rng, &geometry, pass);
+        let error =
+            relative_error(&run::<f64>(Isa::best(), &geometry, pass, &sample), &sample.expected);
+        assert!(error <= 1e-11, "{pass:?}: {error:e}");
     }
 }
 
@@ -59,10 +85,12 @@ fn any_number_of_threads_gives_the_same_bits() {
         let geometry = shape.geometry();
         for pass in Pass::ALL {
             let sample = Sample::new(&mut rng, &geometry, pass);
-            let [one, two, seven] = pools
-                .each_ref()
-                .map(|pool| pool.install(|| run::<f32>(Isa::best(), &geometry, pass, &sample)));
-            assert!(one == two && one == seven, "{pass:?} {shape:?}");
+            for geometry in geometry.algorithms() {
+                let [one, two, seven] = pools
+                    .each_ref()
+                    .map(|pool| pool.install(|| run::<f32>(Isa::best(), &geometry, pass, &sample)));
+                assert!(one == two && one == seven, "{pass:?} {geometry:?}");
+            }
         }
     }
 }

@@ -58,8 +58,13 @@ impl<'a, R: Runtime> Gpu<'a, R> {
         Ok(Self { client, element, accumulator })
     }
 
+    /// For tensors of the accumulator's type.
+    pub(crate) fn widened(&self) -> Self {
+        Self { element: self.accumulator, ..*self }
+    }
+
     /// Fails if a tensor of `len` elements is too large for the device or the kernels.
-    pub fn check_len(&self, len: usize) -> Result<(), GpuError> {
+    pub(crate) fn check_len(&self, len: usize) -> Result<(), GpuError> {
         let page = self.client.properties().memory.max_page_size / self.element.size() as u64;
         let limit = page.min(MAX_ELEMENTS as u64) as usize;
         if len > limit { Err(GpuError::TooLarge { len, limit }) } else { Ok(()) }

@@ -5,6 +5,7 @@
 //! Kernels stay within WebGPU's default limits, use no atomics and no matrix units, and take sizes
 //! as arguments, so a new image size compiles no new shader.
 
+mod argument;
 mod channel_sum;
 mod conv;
 mod gpu;
@@ -12,4 +13,5 @@ mod grid;
 mod product;
 mod shares;
 
+pub use conv::cost::fastest as fastest_conv;
 pub use gpu::{Gpu, GpuError};

@@ -1,8 +1,9 @@
 //! The kernels on wgpu, against the f64 reference.
 
 use convkit_cubecl::{Gpu, GpuError};
-use convkit_geometry::conv::Pass;
-use convkit_reference::conv::{Sample, Shape, multi_block_shapes};
+use convkit_geometry::conv::{ConvGeometry, Pass};
+use convkit_reference::conv::{Sample, f32_tolerance};
+use convkit_reference::shapes::{Shape, multi_block_shapes};
 use convkit_reference::{Rng, relative_error};
 use cubecl::ir::{ElemType, FloatKind};
 use cubecl::prelude::*;
@@ -31,8 +32,8 @@ fn download(client: &Client, handle: Handle) -> Vec<f64> {
     f32::from_bytes(&client.read_one(handle).unwrap()).iter().map(|&value| value.into()).collect()
 }
 
-fn check(rng: &mut Rng, shape: Shape) {
-    let (client, geometry) = (client(), shape.geometry());
+fn check(rng: &mut Rng, geometry: ConvGeometry) {
+    let client = client();
     for pass in Pass::ALL {
         let sample = Sample::new(rng, &geometry, pass);
         let [a, b] = sample.operands.each_ref().map(|values| upload(&client, values));
@@ -41,7 +42,7 @@ fn check(rng: &mut Rng, shape: Shape) {
         drop(upload(&client, &vec![f64::NAN; sample.expected.len()]));
         let result = gpu(&client).conv(&geometry, pass, [&a, &b], bias.as_ref()).unwrap();
         let error = relative_error(&download(&client, result), &sample.expected);
-        assert!(error <= 1e-5, "{pass:?} {shape:?}: {error:e}");
+        assert!(error <= f32_tolerance(&geometry), "{pass:?} {geometry:?}: {error:e}");
     }
 }
 
@@ -50,14 +51,30 @@ fn random_geometries_match_the_reference() {
     let mut rng = Rng::with_seed(1);
     for _ in 0..120 {
         let shape = Shape::random(&mut rng);
-        check(&mut rng, shape);
+        check(&mut rng, shape.geometry());
     }
+}
+
+#[test]
+fn random_winograd_geometries_match_the_reference() {
+    let mut rng = Rng::with_seed(4);
+    for _ in 0..30 {
+        let algorithms = Shape::random_winograd(&mut rng).geometry().algorithms();
+        let tiled = algorithms[rng.usize(1..algorithms.len())];
+        check(&mut rng, tiled);
+    }
+}
+
+#[test]
+fn winograd_in_several_rounds_matches_the_reference() {
+    let geometry = Shape::new(9000, [3, 5], [1; 3], [3; 3]).geometry();
+    check(&mut Rng::with_seed(5), geometry.with_winograd([4; 3]).unwrap());
 }
 
 #[test]
 fn shapes_of_many_tiles_and_shares_match_the_reference() {
     let mut rng = Rng::with_seed(2);
-    multi_block_shapes().into_iter().for_each(|shape| check(&mut rng, shape));
+    multi_block_shapes().into_iter().for_each(|shape| check(&mut rng, shape.geometry()));
 }
 
 #[test]
@@ -65,7 +82,7 @@ fn more_cubes_than_one_grid_axis_holds_match_the_reference() {
     let channels = 66_001;
     check(
         &mut Rng::with_seed(3),
-        Shape { groups: channels, ..Shape::new(1, [channels; 2], [1, 1, 3], [1, 1, 2]) },
+        Shape { groups: channels, ..Shape::new(1, [channels; 2], [1, 1, 3], [1, 1, 2]) }.geometry(),
     );
 }
 

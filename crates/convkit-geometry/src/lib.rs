@@ -7,6 +7,7 @@
 pub mod conv;
 mod error;
 mod window;
+pub mod winograd;
 
 pub use error::ShapeError;
 pub use window::{Axis, MAX_AXIS_LENGTH, Padding, Window};

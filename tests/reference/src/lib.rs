@@ -2,6 +2,8 @@
 //! the kernels.
 
 pub mod conv;
+pub mod shapes;
+pub mod sweep;
 
 use std::time::{Duration, Instant};
 

@@ -31,8 +31,16 @@ pub(crate) trait Differentiable<B: ConvkitBackend>: Debug + Send + 'static {
 }
 
 impl<B: ConvkitBackend, C: CheckpointStrategy> ConvkitBackend for Autodiff<B, C> {
-    fn convkit_check(device: &Self::Device, dtype: DType, len: usize) -> Result<(), String> {
-        B::convkit_check(device, dtype, len)
+    fn convkit_fastest(geometry: &ConvGeometry) -> ConvGeometry {
+        B::convkit_fastest(geometry)
+    }
+
+    fn convkit_check_conv(
+        geometry: &ConvGeometry,
+        device: &Self::Device,
+        dtype: DType,
+    ) -> Result<(), String> {
+        B::convkit_check_conv(geometry, device, dtype)
     }
 
     fn convkit_conv(

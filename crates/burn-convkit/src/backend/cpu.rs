@@ -75,6 +75,12 @@ pub(super) fn channel_sum<B: Host>(values: FloatTensor<B>, layout: [usize; 3]) -
 /// The body of `impl ConvkitBackend` for a [`Host`].
 macro_rules! cpu_kernels {
     () => {
+        fn convkit_fastest(
+            geometry: &convkit_geometry::conv::ConvGeometry,
+        ) -> convkit_geometry::conv::ConvGeometry {
+            convkit_cpu::conv::fastest(geometry)
+        }
+
         fn convkit_conv(
             geometry: &convkit_geometry::conv::ConvGeometry,
             pass: convkit_geometry::conv::Pass,

@@ -15,9 +15,17 @@ use crate::operands::or_panic;
 impl<R: CubeRuntime, F: FloatElement, I: IntElement, Bool: BoolElement> ConvkitBackend
     for CubeBackend<R, F, I, Bool>
 {
-    fn convkit_check(device: &Self::Device, dtype: DType, len: usize) -> Result<(), String> {
+    fn convkit_fastest(geometry: &ConvGeometry) -> ConvGeometry {
+        convkit_cubecl::fastest_conv(geometry)
+    }
+
+    fn convkit_check_conv(
+        geometry: &ConvGeometry,
+        device: &Self::Device,
+        dtype: DType,
+    ) -> Result<(), String> {
         Gpu::new(&R::client(device), dtype.into())
-            .and_then(|gpu| gpu.check_len(len))
+            .and_then(|gpu| gpu.check_conv(geometry))
             .map_err(|error| error.to_string())
     }
 

@@ -15,8 +15,16 @@ use convkit_geometry::conv::{ConvGeometry, Pass};
 use crate::ConvkitBackend;
 
 impl<B: FusionBackend + ConvkitBackend> ConvkitBackend for Fusion<B> {
-    fn convkit_check(device: &Self::Device, dtype: DType, len: usize) -> Result<(), String> {
-        B::convkit_check(device, dtype, len)
+    fn convkit_fastest(geometry: &ConvGeometry) -> ConvGeometry {
+        B::convkit_fastest(geometry)
+    }
+
+    fn convkit_check_conv(
+        geometry: &ConvGeometry,
+        device: &Self::Device,
+        dtype: DType,
+    ) -> Result<(), String> {
+        B::convkit_check_conv(geometry, device, dtype)
     }
 
     fn convkit_conv(

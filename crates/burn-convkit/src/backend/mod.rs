@@ -36,10 +36,20 @@ use crate::conv;
     note = "in generic code, bound the backend by `ConvkitBackend` instead of `Backend`"
 )]
 pub trait ConvkitBackend: Backend {
-    /// Why tensors of up to `len` elements cannot be computed here. Asked on the caller's thread,
-    /// since a lazy backend would lose a panic in the kernel.
+    /// `geometry` with the algorithm that `Algorithm::Auto` stands for.
     #[doc(hidden)]
-    fn convkit_check(_device: &Self::Device, _dtype: DType, _len: usize) -> Result<(), String> {
+    fn convkit_fastest(geometry: &ConvGeometry) -> ConvGeometry {
+        *geometry
+    }
+
+    /// Why a convolution cannot be computed here. Asked on the caller's thread, since a lazy
+    /// backend would lose a panic in the kernel.
+    #[doc(hidden)]
+    fn convkit_check_conv(
+        _geometry: &ConvGeometry,
+        _device: &Self::Device,
+        _dtype: DType,
+    ) -> Result<(), String> {
         Ok(())
     }
 

@@ -3,15 +3,17 @@
 use burn::prelude::*;
 use burn::tensor::TensorMetadata;
 use burn::tensor::ops::FloatTensor;
-use convkit_geometry::conv::{ConvGeometry, ConvRequest, Pass};
+use convkit_geometry::conv::{ConvGeometry, Pass};
 
-use crate::ConvkitBackend;
+use super::options::Request;
 use crate::operands::{or_panic, primitive, require_alike};
+use crate::{Algorithm, ConvkitBackend};
 
 pub(crate) struct Call<B: Backend> {
     pub operator: &'static str,
     pub geometry: ConvGeometry,
     pub pass: Pass,
+    algorithm: Algorithm,
     pub operands: [FloatTensor<B>; 2],
     pub bias: Option<FloatTensor<B>>,
 }
@@ -19,7 +21,7 @@ pub(crate) struct Call<B: Backend> {
 impl<B: Backend> Call<B> {
     #[track_caller]
     pub(crate) fn new<const D: usize, const W: usize>(
-        request: &ConvRequest,
+        request: &Request,
         input: Tensor<B, D>,
         weight: Tensor<B, W>,
         bias: Option<Tensor<B, 1>>,
@@ -29,31 +31,20 @@ impl<B: Backend> Call<B> {
             &weight.dims(),
             bias.as_ref().map(|bias| bias.dims()[0]),
         ));
+        let (operator, pass, algorithm) =
+            (request.shapes.operator, request.shapes.pass(), request.algorithm);
         let (input, weight, bias) = (primitive(input), primitive(weight), bias.map(primitive));
-        require_alike::<B>(
-            request.operator,
-            &input,
-            &[("weight", Some(&weight)), ("bias", bias.as_ref())],
-        );
-        Self {
-            operator: request.operator,
-            geometry,
-            pass: request.pass(),
-            operands: [input, weight],
-            bias,
-        }
+        require_alike::<B>(operator, &input, &[("weight", Some(&weight)), ("bias", bias.as_ref())]);
+        Self { operator, geometry, pass, algorithm, operands: [input, weight], bias }
     }
 }
 
 impl<B: ConvkitBackend> Call<B> {
     #[track_caller]
     pub(crate) fn run(self) -> FloatTensor<B> {
-        let input = &self.operands[0];
-        let largest = Pass::ALL
-            .into_iter()
-            .fold(0, |largest, pass| self.geometry.result_len(pass).max(largest));
-        let fits = B::convkit_check(&B::float_device(input), input.dtype(), largest);
+        let (input, geometry) = (&self.operands[0], self.algorithm.settle::<B>(self.geometry));
+        let fits = B::convkit_check_conv(&geometry, &B::float_device(input), input.dtype());
         or_panic(fits.map_err(|problem| format!("{}: {problem}", self.operator)));
-        B::convkit_conv(&self.geometry, self.pass, self.operands, self.bias)
+        B::convkit_conv(&geometry, self.pass, self.operands, self.bias)
     }
 }

@@ -1,8 +1,10 @@
 //! Options of the convolution functions.
 
 use burn::tensor::ops as burn_ops;
-use convkit_geometry::conv::ConvRequest;
+use convkit_geometry::conv::{ConvGeometry, ConvRequest};
 use convkit_geometry::{ShapeError, Window};
+
+use crate::{Algorithm, ConvkitBackend};
 
 /// Zeros around each of `N` spatial axes. For a transposed convolution, outputs cropped instead.
 ///
@@ -28,6 +30,42 @@ impl<const N: usize> From<[usize; N]> for Padding<N> {
 impl<const N: usize> From<[(usize, usize); N]> for Padding<N> {
     fn from(amounts: [(usize, usize); N]) -> Self {
         Self::Explicit(amounts)
+    }
+}
+
+/// Either kind of options, with the number of axes erased.
+pub(crate) struct Request {
+    pub shapes: ConvRequest,
+    pub algorithm: Algorithm,
+}
+
+impl Request {
+    /// With a forced algorithm applied.
+    pub(crate) fn geometry(
+        &self,
+        input: &[usize],
+        weight: &[usize],
+        bias: Option<usize>,
+    ) -> Result<ConvGeometry, ShapeError> {
+        self.algorithm.force(self.shapes.operator, self.shapes.geometry(input, weight, bias)?)
+    }
+
+    /// Checks all that is known before there is an input.
+    pub(crate) fn weight_shape(
+        &self,
+        channels: [usize; 2],
+        kernel: &[usize],
+    ) -> Result<Vec<usize>, ShapeError> {
+        let weight = self.shapes.weight_shape(channels, kernel)?;
+        // Only the windows decide whether an algorithm applies, so any input that fits will do.
+        let windows = self
+            .shapes
+            .windows
+            .iter()
+            .map(|&window| Window { padding: convkit_geometry::Padding::Same, ..window });
+        let shapes = ConvRequest { windows: windows.collect(), ..self.shapes.clone() };
+        let input = [vec![channels[0]], vec![1; kernel.len()]].concat();
+        Self { shapes, ..*self }.geometry(&input, &weight, None).map(|_| weight)
     }
 }
 
@@ -110,7 +148,8 @@ macro_rules! sliding_methods {
             weight: [usize; W],
         ) -> Result<[usize; D], ShapeError> {
             let request = self.request();
-            let shape = request.geometry(&input, &weight, None)?.result_shape(request.pass());
+            let shape =
+                request.geometry(&input, &weight, None)?.result_shape(request.shapes.pass());
             Ok(std::array::from_fn(|axis| shape[axis]))
         }
     };
@@ -122,13 +161,36 @@ macro_rules! sliding_methods {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ConvOptions<const N: usize> {
     sliding: Sliding<N>,
+    algorithm: Algorithm,
 }
 
 impl<const N: usize> ConvOptions<N> {
     sliding_methods!();
 
-    pub(crate) fn request(&self) -> ConvRequest {
-        self.sliding.request(["conv", "conv1d", "conv2d", "conv3d"].get(N).unwrap_or(&"conv"))
+    /// Sets the [`Algorithm`].
+    pub fn with_algorithm(mut self, algorithm: Algorithm) -> Self {
+        self.algorithm = algorithm;
+        self
+    }
+
+    /// The algorithm that backend `B` runs for an input and a weight of these shapes; never `Auto`.
+    ///
+    /// # Errors
+    ///
+    /// With the message that the operator would panic with.
+    pub fn algorithm_for<B: ConvkitBackend>(
+        &self,
+        input: &[usize],
+        weight: &[usize],
+    ) -> Result<Algorithm, ShapeError> {
+        Ok(Algorithm::of(
+            &self.algorithm.settle::<B>(self.request().geometry(input, weight, None)?),
+        ))
+    }
+
+    pub(crate) fn request(&self) -> Request {
+        let operator = ["conv", "conv1d", "conv2d", "conv3d"].get(N).unwrap_or(&"conv");
+        Request { shapes: self.sliding.request(operator), algorithm: self.algorithm }
     }
 }
 
@@ -170,12 +232,13 @@ impl<const N: usize> ConvTransposeOptions<N> {
         self
     }
 
-    pub(crate) fn request(&self) -> ConvRequest {
+    pub(crate) fn request(&self) -> Request {
         let operator = if N == 3 { "conv_transpose3d" } else { "conv_transpose" };
-        ConvRequest {
+        let shapes = ConvRequest {
             output_padding: Some(self.padding_out.to_vec()),
             ..self.sliding.request(operator)
-        }
+        };
+        Request { shapes, algorithm: Algorithm::Gemm }
     }
 }
 

@@ -4,10 +4,10 @@ use burn::module::Param;
 use burn::nn::Initializer;
 use burn::prelude::*;
 
-use super::{PaddingConfig3d, default_initializer};
+use super::{PaddingConfig2d, PaddingConfig3d, default_initializer};
 use crate::operands::or_panic;
 use crate::ops::{self, ConvOptions};
-use crate::{ConvkitBackend, ShapeError};
+use crate::{Algorithm, ConvkitBackend, ShapeError};
 
 macro_rules! conv_layer {
     (
@@ -34,6 +34,8 @@ macro_rules! conv_layer {
                 bias: bool = true => with_bias(bool),
                 /// How parameters start. Default: Kaiming uniform, as in Burn and PyTorch.
                 initializer: Initializer = default_initializer() => with_initializer(Initializer),
+                /// How to compute it. Default: automatic.
+                algorithm: Algorithm = Algorithm::Auto => with_algorithm(Algorithm),
             }
         }
 
@@ -55,26 +57,31 @@ macro_rules! conv_layer {
             pub groups: usize,
             /// Zeros around the input.
             pub padding: $padding,
+            /// How to compute it.
+            pub algorithm: Algorithm,
         }
 
-        drop_in_module!($layer as $record { stride, kernel_size, dilation, groups, padding; });
+        drop_in_module!($layer as $record { stride, kernel_size, dilation, groups, padding; algorithm });
 
         impl $config {
             /// A layer with fresh parameters.
             ///
             /// # Panics
             ///
-            /// If a size, stride or dilation is 0, or the groups do not divide the channels.
+            /// If a size, stride or dilation is 0, the groups do not divide the channels, or a forced
+            /// algorithm cannot do this layer.
             #[track_caller]
             pub fn init<B: Backend>(&self, device: &B::Device) -> $layer<B> {
-                let Self { channels, kernel_size, stride, dilation, groups, .. } = *self;
+                let Self { channels, kernel_size, stride, dilation, groups, algorithm, .. } = *self;
                 let options = ConvOptions::new().with_stride(stride).with_dilation(dilation).with_groups(groups);
-                let shape = or_panic(options.request().weight_shape(channels, &kernel_size));
+                let request = options.with_algorithm(algorithm).request();
+                let shape = or_panic(request.weight_shape(channels, &kernel_size));
                 let taps: usize = kernel_size.iter().product();
                 let [fan_in, fan_out] = channels.map(|channels| Some(channels / groups * taps));
                 let weight = self.initializer.init_with(shape, fan_in, fan_out, device);
                 let bias = self.bias.then(|| self.initializer.init_with([channels[1]], fan_in, fan_out, device));
-                $layer { weight, bias, stride, kernel_size, dilation, groups, padding: self.padding.clone() }
+                let padding = self.padding.clone();
+                $layer { weight, bias, stride, kernel_size, dilation, groups, padding, algorithm }
             }
         }
 
@@ -90,11 +97,21 @@ macro_rules! conv_layer {
 
             fn options(&self) -> ConvOptions<$axes> {
                 let options = ConvOptions::new().with_stride(self.stride).with_dilation(self.dilation);
-                options.with_groups(self.groups).with_padding(self.padding.clone())
+                let options = options.with_groups(self.groups).with_algorithm(self.algorithm);
+                options.with_padding(self.padding.clone())
             }
         }
 
         impl<B: ConvkitBackend> $layer<B> {
+            /// The algorithm that `forward` runs for an input of this shape; never `Auto`.
+            ///
+            /// # Errors
+            ///
+            /// With the message that `forward` would panic with.
+            pub fn algorithm_for(&self, input: &[usize]) -> Result<Algorithm, ShapeError> {
+                self.options().algorithm_for::<B>(input, &self.weight.lazy_shape())
+            }
+
             #[doc = concat!("Applies [`ops::", stringify!($function), "`], which gives the shapes and the panics.")]
             #[track_caller]
             pub fn forward<const D: usize>(&self, input: Tensor<B, D>) -> Tensor<B, D> {
@@ -102,6 +119,22 @@ macro_rules! conv_layer {
             }
         }
     };
+}
+
+conv_layer! {
+    /// A 2D convolution.
+    ///
+    /// ```
+    /// use burn::{backend::Flex, prelude::*};
+    /// use burn_convkit::{Algorithm, nn::Conv2dConfig};
+    ///
+    /// let device = Default::default();
+    /// let conv = Conv2dConfig::new([64, 64], [3, 3]).init::<Flex>(&device);
+    /// let images = Tensor::<Flex, 4>::ones([2, 64, 34, 34], &device);
+    /// assert_eq!(conv.algorithm_for(&images.dims()), Ok(Algorithm::WinogradF4));
+    /// assert_eq!(conv.forward(images).dims(), [2, 64, 32, 32]);
+    /// ```
+    Conv2d, Conv2dConfig, Conv2dRecord, PaddingConfig2d, conv2d, axes: 2, rank: 4
 }
 
 conv_layer! {

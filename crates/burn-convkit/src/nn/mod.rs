@@ -10,7 +10,8 @@ mod conv;
 mod conv_transpose;
 mod padding;
 
-pub use conv::{Conv3d, Conv3dConfig};
+pub use burn::nn::PaddingConfig2d;
+pub use conv::{Conv2d, Conv2dConfig, Conv3d, Conv3dConfig};
 pub use conv_transpose::{ConvTranspose3d, ConvTranspose3dConfig};
 pub use padding::PaddingConfig3d;
 

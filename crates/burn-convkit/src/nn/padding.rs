@@ -1,5 +1,6 @@
 //! The padding of a layer, as its config saves it.
 
+use burn::nn::PaddingConfig2d;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::ops::Padding;
@@ -52,6 +53,18 @@ impl From<PaddingConfig3d> for Padding<3> {
             PaddingConfig3d::Valid => Self::Valid,
             PaddingConfig3d::Explicit(depth, height, width) => [depth, height, width].into(),
             PaddingConfig3d::Asymmetric(amounts) => amounts.into(),
+        }
+    }
+}
+
+impl From<PaddingConfig2d> for Padding<2> {
+    fn from(padding: PaddingConfig2d) -> Self {
+        match padding {
+            PaddingConfig2d::Same => Self::Same,
+            PaddingConfig2d::Valid => Self::Valid,
+            PaddingConfig2d::Explicit(top, left, bottom, right) => {
+                [(top, bottom), (left, right)].into()
+            }
         }
     }
 }

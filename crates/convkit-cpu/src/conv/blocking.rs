@@ -108,7 +108,10 @@ pub(super) fn part(len: usize, size: usize, index: usize) -> Range<usize> {
 }
 
 /// All the parts of `range`, cut every `size`.
-pub(super) fn parts(range: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> {
+pub(super) fn parts(
+    range: Range<usize>,
+    size: usize,
+) -> impl ExactSizeIterator<Item = Range<usize>> {
     range.clone().step_by(size).map(move |start| start..range.end.min(start + size))
 }
 

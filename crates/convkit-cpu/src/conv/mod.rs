@@ -1,21 +1,25 @@
 //! Dense convolution.
 //!
-//! The forward pass and the input gradient are the same [`correlation`]. A task copies the
-//! zero-padded box of the source that it needs into a [`slab`], and microkernels read windows from
-//! it through offset tables, so no column matrix exists. [`Kernel`] lists the paths.
+//! The forward pass and the input gradient are the same `correlation`. A task copies the
+//! zero-padded box of the source that it needs into a `slab`, and microkernels read windows from
+//! it through offset tables, so no column matrix exists. `Kernel` lists these direct paths;
+//! `winograd` is the other algorithm.
 
 mod blocking;
 mod channel_lanes;
 mod correlation;
+mod cost;
 mod position_lanes;
 mod slab;
 mod weight_grad;
+mod winograd;
 
 use convkit_geometry::conv::{ConvGeometry, Pass};
 
 use crate::Element;
 use crate::simd::Simd;
 use correlation::Correlation;
+pub use cost::fastest;
 
 /// What the lanes of a vector hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,6 +73,10 @@ pub(crate) fn run<S: Simd>(
         return vec![S::Elem::ZERO; geometry.result_len(pass)];
     }
 
+    if let Some(tiles) = geometry.winograd() {
+        log::trace!("{pass:?} of {geometry}: Winograd{tiles:?} on {}", S::NAME);
+        return winograd::run(simd, geometry, tiles, pass, operands, bias);
+    }
     let correlation = Correlation::new(geometry, pass);
     let kernel = Kernel::select::<S>(geometry, pass, &correlation);
     log::trace!("{pass:?} of {geometry}: {kernel:?} on {}", S::NAME);

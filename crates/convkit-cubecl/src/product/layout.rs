@@ -1,37 +1,8 @@
-//! Where a product finds its operands. The host fills these in, and kernels receive them as scalars.
-//!
-//! Arithmetic on them wraps, so a negative number is stored as its two's complement.
+//! Where a product finds its operands.
 
 use cubecl::prelude::*;
 
-/// Declares a struct that is passed to kernels field by field.
-macro_rules! kernel_argument {
-    ($(#[$doc:meta])* $name:ident as $launch:ident { $($(#[$field_doc:meta])* $field:ident: $type:ident,)+ }) => {
-        $(#[$doc])*
-        #[derive(CubeType, CubeLaunch, Clone, Copy)]
-        pub(crate) struct $name {
-            $($(#[$field_doc])* pub $field: $type,)+
-        }
-
-        impl $name {
-            pub(crate) fn arg<R: Runtime>(self) -> $launch<R> {
-                $launch::new($(kernel_argument!(@field $type, self.$field)),+)
-            }
-        }
-    };
-    (@field u32, $value:expr) => { $value };
-    (@field $type:ident, $value:expr) => { $value.arg() };
-}
-
-kernel_argument! {
-    /// A number for the channel or batch item, and one for each spatial axis.
-    Quad as QuadLaunch {
-        outer: u32,
-        z: u32,
-        y: u32,
-        x: u32,
-    }
-}
+use crate::argument::{Quad, kernel_argument};
 
 kernel_argument! {
     /// An index with four digits: a channel and a tap, or a batch item and a position.
@@ -81,32 +52,10 @@ kernel_argument! {
     }
 }
 
-impl Quad {
-    pub(crate) fn new(outer: usize, [z, y, x]: [usize; 3]) -> Self {
-        Self { outer: outer as u32, z: z as u32, y: y as u32, x: x as u32 }
-    }
-
-    fn digits(self) -> [usize; 4] {
-        [self.outer, self.z, self.y, self.x].map(|digit| digit as usize)
-    }
-
-    pub(super) fn volume(self) -> usize {
-        self.digits().into_iter().fold(1, usize::saturating_mul)
-    }
-
-    fn every(self, steps: Self) -> [usize; 4] {
-        std::array::from_fn(|digit| self.digits()[digit].div_ceil(steps.digits()[digit]))
-    }
-}
-
 impl Walk {
     /// Over row-major spatial axes.
     pub(crate) fn dense(lens: Quad, outer_pitch: usize, steps: Quad) -> Self {
-        Self {
-            lens,
-            pitches: Quad { outer: outer_pitch as u32, z: lens.y * lens.x, y: lens.x, x: 1 },
-            steps,
-        }
+        Self { lens, pitches: lens.dense_pitches(outer_pitch, 1), steps }
     }
 }
 
@@ -124,6 +73,13 @@ impl Phases {
 }
 
 impl Product {
+    /// Whether anything but the outer digits matters.
+    pub(super) fn is_windowed(&self) -> bool {
+        let spatial = |quad: Quad| [quad.z, quad.y, quad.x];
+        spatial(self.origin) != [0; 3]
+            || [self.depth.lens, self.columns.lens, self.image_lens].map(spatial) != [[1; 3]; 3]
+    }
+
     /// Columns of the widest phase.
     pub(super) fn phase_columns(&self) -> usize {
         self.columns.lens.every(self.phases.strides).iter().product()

@@ -14,7 +14,7 @@ use cubecl::prelude::*;
 use crate::gpu::{Buffer, Gpu};
 use crate::grid::{UNITS, cubes, units};
 use crate::shares::{Bias, Shares, Sum};
-pub(crate) use layout::{GroupPitches, Phases, Product, Quad, Walk};
+pub(crate) use layout::{GroupPitches, Phases, Product, Walk};
 use tiled::Tile;
 use view::Variant;
 
@@ -76,7 +76,11 @@ impl<R: Runtime> Gpu<'_, R> {
             row_tiles * column_tiles * product.groups as usize * product.phases.counts.volume();
         let shares =
             Shares::of(Sum { terms, step, runs, cubes: share_cubes, results: result.len() });
-        let variant = Variant { phased: product.phases.strides.volume() > 1, contiguous };
+        let variant = Variant {
+            phased: product.phases.strides.volume() > 1,
+            windowed: product.is_windowed(),
+            contiguous,
+        };
 
         self.in_shares(shares, result, bias, |parts, bias| {
             let grid = view::GridLaunch::new(

@@ -32,10 +32,6 @@ impl Tile {
     }
 
     pub(super) fn select(rows: usize, columns: usize, contiguous: Contiguous) -> Self {
-        if let Ok(t) = std::env::var("TILE") {
-            let t: Vec<usize> = t.split(',').map(|n| n.parse().unwrap()).collect();
-            return Self::new([t[0], t[1], t[2]], [t[3], t[4]]);
-        } // TUNING
         match (rows, columns) {
             (_, ..=32) => Self::new([32, 32, 16], [4, 4]),
             (..=16, _) => Self::new([16, 128, 16], [4, 4]),

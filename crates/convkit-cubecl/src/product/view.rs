@@ -5,7 +5,8 @@
 use cubecl::prelude::*;
 
 use super::Contiguous;
-use super::layout::{Product, Quad};
+use super::layout::Product;
+use crate::argument::Quad;
 use crate::grid::div_ceil;
 
 /// Outer, z, y and x.
@@ -16,6 +17,8 @@ pub(super) type Site = Vector<u32, Const<4>>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Variant {
     pub phased: bool,
+    /// If not, the spatial digits are constants, and the shader compiler drops their arithmetic.
+    pub windowed: bool,
     pub contiguous: Contiguous,
 }
 
@@ -55,11 +58,11 @@ pub(super) struct View {
 impl View {
     pub(super) fn new(product: &Product, grid: &Grid, #[comptime] variant: Variant) -> View {
         let mut rest = CUBE_POS as u32 / grid.row_tiles;
-        let mut depth_lens = vector(&product.depth.lens);
-        let mut column_lens = vector(&product.columns.lens);
+        let mut depth_lens = spatial_or(&product.depth.lens, 1u32, variant);
+        let mut column_lens = spatial_or(&product.columns.lens, 1u32, variant);
         let mut matrix_pitches = vector(&product.depth.pitches);
         let mut result_pitches = vector(&product.columns.pitches);
-        let mut origin = vector(&product.origin);
+        let mut origin = spatial_or(&product.origin, 0u32, variant);
         let mut matrix_start = 0u32;
         let mut result_start = 0u32;
 
@@ -109,10 +112,10 @@ impl View {
                 + group * product.group_pitches.result
                 + share * grid.result_len,
             result_pitches,
-            depth_steps: vector(&product.depth.steps),
-            column_steps: vector(&product.columns.steps),
+            depth_steps: spatial_or(&product.depth.steps, 0u32, variant),
+            column_steps: spatial_or(&product.columns.steps, 0u32, variant),
             origin,
-            image_lens: vector(&product.image_lens),
+            image_lens: spatial_or(&product.image_lens, 1u32, variant),
         }
     }
 
@@ -190,6 +193,15 @@ pub(super) fn digits(outer: u32, z: u32, y: u32, x: u32) -> Digits {
 #[cube]
 fn vector(quad: &Quad) -> Digits {
     digits(quad.outer, quad.z, quad.y, quad.x)
+}
+
+#[cube]
+fn spatial_or(quad: &Quad, constant: u32, #[comptime] variant: Variant) -> Digits {
+    if comptime![variant.windowed] {
+        vector(quad)
+    } else {
+        digits(quad.outer, constant, constant, constant)
+    }
 }
 
 #[cube]

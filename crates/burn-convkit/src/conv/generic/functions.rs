@@ -1,10 +1,10 @@
 //! The generic path as public functions.
 
 use burn::prelude::*;
-use convkit_geometry::conv::ConvRequest;
 
 use super::{channel_sum, run};
 use crate::conv::call::Call;
+use crate::conv::options::Request;
 use crate::operands::{primitive, require_alike, tensor};
 use crate::ops::{ConvOptions, ConvTransposeOptions};
 
@@ -72,7 +72,7 @@ fn forward<B: Backend, const D: usize>(call: Call<B>) -> Tensor<B, D> {
 
 #[track_caller]
 fn backward<B: Backend, const D: usize, const W: usize>(
-    request: &ConvRequest,
+    request: &Request,
     input: Tensor<B, D>,
     weight: Tensor<B, W>,
     grad: Tensor<B, D>,

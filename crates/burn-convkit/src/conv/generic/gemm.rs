@@ -17,7 +17,8 @@ pub(super) fn run<B: Backend>(
     let (batch, groups, taps) = (geometry.batch(), geometry.groups(), geometry.taps());
     let (inputs, outputs, positions) =
         (geometry.group_inputs(), geometry.group_outputs(), geometry.output_volume());
-    let windows = Windows { batch, channels: groups * inputs, axes: geometry.axes() };
+    let windows =
+        Windows { batch, channels: groups * inputs, axes: geometry.axes(), origin: [0; 3] };
     let chunks = windows.chunks(windows.channels);
 
     // Each of these has one matrix for each group.

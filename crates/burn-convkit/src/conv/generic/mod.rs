@@ -3,6 +3,7 @@
 pub(crate) mod functions;
 mod gemm;
 mod windows;
+mod winograd;
 
 use burn::prelude::*;
 use burn::tensor::ops::FloatTensor;
@@ -18,15 +19,17 @@ pub(crate) fn run<B: Backend>(
     operands: [FloatTensor<B>; 2],
     bias: Option<FloatTensor<B>>,
 ) -> FloatTensor<B> {
-    log::trace!("{pass:?} of {geometry}: generic");
+    log::trace!("{pass:?} of {geometry}: generic, tiles {:?}", geometry.winograd());
     let (dtype, shape) = (operands[0].dtype(), Shape::from(geometry.result_shape(pass)));
     if geometry.batch() == 0 {
         return B::float_zeros(shape, &B::float_device(&operands[0]), dtype.into());
     }
-    let mut result = reshape(
-        gemm::run(geometry, pass, operands.map(widened::<B>)),
-        geometry.result_layout(pass),
-    );
+    let operands = operands.map(widened::<B>);
+    let result = match geometry.winograd() {
+        None => gemm::run(geometry, pass, operands),
+        Some(tiles) => winograd::run(geometry, tiles, pass, operands),
+    };
+    let mut result = result.reshape(geometry.result_layout(pass));
     if let Some(bias) = bias.map(widened::<B>) {
         let [channels] = bias.dims();
         result = result + bias.reshape([1, channels, 1]);

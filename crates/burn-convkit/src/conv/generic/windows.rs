@@ -18,6 +18,8 @@ pub(super) struct Windows {
     pub batch: usize,
     pub channels: usize,
     pub axes: [Axis; 3],
+    /// Added to every position.
+    pub origin: [isize; 3],
 }
 
 impl Windows {
@@ -89,9 +91,9 @@ impl Windows {
     ) -> Tensor<B, 1, Int> {
         let row = |mut tap: usize, mut window: usize| {
             let (mut row, mut pitch) = (0, 1);
-            for axis in self.axes.iter().rev() {
+            for (axis, origin) in self.axes.iter().zip(self.origin).rev() {
                 let position = (window % axis.output * axis.stride)
-                    .checked_add_signed(axis.tap_offset(tap % axis.kernel));
+                    .checked_add_signed(origin + axis.tap_offset(tap % axis.kernel));
                 row += pitch * position.filter(|&position| position < axis.input)?;
                 (tap, window, pitch) =
                     (tap / axis.kernel, window / axis.output, pitch * axis.input);

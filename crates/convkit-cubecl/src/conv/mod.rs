@@ -1,15 +1,30 @@
-//! Each pass of a convolution as a [`Product`].
+//! Dense convolution: each pass as one [`Product`], or by Winograd's algorithm.
+
+pub(crate) mod cost;
+mod winograd;
 
 use convkit_geometry::Axis;
 use convkit_geometry::conv::{ConvGeometry, Pass};
+use convkit_geometry::winograd::Tiling;
 use cubecl::prelude::*;
 use cubecl::server::Handle;
 
+use crate::argument::Quad;
 use crate::gpu::{Gpu, GpuError};
-use crate::product::{Contiguous, GroupPitches, Phases, Product, Quad, Walk};
+use crate::product::{Contiguous, GroupPitches, Phases, Product, Walk};
 use crate::shares::Bias;
 
 impl<R: Runtime> Gpu<'_, R> {
+    /// Fails if any pass would need a buffer that is too large.
+    pub fn check_conv(&self, geometry: &ConvGeometry) -> Result<(), GpuError> {
+        if let Some(tiles) = geometry.winograd() {
+            let [outputs, inputs, _] = geometry.result_layout(Pass::WeightGrad);
+            let points = Tiling::new(geometry, tiles, Pass::Forward).points();
+            self.widened().check_len(points.saturating_mul(outputs * inputs))?;
+        }
+        Pass::ALL.into_iter().try_for_each(|pass| self.check_len(geometry.result_len(pass)))
+    }
+
     /// One pass of a convolution, on the operands that [`Pass`] names. `bias` has one entry for
     /// each channel of the result, and is not for a weight gradient.
     pub fn conv(
@@ -20,17 +35,27 @@ impl<R: Runtime> Gpu<'_, R> {
         bias: Option<&Handle>,
     ) -> Result<Handle, GpuError> {
         assert!(bias.is_none() || pass != Pass::WeightGrad, "a weight gradient takes no bias");
+        self.check_conv(geometry)?;
         let (lens, [_, channels, positions]) =
             (geometry.operand_lens(pass), geometry.result_layout(pass));
         let (image, matrix) =
             (self.operand(operands[0], lens[0])?, self.operand(operands[1], lens[1])?);
         let bias = bias.map(|bias| self.operand(bias, channels)).transpose()?;
         let bias = bias.as_ref().map(|values| Bias { values, positions });
-        self.check_len(geometry.result_len(pass))?;
         let result = self.empty(geometry.result_len(pass), self.element);
 
         if geometry.batch() == 0 {
             self.add_shares(&image, &result, None);
+        } else if let Some(tiles) = geometry.winograd() {
+            log::trace!("{pass:?} of {geometry}: Winograd{tiles:?} on CubeCL");
+            self.winograd(
+                geometry,
+                tiles,
+                pass,
+                [&image, &matrix],
+                bias.map(|bias| bias.values),
+                &result,
+            );
         } else {
             let product = product(geometry, pass);
             let contiguous =

@@ -1,0 +1,66 @@
+//! The choice of algorithm.
+
+use convkit_geometry::ShapeError;
+use convkit_geometry::conv::ConvGeometry;
+use convkit_geometry::winograd::Tile;
+use serde::{Deserialize, Serialize};
+
+use crate::ConvkitBackend;
+
+/// How a convolution and its gradients are computed. Parameters are stored the same way for all.
+///
+/// Winograd's algorithms need stride 1, dilation 1, and a kernel size of 3 or 1 on every axis. They
+/// do several times less arithmetic, round a little more, and spread a NaN or an infinity over the
+/// tiles that read it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Algorithm {
+    /// What the backend's cost model expects to be fastest. It reads only the shapes, so results
+    /// repeat.
+    #[default]
+    Auto,
+    /// The direct sum, as a matrix product. Does any convolution.
+    Gemm,
+    /// Winograd's F(2, 3) on every axis with 3 taps.
+    WinogradF2,
+    /// Winograd's F(4, 3) on every axis with 3 taps.
+    WinogradF4,
+    /// Winograd with 2 or 4 outputs in a tile of depth, height and width. The entry of an axis that
+    /// is absent or has 1 tap is ignored.
+    WinogradTiles([usize; 3]),
+}
+
+impl Algorithm {
+    /// Applies a forced algorithm; `Auto` stays direct.
+    pub(crate) fn force(
+        self,
+        operator: &'static str,
+        geometry: ConvGeometry,
+    ) -> Result<ConvGeometry, ShapeError> {
+        let outputs = match self {
+            Self::Auto | Self::Gemm => return Ok(geometry),
+            Self::WinogradF2 => [2; 3],
+            Self::WinogradF4 => [4; 3],
+            Self::WinogradTiles(outputs) => outputs,
+        };
+        let hint = |problem| {
+            ShapeError::new(operator, format!("{problem}; use Algorithm::Auto or Algorithm::Gemm"))
+        };
+        geometry.with_winograd(outputs).map_err(hint)
+    }
+
+    /// Has the backend settle `Auto`.
+    pub(crate) fn settle<B: ConvkitBackend>(self, geometry: ConvGeometry) -> ConvGeometry {
+        if self == Self::Auto { B::convkit_fastest(&geometry) } else { geometry }
+    }
+
+    /// The simplest name for what `geometry` uses.
+    pub(crate) fn of(geometry: &ConvGeometry) -> Self {
+        match geometry.winograd() {
+            None => Self::Gemm,
+            Some(tiles) if !tiles.contains(&Tile::Four) => Self::WinogradF2,
+            Some(tiles) if !tiles.contains(&Tile::Two) => Self::WinogradF4,
+            Some(tiles) => Self::WinogradTiles(tiles.map(Tile::outputs)),
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! How close the automatic algorithm comes to the fastest one:
+//! `cargo bench -p convkit-cpu --bench algorithms -- [--all]`.
+
+use std::hint::black_box;
+use std::time::{Duration, Instant};
+
+use convkit_cpu::{Element, Isa, conv::fastest};
+use convkit_geometry::conv::{ConvGeometry, Pass};
+use convkit_reference::Rng;
+use convkit_reference::sweep::compare_algorithms;
+
+/// The least time in ms of each pass of each algorithm. They take turns, so that a busy spell of
+/// the machine falls on all alike.
+fn times(algorithms: &[ConvGeometry], rng: &mut Rng) -> Vec<[f64; 3]> {
+    let operands = Pass::ALL.map(|pass| {
+        algorithms[0]
+            .operand_lens(pass)
+            .map(|len| (0..len).map(|_| rng.f32() - 0.5).collect::<Vec<_>>())
+    });
+    let mut times = vec![[f64::INFINITY; 3]; algorithms.len()];
+    let (start, mut rounds) = (Instant::now(), 0);
+    while rounds < 3 || start.elapsed() < Duration::from_millis(700) {
+        for (geometry, times) in algorithms.iter().zip(&mut times) {
+            for ((pass, [a, b]), least) in Pass::ALL.into_iter().zip(&operands).zip(times) {
+                let call = Instant::now();
+                black_box(f32::conv(Isa::best(), geometry, pass, [a, b], None));
+                *least = least.min(call.elapsed().as_secs_f64() * 1e3);
+            }
+        }
+        rounds += 1;
+    }
+    times
+}
+
+fn main() {
+    let mut rng = Rng::with_seed(0);
+    compare_algorithms(fastest, |algorithms| times(algorithms, &mut rng));
+}
