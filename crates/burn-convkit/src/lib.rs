@@ -32,6 +32,7 @@ mod backend;
 mod conv;
 pub mod nn;
 mod operands;
+pub mod sparse;
 
 pub use backend::{ConvkitAutodiffBackend, ConvkitBackend};
 #[cfg(feature = "store")]
@@ -43,6 +44,7 @@ pub use convkit_geometry::ShapeError;
 pub mod ops {
     pub use crate::conv::functions::{conv_transpose3d, conv2d, conv3d};
     pub use crate::conv::options::{ConvOptions, ConvTransposeOptions, Padding};
+    pub use crate::sparse::functions::{sparse_conv, sparse_pool};
 }
 
 /// The operators in plain tensor operations, for any [`Backend`](burn::prelude::Backend).
@@ -53,6 +55,6 @@ pub mod ops {
 /// [`Algorithm::Auto`] means [`Algorithm::Gemm`] here.
 pub mod generic {
     pub use crate::conv::generic::functions::{
-        ConvGradients, conv, conv_backward, conv_transpose, conv_transpose_backward,
-    };
+        ConvGradients, conv, conv_backward, conv_transpose, conv_transpose_backward};
+    pub use crate::sparse::generic::{sparse_conv, sparse_pool};
 }

@@ -5,6 +5,9 @@ use crate::parallel::Workers;
 
 pub(crate) fn run<T: Element>(values: &[T], [outer, channels, positions]: [usize; 3]) -> Vec<T> {
     assert_eq!(values.len(), outer * channels * positions);
+    if positions == 1 {
+        return column_sums(values, channels);
+    }
     let mut sums = vec![T::ZERO; channels];
     // A read from memory takes as long as several multiply-adds.
     Workers::for_work(4.0 * values.len() as f64).for_each(
@@ -16,6 +19,20 @@ pub(crate) fn run<T: Element>(values: &[T], [outer, channels, positions]: [usize
         },
     );
     sums
+}
+
+/// For rows of channels, as sparse features are. Pairwise too.
+fn column_sums<T: Element>(values: &[T], channels: usize) -> Vec<T> {
+    let add = |mut sums: Vec<T>, row: &[T]| {
+        sums.iter_mut().zip(row).for_each(|(sum, &value)| *sum += value);
+        sums
+    };
+    let rows = values.len() / channels.max(1);
+    if rows <= 128 {
+        return values.chunks(channels.max(1)).fold(vec![T::ZERO; channels], add);
+    }
+    let (first, second) = values.split_at(rows / 2 * channels);
+    add(column_sums(first, channels), &column_sums(second, channels))
 }
 
 /// Its rounding error grows with the logarithm of the length.

@@ -5,15 +5,16 @@ use std::ops::{Add, AddAssign, Mul, Sub};
 
 use bytemuck::Pod;
 use convkit_geometry::conv::{ConvGeometry, Pass};
+use convkit_geometry::sparse::{Map, Pool};
 
 use crate::simd::{Isa, with_simd};
-use crate::{channel_sum, conv};
+use crate::{channel_sum, conv, sparse};
 
 /// A type that the kernels compute in.
 ///
 /// The kernels are methods so that they are compiled here, once, and not in each calling crate.
 pub trait Element:
-    Pod + Debug + Send + Sync + AddAssign + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self>
+    Pod + Debug + Send + Sync + PartialOrd + AddAssign + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self>
 {
     /// Zero.
     const ZERO: Self;
@@ -34,6 +35,20 @@ pub trait Element:
         operands: [&[Self]; 2],
         bias: Option<&[Self]>,
     ) -> Vec<Self>;
+
+    /// One pass of a sparse convolution between `channels`, with a weight `[taps, in, out]`.
+    ///
+    /// # Panics
+    ///
+    /// If a slice's length does not match, or a gradient is given a bias.
+    fn sparse_conv(isa: Isa, map: &Map, channels: [usize; 2], pass: Pass, operands: [&[Self]; 2], bias: Option<&[Self]>) -> Vec<Self>;
+
+    /// One pass of a sparse pool, on rows of `channels`.
+    ///
+    /// # Panics
+    ///
+    /// If a slice's length does not match.
+    fn sparse_pool(isa: Isa, map: &Map, channels: usize, pool: Pool, operands: &[&[Self]]) -> Vec<Self>;
 
     /// The sum of each channel of `values`, which has the shape `[outer, channels, positions]`.
     fn channel_sum(values: &[Self], shape: [usize; 3]) -> Vec<Self>;
@@ -57,6 +72,31 @@ macro_rules! element {
                 bias: Option<&[Self]>,
             ) -> Vec<Self> {
                 with_simd!(isa, $float, |simd| conv::run(simd, geometry, pass, operands, bias))
+            }
+
+            fn sparse_conv(
+                isa: Isa,
+                map: &Map,
+                channels: [usize; 2],
+                pass: Pass,
+                operands: [&[Self]; 2],
+                bias: Option<&[Self]>,
+            ) -> Vec<Self> {
+                with_simd!(isa, $float, |simd| {
+                    sparse::conv::run(simd, map, channels, pass, operands, bias)
+                })
+            }
+
+            fn sparse_pool(
+                isa: Isa,
+                map: &Map,
+                channels: usize,
+                pool: Pool,
+                operands: &[&[Self]],
+            ) -> Vec<Self> {
+                with_simd!(isa, $float, |simd| {
+                    sparse::pool::run(simd, map, channels, pool, operands)
+                })
             }
 
             fn channel_sum(values: &[Self], shape: [usize; 3]) -> Vec<Self> {

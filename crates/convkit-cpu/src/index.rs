@@ -98,6 +98,39 @@ unsafe impl Index for Listed<'_> {
     }
 }
 
+/// Row numbers times a row's length.
+#[derive(Clone, Copy)]
+pub(crate) struct Gathered<'a> {
+    rows: &'a [u32],
+    pitch: usize,
+    bound: usize,
+}
+
+impl<'a> Gathered<'a> {
+    pub(crate) fn new(rows: &'a [u32], pitch: usize) -> Self {
+        let last = rows.iter().copied().fold(0, u32::max);
+        Self { rows, pitch, bound: pitch.saturating_mul(last as usize) }
+    }
+}
+
+// SAFETY: `new` takes `bound` from the largest row, and saturates where `at` could wrap.
+unsafe impl Index for Gathered<'_> {
+    #[inline(always)]
+    fn len(self) -> usize {
+        self.rows.len()
+    }
+
+    #[inline(always)]
+    fn at(self, i: usize) -> usize {
+        self.rows[i] as usize * self.pitch
+    }
+
+    #[inline(always)]
+    fn bound(self) -> usize {
+        self.bound
+    }
+}
+
 /// A matrix whose entry `(i, k)` starts at `data[outer.at(i) + depth.at(k)]`.
 ///
 /// With window origins as one list and taps as the other, this is the unfolded image, never stored.

@@ -12,9 +12,11 @@ mod index;
 mod microkernel;
 mod output;
 mod parallel;
+mod parts;
 mod rows;
 mod scratch;
 mod simd;
+mod sparse;
 mod transpose;
 
 pub use element::Element;

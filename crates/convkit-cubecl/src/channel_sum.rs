@@ -7,7 +7,7 @@ use crate::gpu::{Gpu, GpuError};
 use crate::grid::{UNITS, cubes, sum_across_units, units};
 use crate::shares::{Shares, Sum};
 
-impl<R: Runtime> Gpu<'_, R> {
+impl<R: Runtime> Gpu<R> {
     /// The sum of each channel of `values`, which has the shape `[outer, channels, positions]`.
     pub fn channel_sum(
         &self,
@@ -27,7 +27,7 @@ impl<R: Runtime> Gpu<'_, R> {
             Shares::of(Sum { terms, step: UNITS, runs: UNITS, cubes: channels, results: channels });
         self.in_shares(shares, &result, None, |parts, _| {
             channel_sum::launch(
-                self.client,
+                &self.client,
                 cubes(parts.len()),
                 units(),
                 values.arg(),

@@ -1,6 +1,10 @@
 //! A device and a number type to compute in.
 
-use cubecl::ir::{ElemType, FloatKind};
+use std::any::TypeId;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use cubecl::device::Device;
+use cubecl::ir::{ElemType, FloatKind, UIntKind};
 use cubecl::prelude::*;
 use cubecl::server::Handle;
 
@@ -32,8 +36,10 @@ pub enum GpuError {
 }
 
 /// Launches kernels on one device, for tensors of one type.
-pub struct Gpu<'a, R: Runtime> {
-    pub(crate) client: &'a ComputeClient<R>,
+pub struct Gpu<R: Runtime> {
+    pub(crate) client: ComputeClient<R>,
+    /// Tells devices apart, for what is uploaded once and kept.
+    pub(crate) device: u64,
     pub(crate) element: StorageType,
     /// What sums are kept in: never narrower than f32.
     pub(crate) accumulator: StorageType,
@@ -47,20 +53,23 @@ pub(crate) struct Buffer {
     element: StorageType,
 }
 
-impl<'a, R: Runtime> Gpu<'a, R> {
+impl<R: Runtime> Gpu<R> {
     /// Fails if the device lacks `element`.
-    pub fn new(client: &'a ComputeClient<R>, element: StorageType) -> Result<Self, GpuError> {
+    pub fn new(device: &R::Device, element: StorageType) -> Result<Self, GpuError> {
+ let (client, id) = (R::client(device), device.to_id());
         if !client.properties().supports_type(element) {
             return Err(GpuError::UnsupportedType(element));
         }
         let accumulator =
             if element.size() > 4 { element } else { ElemType::Float(FloatKind::F32).into() };
-        Ok(Self { client, element, accumulator })
+        let mut hasher = DefaultHasher::new();
+ (TypeId::of::<R>(), id).hash(&mut hasher);
+ Ok(Self { client, device: hasher.finish(), element, accumulator })
     }
 
     /// For tensors of the accumulator's type.
     pub(crate) fn widened(&self) -> Self {
-        Self { element: self.accumulator, ..*self }
+        Self { client: self.client.clone(), element: self.accumulator, ..*self }
     }
 
     /// Fails if a tensor of `len` elements is too large for the device or the kernels.
@@ -81,10 +90,19 @@ impl<'a, R: Runtime> Gpu<'a, R> {
         }
     }
 
+    /// `indices` must not be empty.
+    pub(crate) fn upload(&self, indices: &[u32]) -> Buffer {
+        Buffer { handle: self.client.create_from_slice(u32::as_bytes(indices)), len: indices.len(), element: index_type() }
+    }
+
     pub(crate) fn empty(&self, len: usize, element: StorageType) -> Buffer {
         // A buffer of no bytes cannot be bound.
         Buffer { handle: self.client.empty(len.max(1) * element.size()), len, element }
     }
+}
+
+pub(crate) fn index_type() -> StorageType {
+    ElemType::UInt(UIntKind::U32).into()
 }
 
 impl Buffer {
@@ -102,7 +120,7 @@ impl Buffer {
 
     #[allow(unsafe_code)]
     pub(crate) fn arg<R: Runtime>(&self) -> ArrayArg<R> {
-        // SAFETY: both constructors make sure that the handle holds `len` elements.
+        // SAFETY: every constructor makes sure that the handle holds `len` elements.
         unsafe { ArrayArg::from_raw_parts(self.handle.clone(), self.len) }
     }
 }

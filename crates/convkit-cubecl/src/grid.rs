@@ -1,4 +1,4 @@
-//! Launch grids of any size.
+//! Launch grids of any size, and the small steps that kernels share.
 
 use cubecl::prelude::*;
 
@@ -46,3 +46,10 @@ pub(crate) fn sum_across_units<A: Float>(values: &mut SharedMemory<A>, #[comptim
     }
     sync_cube();
 }
+
+/// Has no branch, so that a unit's loads are all in flight together.
+#[cube]
+pub(crate) fn read_if<E: Float, A: Float>(values: &Array<E>, at: u32, wanted: bool) -> A {
+    select(wanted, A::cast_from(values[select(wanted, at, 0u32) as usize]), A::from_int(0))
+}
+

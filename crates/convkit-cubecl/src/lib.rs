@@ -12,6 +12,7 @@ mod gpu;
 mod grid;
 mod product;
 mod shares;
+mod sparse;
 
 pub use conv::cost::fastest as fastest_conv;
 pub use gpu::{Gpu, GpuError};

@@ -50,7 +50,7 @@ pub(crate) struct Bias<'a> {
     pub positions: usize,
 }
 
-impl<R: Runtime> Gpu<'_, R> {
+impl<R: Runtime> Gpu<R> {
     /// Fills `result` from a `launch` that writes one copy of it for each share.
     pub(crate) fn in_shares(
         &self,
@@ -70,7 +70,7 @@ impl<R: Runtime> Gpu<'_, R> {
     /// Sums the copies of `result` in `parts`; zero if there are none.
     pub(crate) fn add_shares(&self, parts: &Buffer, result: &Buffer, bias: Option<Bias>) {
         add_shares::launch(
-            self.client,
+            &self.client,
             cubes(result.len().div_ceil(UNITS)),
             units(),
             parts.arg(),

@@ -16,8 +16,8 @@ fn client() -> Client {
     WgpuRuntime::client(&Default::default())
 }
 
-fn gpu(client: &Client) -> Gpu<'_, WgpuRuntime> {
-    Gpu::new(client, ElemType::Float(FloatKind::F32).into()).unwrap()
+fn gpu() -> Gpu<WgpuRuntime> {
+    Gpu::new(&Default::default(), ElemType::Float(FloatKind::F32).into()).unwrap()
 }
 
 fn upload(client: &Client, values: &[f64]) -> Handle {
@@ -40,7 +40,7 @@ fn check(rng: &mut Rng, geometry: ConvGeometry) {
         let bias = sample.bias.as_ref().map(|values| upload(&client, values));
         // The result is likely to reuse this memory, so an entry that is never written shows.
         drop(upload(&client, &vec![f64::NAN; sample.expected.len()]));
-        let result = gpu(&client).conv(&geometry, pass, [&a, &b], bias.as_ref()).unwrap();
+        let result = gpu().conv(&geometry, pass, [&a, &b], bias.as_ref()).unwrap();
         let error = relative_error(&download(&client, result), &sample.expected);
         assert!(error <= f32_tolerance(&geometry), "{pass:?} {geometry:?}: {error:e}");
     }
@@ -92,7 +92,7 @@ fn channel_sums_match_whether_or_not_they_are_split() {
     for shape @ [outer, channels, positions] in [[3, 5, 7], [2, 3, 100_001]] {
         let values: Vec<f64> =
             (0..outer * channels * positions).map(|i| (i / positions % channels) as f64).collect();
-        let sums = gpu(&client).channel_sum(&upload(&client, &values), shape).unwrap();
+        let sums = gpu().channel_sum(&upload(&client, &values), shape).unwrap();
         let expected: Vec<f64> =
             (0..channels).map(|channel| (channel * outer * positions) as f64).collect();
         assert_eq!(download(&client, sums), expected);
@@ -104,7 +104,7 @@ fn buffers_that_are_too_short_or_too_large_are_refused() {
     let client = client();
     let small = upload(&client, &[0.0; 4]);
     let refusal = |size| {
-        gpu(&client).conv(
+        gpu().conv(
             &Shape::new(1, [1, 1], size, [1; 3]).geometry(),
             Pass::Forward,
             [&small; 2],

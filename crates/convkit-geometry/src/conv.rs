@@ -23,6 +23,15 @@ impl Pass {
     /// Every pass.
     pub const ALL: [Self; 3] = [Self::Forward, Self::InputGrad, Self::WeightGrad];
 
+    /// The passes whose results have the shapes of this one's two operands.
+    pub fn operands(self) -> [Self; 2] {
+        match self {
+            Self::Forward => [Self::InputGrad, Self::WeightGrad],
+            Self::InputGrad => [Self::Forward, Self::WeightGrad],
+            Self::WeightGrad => [Self::InputGrad, Self::Forward],
+        }
+    }
+
     /// The pass and the operands that give the gradient of operand `of` (0 or 1), from the `other`
     /// operand and the result's `grad`. Each pass is bilinear, so its gradients are the other two.
     pub fn gradient<T>(self, of: usize, other: T, grad: T) -> (Self, [T; 2]) {
@@ -259,12 +268,7 @@ impl ConvGeometry {
 
     /// The number of elements in each of the two operands of `pass`, in the order [`Pass`] names them.
     pub fn operand_lens(&self, pass: Pass) -> [usize; 2] {
-        let [output, input, weight] = Pass::ALL.map(|pass| self.result_len(pass));
-        match pass {
-            Pass::Forward => [input, weight],
-            Pass::InputGrad => [output, weight],
-            Pass::WeightGrad => [input, output],
-        }
+        pass.operands().map(|operand| self.result_len(operand))
     }
 
     /// Whether the convolution is a matrix product over channels at each position.

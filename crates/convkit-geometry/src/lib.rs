@@ -6,6 +6,7 @@
 
 pub mod conv;
 mod error;
+pub mod sparse;
 mod window;
 pub mod winograd;
 

@@ -5,12 +5,15 @@ use std::borrow::Cow;
 use burn::tensor::backend::Backend;
 use burn::tensor::ops::FloatTensor;
 use burn::tensor::{DType, FloatDType, TensorData, TensorMetadata};
-use convkit_cpu::Isa;
+use convkit_cpu::{Element as Kernels, Isa};
 use convkit_geometry::conv::{ConvGeometry, Pass};
+use convkit_geometry::sparse::{Map, Pool};
+
+use crate::ConvkitBackend;
 
 /// A type that both Burn and the kernels know.
-pub(super) trait Element: convkit_cpu::Element + burn::tensor::Element {}
-impl<T: convkit_cpu::Element + burn::tensor::Element> Element for T {}
+pub(super) trait Element: Kernels + burn::tensor::Element {}
+impl<T: Kernels + burn::tensor::Element> Element for T {}
 
 /// A backend whose tensors live in host memory.
 pub(super) trait Host: Backend {
@@ -25,8 +28,8 @@ pub(super) trait Host: Backend {
 macro_rules! on_slices {
     ($inputs:ident, $shape:expr, $kernel:expr) => {
         match $inputs[0].dtype() {
-            DType::F64 => call::<B, f64>($inputs, $shape, |$inputs| $kernel),
-            _ => call::<B, f32>($inputs, $shape, |$inputs| $kernel),
+            DType::F64 => call::<Self, f64>($inputs, $shape, |$inputs| $kernel),
+            _ => call::<Self, f32>($inputs, $shape, |$inputs| $kernel),
         }
     };
 }
@@ -47,52 +50,73 @@ fn call<B: Host, T: Element>(
     cast(B::adopt(TensorData::new(result, shape)), dtype)
 }
 
-pub(super) fn conv<B: Host>(
-    geometry: &ConvGeometry,
-    pass: Pass,
-    operands: [FloatTensor<B>; 2],
-    bias: Option<FloatTensor<B>>,
-) -> FloatTensor<B> {
-    let inputs: Vec<_> = operands.into_iter().chain(bias).collect();
-    on_slices!(
-        inputs,
-        geometry.result_shape(pass),
-        convkit_cpu::Element::conv(
-            Isa::best(),
-            geometry,
-            pass,
-            [inputs[0], inputs[1]],
-            inputs.get(2).copied()
-        )
-    )
-}
-
-pub(super) fn channel_sum<B: Host>(values: FloatTensor<B>, layout: [usize; 3]) -> FloatTensor<B> {
-    let inputs = vec![values];
-    on_slices!(inputs, vec![layout[1]], convkit_cpu::Element::channel_sum(inputs[0], layout))
-}
-
-/// The body of `impl ConvkitBackend` for a [`Host`].
+/// `impl ConvkitBackend` for each host backend. Rust allows no blanket impl beside the others.
 macro_rules! cpu_kernels {
-    () => {
-        fn convkit_fastest(
-            geometry: &convkit_geometry::conv::ConvGeometry,
-        ) -> convkit_geometry::conv::ConvGeometry {
-            convkit_cpu::conv::fastest(geometry)
-        }
+    ($($header:tt)+) => {
+        $($header)+ {
+            fn convkit_fastest(geometry: &ConvGeometry) -> ConvGeometry {
+                convkit_cpu::conv::fastest(geometry)
+            }
 
-        fn convkit_conv(
-            geometry: &convkit_geometry::conv::ConvGeometry,
-            pass: convkit_geometry::conv::Pass,
-            operands: [FloatTensor<Self>; 2],
-            bias: Option<FloatTensor<Self>>,
-        ) -> FloatTensor<Self> {
-            super::cpu::conv::<Self>(geometry, pass, operands, bias)
-        }
+            fn convkit_conv(
+                geometry: &ConvGeometry,
+                pass: Pass,
+                operands: [FloatTensor<Self>; 2],
+                bias: Option<FloatTensor<Self>>,
+            ) -> FloatTensor<Self> {
+                let inputs: Vec<_> = operands.into_iter().chain(bias).collect();
+                on_slices!(inputs, geometry.result_shape(pass), {
+                    let (operands, bias) = ([inputs[0], inputs[1]], inputs.get(2).copied());
+                    Kernels::conv(Isa::best(), geometry, pass, operands, bias)
+                })
+            }
 
-        fn convkit_channel_sum(values: FloatTensor<Self>, layout: [usize; 3]) -> FloatTensor<Self> {
-            super::cpu::channel_sum::<Self>(values, layout)
+            fn convkit_sparse_conv(
+                map: &Map,
+                channels: [usize; 2],
+                pass: Pass,
+                operands: [FloatTensor<Self>; 2],
+                bias: Option<FloatTensor<Self>>,
+            ) -> FloatTensor<Self> {
+                let inputs: Vec<_> = operands.into_iter().chain(bias).collect();
+                on_slices!(inputs, map.result_shape(channels, pass), {
+                    let (operands, bias) = ([inputs[0], inputs[1]], inputs.get(2).copied());
+                    Kernels::sparse_conv(Isa::best(), map, channels, pass, operands, bias)
+                })
+            }
+
+            fn convkit_sparse_pool(
+                map: &Map,
+                pool: Pool,
+                inputs: Vec<FloatTensor<Self>>,
+            ) -> FloatTensor<Self> {
+                let channels = inputs[0].shape()[1];
+                on_slices!(inputs, vec![pool.rows(map).1, channels], {
+                    Kernels::sparse_pool(Isa::best(), map, channels, pool, inputs)
+                })
+            }
+
+            fn convkit_channel_sum(
+                values: FloatTensor<Self>,
+                layout: [usize; 3],
+            ) -> FloatTensor<Self> {
+                let inputs = vec![values];
+                on_slices!(inputs, vec![layout[1]], Kernels::channel_sum(inputs[0], layout))
+            }
         }
     };
 }
-pub(super) use cpu_kernels;
+
+#[cfg(feature = "flex")]
+cpu_kernels!(impl ConvkitBackend for burn::backend::Flex);
+
+#[cfg(feature = "ndarray")]
+const _: () = {
+    use burn::backend::ndarray::*;
+    cpu_kernels! {
+        impl<E: FloatNdArrayElement, I: IntNdArrayElement, Q: QuantElement> ConvkitBackend
+            for NdArray<E, I, Q>
+        where
+            NdArrayTensor: From<SharedArray<E>> + From<SharedArray<I>>,
+    }
+};

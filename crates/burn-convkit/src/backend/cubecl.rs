@@ -8,6 +8,7 @@ use burn_cubecl::tensor::CubeTensor;
 use burn_cubecl::{BoolElement, CubeBackend, CubeRuntime, FloatElement, IntElement};
 use convkit_cubecl::{Gpu, GpuError};
 use convkit_geometry::conv::{ConvGeometry, Pass};
+use convkit_geometry::sparse::{Map, Pool};
 
 use crate::ConvkitBackend;
 use crate::operands::or_panic;
@@ -24,7 +25,7 @@ impl<R: CubeRuntime, F: FloatElement, I: IntElement, Bool: BoolElement> ConvkitB
         device: &Self::Device,
         dtype: DType,
     ) -> Result<(), String> {
-        Gpu::new(&R::client(device), dtype.into())
+        Gpu::<R>::new(device, dtype.into())
             .and_then(|gpu| gpu.check_conv(geometry))
             .map_err(|error| error.to_string())
     }
@@ -40,6 +41,19 @@ impl<R: CubeRuntime, F: FloatElement, I: IntElement, Bool: BoolElement> ConvkitB
             geometry.result_shape(pass),
             |gpu, inputs| gpu.conv(geometry, pass, [&inputs[0], &inputs[1]], inputs.get(2)),
         )
+    }
+
+    fn convkit_check_sparse(map: &Map, device: &Self::Device, dtype: DType, len: usize) -> Result<(), String> { Gpu::<R>::new(device, dtype.into()).and_then(|gpu| gpu.check_sparse(map, len)).map_err(|error| error.to_string()) }
+
+    fn convkit_sparse_conv(map: &Map, channels: [usize; 2], pass: Pass, operands: [FloatTensor<Self>; 2], bias: Option<FloatTensor<Self>>) -> FloatTensor<Self> {
+        launch(operands.into_iter().chain(bias).collect(), map.result_shape(channels, pass), |gpu, inputs| {
+            gpu.sparse_conv(map, channels, pass, [&inputs[0], &inputs[1]], inputs.get(2))
+        })
+    }
+
+    fn convkit_sparse_pool(map: &Map, pool: Pool, operands: Vec<FloatTensor<Self>>) -> FloatTensor<Self> {
+        let channels = operands[0].meta.shape()[1];
+        launch(operands, vec![pool.rows(map).1, channels], |gpu, inputs| gpu.sparse_pool(map, channels, pool, inputs))
     }
 
     fn convkit_channel_sum(values: FloatTensor<Self>, layout: [usize; 3]) -> FloatTensor<Self> {
@@ -58,6 +72,6 @@ fn launch<R: CubeRuntime>(
         if input.meta.num_elements() == 0 { input } else { into_contiguous(input) }
     };
     let handles: Vec<Handle> = inputs.into_iter().map(|input| dense(input).handle).collect();
-    let result = or_panic(Gpu::new(&client, dtype.into()).and_then(|gpu| kernel(gpu, &handles)));
+    let result = or_panic(Gpu::new(&device, dtype.into()).and_then(|gpu| kernel(gpu, &handles)));
     CubeTensor::new_contiguous(client, device, shape.into(), result, dtype)
 }

@@ -1,17 +1,11 @@
-//! Flex on the CPU kernels.
+//! Flex's tensors as slices.
 
 use std::borrow::Cow;
 
 use burn::backend::flex::{Flex, FlexTensor};
 use burn::tensor::TensorData;
-use burn::tensor::ops::FloatTensor;
 
-use super::cpu::{Element, Host, cpu_kernels};
-use crate::ConvkitBackend;
-
-impl ConvkitBackend for Flex {
-    cpu_kernels!();
-}
+use super::cpu::{Element, Host};
 
 impl Host for Flex {
     fn values<T: Element>(tensor: &FlexTensor) -> Cow<'_, [T]> {

@@ -11,6 +11,7 @@ use burn_fusion::stream::{Operation, OperationStreams};
 use burn_fusion::{Fusion, FusionBackend, FusionHandle};
 use burn_ir::{CustomOpIr, HandleContainer, OperationIr, OperationOutput, TensorIr};
 use convkit_geometry::conv::{ConvGeometry, Pass};
+use convkit_geometry::sparse::{Map, Pool};
 
 use crate::ConvkitBackend;
 
@@ -42,6 +43,21 @@ impl<B: FusionBackend + ConvkitBackend> ConvkitBackend for Fusion<B> {
                 inputs.get(2).cloned(),
             )
         })
+    }
+
+    fn convkit_check_sparse(map: &Map, device: &Self::Device, dtype: DType, len: usize) -> Result<(), String> { B::convkit_check_sparse(map, device, dtype, len) }
+
+    fn convkit_sparse_conv(map: &Map, channels: [usize; 2], pass: Pass, operands: [FloatTensor<Self>; 2], bias: Option<FloatTensor<Self>>) -> FloatTensor<Self> {
+        let (map, inputs) = (map.clone(), operands.into_iter().chain(bias).collect());
+        queue::<B>("convkit_sparse_conv", inputs, map.result_shape(channels, pass), move |inputs| {
+            let operands = [inputs[0].clone(), inputs[1].clone()];
+            B::convkit_sparse_conv(&map, channels, pass, operands, inputs.get(2).cloned())
+        })
+    }
+
+    fn convkit_sparse_pool(map: &Map, pool: Pool, operands: Vec<FloatTensor<Self>>) -> FloatTensor<Self> {
+        let (map, shape) = (map.clone(), vec![pool.rows(map).1, operands[0].shape[1]]);
+        queue::<B>("convkit_sparse_pool", operands, shape, move |inputs| B::convkit_sparse_pool(&map, pool, inputs.to_vec()))
     }
 
     fn convkit_channel_sum(values: FloatTensor<Self>, layout: [usize; 3]) -> FloatTensor<Self> {

@@ -17,8 +17,9 @@ use burn::tensor::DType;
 use burn::tensor::backend::{AutodiffBackend, Backend};
 use burn::tensor::ops::FloatTensor;
 use convkit_geometry::conv::{ConvGeometry, Pass};
+use convkit_geometry::sparse::{Map, Pool};
 
-use crate::conv;
+use crate::{conv, sparse};
 
 /// A Burn backend that runs this crate's operators.
 ///
@@ -63,6 +64,18 @@ pub trait ConvkitBackend: Backend {
     ) -> FloatTensor<Self> {
         conv::generic::run::<Self>(geometry, pass, operands, bias)
     }
+
+    /// As `convkit_check_conv`, for a map and tensors of up to `len` elements.
+    #[doc(hidden)]
+    fn convkit_check_sparse(_map: &Map, _device: &Self::Device, _dtype: DType, _len: usize) -> Result<(), String> { Ok(()) }
+
+    /// One pass of a sparse convolution between `channels`. Only the forward pass takes a bias.
+    #[doc(hidden)]
+    fn convkit_sparse_conv(map: &Map, channels: [usize; 2], pass: Pass, operands: [FloatTensor<Self>; 2], bias: Option<FloatTensor<Self>>) -> FloatTensor<Self> { sparse::generic::conv::<Self>(map, channels, pass, operands, bias) }
+
+    /// One pass of a sparse pool, on the operands that `Pool` names.
+    #[doc(hidden)]
+    fn convkit_sparse_pool(map: &Map, pool: Pool, operands: Vec<FloatTensor<Self>>) -> FloatTensor<Self> { sparse::generic::pool::<Self>(map, pool, operands) }
 
     /// The sum of each channel of `values`, seen as `[outer, channels, positions]`.
     #[doc(hidden)]

@@ -1,4 +1,4 @@
-//! NdArray on the CPU kernels.
+//! NdArray's tensors as slices.
 
 use std::borrow::Cow;
 
@@ -6,18 +6,8 @@ use burn::backend::ndarray::{
     FloatNdArrayElement, IntNdArrayElement, NdArray, NdArrayTensor, QuantElement, SharedArray,
 };
 use burn::tensor::TensorData;
-use burn::tensor::ops::FloatTensor;
 
-use super::cpu::{Element, Host, cpu_kernels};
-use crate::ConvkitBackend;
-
-impl<E: FloatNdArrayElement, I: IntNdArrayElement, Q: QuantElement> ConvkitBackend
-    for NdArray<E, I, Q>
-where
-    NdArrayTensor: From<SharedArray<E>> + From<SharedArray<I>>,
-{
-    cpu_kernels!();
-}
+use super::cpu::{Element, Host};
 
 impl<E: FloatNdArrayElement, I: IntNdArrayElement, Q: QuantElement> Host for NdArray<E, I, Q>
 where

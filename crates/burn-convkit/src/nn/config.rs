@@ -2,10 +2,11 @@
 //! that a saved file lacks takes its default, so that files outlive new options.
 
 macro_rules! config {
+    (@first $type:ty $(, $other:ty)?) => { $type };
     (
         $(#[$doc:meta])*
         $name:ident {
-            $($(#[$required_doc:meta])* $required:ident: $required_type:ty,)+
+            $($(#[$required_doc:meta])* $required:ident: $required_type:ty $(as $given:ty)?,)+
         } options {
             $($(#[$option_doc:meta])* $option:ident: $type:ty = $default:expr => $builder:ident($argument:ty),)+
         }
@@ -20,8 +21,8 @@ macro_rules! config {
 
         impl $name {
             /// A config with every option at its default.
-            pub fn new($($required: $required_type),+) -> Self {
-                Self { $($required,)+ $($option: $default,)+ }
+            pub fn new($($required: config!(@first $($given,)? $required_type)),+) -> Self {
+                Self { $($required: $required.into(),)+ $($option: $default,)+ }
             }
 
             $(

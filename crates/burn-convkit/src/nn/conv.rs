@@ -2,6 +2,7 @@
 
 use burn::module::Param;
 use burn::nn::Initializer;
+use burn::nn::conv::{Conv2dRecord, Conv3dRecord};
 use burn::prelude::*;
 
 use super::{PaddingConfig2d, PaddingConfig3d, default_initializer};
@@ -61,7 +62,7 @@ macro_rules! conv_layer {
             pub algorithm: Algorithm,
         }
 
-        drop_in_module!($layer as $record { stride, kernel_size, dilation, groups, padding; algorithm });
+        weighted_module!($layer as $record { stride, kernel_size, dilation, groups, padding; algorithm });
 
         impl $config {
             /// A layer with fresh parameters.

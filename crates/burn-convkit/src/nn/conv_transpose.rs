@@ -2,6 +2,7 @@
 
 use burn::module::Param;
 use burn::nn::Initializer;
+use burn::nn::conv::ConvTranspose3dRecord;
 use burn::prelude::*;
 
 use super::{PaddingConfig3d, default_initializer};
@@ -68,7 +69,7 @@ pub struct ConvTranspose3d<B: Backend> {
     pub channels: [usize; 2],
 }
 
-drop_in_module!(ConvTranspose3d as ConvTranspose3dRecord {
+weighted_module!(ConvTranspose3d as ConvTranspose3dRecord {
     stride, kernel_size, dilation, groups, padding, padding_out, channels;
 });
 

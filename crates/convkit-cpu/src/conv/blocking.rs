@@ -1,9 +1,9 @@
 //! Cuts a correlation's result into boxes that fit the cache.
 
 use std::array::from_fn;
-use std::ops::Range;
 
 use super::correlation::{Correlation, Dims, Layout, dot, rows, unravel, volume};
+use crate::parts::even_part;
 use crate::simd::Simd;
 
 /// A grid of equal boxes of cells; those at the far edges are cut short.
@@ -95,24 +95,6 @@ impl Blocking {
         }
         runs
     }
-}
-
-/// The size of the fewest equal parts of `len` that are at most `limit` long.
-pub(super) fn even_part(len: usize, limit: usize) -> usize {
-    len.div_ceil(len.div_ceil(limit.max(1)))
-}
-
-/// Part `index` of `0..len`, cut every `size`.
-pub(super) fn part(len: usize, size: usize, index: usize) -> Range<usize> {
-    index * size..len.min((index + 1) * size)
-}
-
-/// All the parts of `range`, cut every `size`.
-pub(super) fn parts(
-    range: Range<usize>,
-    size: usize,
-) -> impl ExactSizeIterator<Item = Range<usize>> {
-    range.clone().step_by(size).map(move |start| start..range.end.min(start + size))
 }
 
 /// Tables that depend only on a box's extent, rebuilt when it changes.

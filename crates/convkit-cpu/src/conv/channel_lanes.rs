@@ -7,7 +7,8 @@
 use std::array::from_fn;
 use std::ops::Range;
 
-use super::blocking::{Block, Blocking, PerExtent, Run, even_part, part, parts};
+use super::blocking::{Block, Blocking, PerExtent, Run};
+use crate::parts::{even_part, part, parts};
 use super::correlation::{Correlation, Dims, dense_pitches, dot, points, unravel, volume};
 use super::slab::{Phase, Slab, SlabLayout};
 use crate::index::{Matrix, Table};

@@ -8,7 +8,8 @@ use std::ops::Range;
 
 use bytemuck::cast_slice;
 
-use super::blocking::{Block, Blocking, PerExtent, even_part, part, parts};
+use super::blocking::{Block, Blocking, PerExtent};
+use crate::parts::{even_part, part, parts};
 use super::correlation::{Correlation, Dims, dense_pitches, dot, rows, unravel, volume};
 use super::slab::{Phase, Slab, SlabLayout};
 use crate::Element;

@@ -8,7 +8,8 @@ use std::ops::Range;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
-use super::blocking::{Blocking, PerExtent, even_part, part, parts};
+use super::blocking::{Blocking, PerExtent};
+use crate::parts::{even_part, part, parts};
 use super::correlation::{Correlation, dot, rows, unravel, volume};
 use super::slab::{Slab, SlabLayout};
 use crate::Element;

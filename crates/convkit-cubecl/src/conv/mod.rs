@@ -14,7 +14,7 @@ use crate::gpu::{Gpu, GpuError};
 use crate::product::{Contiguous, GroupPitches, Phases, Product, Walk};
 use crate::shares::Bias;
 
-impl<R: Runtime> Gpu<'_, R> {
+impl<R: Runtime> Gpu<R> {
     /// Fails if any pass would need a buffer that is too large.
     pub fn check_conv(&self, geometry: &ConvGeometry) -> Result<(), GpuError> {
         if let Some(tiles) = geometry.winograd() {

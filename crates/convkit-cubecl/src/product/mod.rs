@@ -45,7 +45,7 @@ impl Kernel {
     }
 }
 
-impl<R: Runtime> Gpu<'_, R> {
+impl<R: Runtime> Gpu<R> {
     /// Computes `product` into `result`, and tells how.
     ///
     /// # Safety
@@ -96,7 +96,7 @@ impl<R: Runtime> Gpu<'_, R> {
                     // caller vouches for, and `parts` holds a whole result for each share.
                     unsafe {
                         $($kernel)::+::launch_unchecked(
-                            self.client,
+                            &self.client,
                             cubes(share_cubes * shares.count),
                             $units,
                             matrix.arg(),

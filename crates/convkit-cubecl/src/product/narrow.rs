@@ -4,8 +4,8 @@
 use cubecl::prelude::*;
 
 use super::layout::Product;
-use super::view::{Grid, Site, Variant, View, digits, read_if};
-use crate::grid::{UNITS, sum_across_units};
+use super::view::{Grid, Site, Variant, View, digits};
+use crate::grid::{UNITS, read_if, sum_across_units};
 use crate::shares::bias_of;
 
 pub(super) const MOST_ROWS: usize = 4;

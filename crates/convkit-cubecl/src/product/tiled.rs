@@ -8,7 +8,8 @@ use cubecl::prelude::*;
 
 use super::Contiguous;
 use super::layout::Product;
-use super::view::{Grid, Site, Variant, View, read_if};
+use super::view::{Grid, Site, Variant, View};
+use crate::grid::read_if;
 use crate::shares::bias_of;
 
 type Four<A> = Vector<A, Const<4>>;

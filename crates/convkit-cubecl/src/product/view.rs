@@ -7,7 +7,7 @@ use cubecl::prelude::*;
 use super::Contiguous;
 use super::layout::Product;
 use crate::argument::Quad;
-use crate::grid::div_ceil;
+use crate::grid::{div_ceil, read_if};
 
 /// Outer, z, y and x.
 pub(super) type Digits = Vector<u32, Const<4>>;
@@ -173,12 +173,6 @@ impl View {
             wanted && site[1] < lens[1] && site[2] < lens[2] && site[3] < lens[3],
         )
     }
-}
-
-/// Has no branch, so that a unit's loads are all in flight together.
-#[cube]
-pub(super) fn read_if<E: Float, A: Float>(values: &Array<E>, at: u32, wanted: bool) -> A {
-    select(wanted, A::cast_from(values[select(wanted, at, 0u32) as usize]), A::from_int(0))
 }
 
 #[cube]

@@ -50,14 +50,14 @@ pub(crate) fn channel_sum<B: Backend>(
 }
 
 /// Flat, and at least f32.
-fn widened<B: Backend>(values: FloatTensor<B>) -> Tensor<B, 1> {
+pub(crate) fn widened<B: Backend>(values: FloatTensor<B>) -> Tensor<B, 1> {
     let len = values.shape().num_elements();
     let flat: Tensor<B, 1> = tensor(B::float_reshape(values, [len].into()));
     if matches!(flat.dtype(), DType::F16 | DType::BF16) { flat.cast(DType::F32) } else { flat }
 }
 
 /// The inverse of [`widened`], and flat too.
-fn narrowed<B: Backend, const D: usize>(values: Tensor<B, D>, dtype: DType) -> FloatTensor<B> {
+pub(crate) fn narrowed<B: Backend, const D: usize>(values: Tensor<B, D>, dtype: DType) -> FloatTensor<B> {
     let flat = flatten(values);
     primitive(if flat.dtype() == dtype { flat } else { flat.cast(dtype) })
 }
@@ -68,7 +68,7 @@ fn flatten<B: Backend, const D: usize>(values: Tensor<B, D>) -> Tensor<B, 1> {
 }
 
 /// By way of rank 1: CubeCL backends give wrong strides to some direct reshapes of permuted tensors.
-fn reshape<B: Backend, const D: usize, const R: usize>(
+pub(crate) fn reshape<B: Backend, const D: usize, const R: usize>(
     values: Tensor<B, D>,
     shape: [usize; R],
 ) -> Tensor<B, R> {

@@ -15,7 +15,7 @@ use std::ops::Range;
 use convkit_geometry::conv::{ConvGeometry, Pass};
 use convkit_geometry::winograd::{Tile, Tiling};
 
-use super::blocking::parts;
+use crate::parts::{parts};
 use crate::index::Table;
 use crate::microkernel::PANEL_VECTORS;
 use crate::output::Output;

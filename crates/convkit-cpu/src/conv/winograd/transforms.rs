@@ -6,7 +6,7 @@ use convkit_geometry::winograd::{TiledImage, Tiling};
 
 use super::lines::{self, Stage};
 use super::strip::{PointPitches, Spacing, Strip};
-use crate::conv::blocking::{even_part, parts};
+use crate::parts::{even_part, parts};
 use crate::conv::correlation::unravel;
 use crate::output::Output;
 use crate::rows::prefetch;

@@ -10,7 +10,7 @@ use bytemuck::cast_slice;
 use super::strip::{PointPitches, Strip};
 use super::transforms::Group;
 use super::{Unit, lines, panels, work};
-use crate::conv::blocking::{even_part, parts};
+use crate::parts::{even_part, parts};
 use crate::index::{Matrix, Strided};
 use crate::microkernel::{PANEL_VECTORS, Panel, Store, panel_product};
 use crate::output::Output;

@@ -21,7 +21,7 @@ use transform::{Batch, Side, Stage};
 const ROUND_BYTES: usize = 44 << 20;
 
 struct Plan<'a, R: Runtime> {
-    gpu: &'a Gpu<'a, R>,
+    gpu: &'a Gpu<R>,
     geometry: &'a ConvGeometry,
     tiling: Tiling,
 }
@@ -30,7 +30,7 @@ struct Plan<'a, R: Runtime> {
 #[derive(Clone, Copy)]
 struct Extent(usize, usize);
 
-impl<R: Runtime> Gpu<'_, R> {
+impl<R: Runtime> Gpu<R> {
     /// The buffers must have the lengths of `geometry`.
     pub(crate) fn winograd(
         &self,
@@ -185,7 +185,7 @@ impl<R: Runtime> Plan<'_, R> {
         batch: Batch,
     ) {
         transform::transform::launch(
-            self.gpu.client,
+            &self.gpu.client,
             cubes((stage.rows(0) * batch.channels as usize * batch.tiles as usize).div_ceil(UNITS)),
             units(),
             source.arg(),

@@ -1,24 +1,24 @@
-//! Burn's `Module` derive, for a layer that shares the record type of Burn's own.
+//! Burn's `Module` derive, for layers that need a say in their record type.
 //!
 //! A derived record has an entry for every field, even those it does not save. One more option in
-//! our layer would therefore make files of the positional recorders unreadable by the other side.
+//! a layer would therefore make files of the positional recorders unreadable, by Burn's own layer
+//! or by a later release.
 
 /// Implements `Module` for a layer with `weight`, `bias` and the listed settings. Those before the
-/// semicolon are the ones that Burn's layer has too.
-macro_rules! drop_in_module {
-    ($layer:ident as $record:ident { $($shared:ident),+ ; $($own:ident),* }) => {
+/// semicolon have an empty entry in the record. `$container` names the layer to burn-store's adapters.
+macro_rules! weighted_module {
+    ($layer:ident as $record:ident { $($shared:ident),* ; $($own:ident),* }) => {
+        weighted_module!($layer as $record { $($shared),* ; $($own),* }, |_| concat!("Struct:", stringify!($layer)));
+    };
+    ($layer:ident as $record:ident { $($shared:ident),* ; $($own:ident),* }, $container:expr) => {
         const _: () = {
             use burn::module::*;
-            use burn::nn::conv::$record;
             use burn::tensor::backend::{AutodiffBackend, Backend};
-
-            /// The name by which burn-store's adapters know the layer.
-            const CONTAINER: &str = concat!("Struct:", stringify!($layer));
 
             /// A layer with the settings of `$from` and these parameters.
             macro_rules! rebuilt {
                 ($from:ident, $weight:expr, $bias:expr) => {
-                    $layer { weight: $weight, bias: $bias, $($shared: $from.$shared.clone(),)+ $($own: $from.$own,)* }
+                    $layer { weight: $weight, bias: $bias, $($shared: $from.$shared.clone(),)* $($own: $from.$own.clone(),)* }
                 };
             }
 
@@ -38,21 +38,23 @@ macro_rules! drop_in_module {
                 }
 
                 fn visit<V: ModuleVisitor<B>>(&self, visitor: &mut V) {
-                    visitor.enter_module("weight", CONTAINER);
+                    let container = $container(self);
+                    visitor.enter_module("weight", container);
                     self.weight.visit(visitor);
-                    visitor.exit_module("weight", CONTAINER);
-                    visitor.enter_module("bias", CONTAINER);
+                    visitor.exit_module("weight", container);
+                    visitor.enter_module("bias", container);
                     self.bias.visit(visitor);
-                    visitor.exit_module("bias", CONTAINER);
+                    visitor.exit_module("bias", container);
                 }
 
                 fn map<M: ModuleMapper<B>>(self, mapper: &mut M) -> Self {
-                    mapper.enter_module("weight", CONTAINER);
+                    let container = $container(&self);
+                    mapper.enter_module("weight", container);
                     let weight = Module::map(self.weight, mapper);
-                    mapper.exit_module("weight", CONTAINER);
-                    mapper.enter_module("bias", CONTAINER);
+                    mapper.exit_module("weight", container);
+                    mapper.enter_module("bias", container);
                     let bias = Module::map(self.bias, mapper);
-                    mapper.exit_module("bias", CONTAINER);
+                    mapper.exit_module("bias", container);
                     rebuilt!(self, weight, bias)
                 }
 
@@ -61,7 +63,7 @@ macro_rules! drop_in_module {
                 }
 
                 fn into_record(self) -> Self::Record {
-                    $record { weight: self.weight.into_record(), bias: self.bias.into_record(), $($shared: EmptyRecord,)+ }
+                    $record { weight: self.weight.into_record(), bias: self.bias.into_record(), $($shared: EmptyRecord,)* }
                 }
             }
 
@@ -86,7 +88,7 @@ macro_rules! drop_in_module {
                     content
                         .set_top_level_type(stringify!($layer))
                         .add_debug_attribute("weight", &self.weight.lazy_shape().as_slice())
-                        $(.add_debug_attribute(stringify!($shared), &self.$shared))+
+                        $(.add_debug_attribute(stringify!($shared), &self.$shared))*
                         $(.add_debug_attribute(stringify!($own), &self.$own))*
                         .optional()
                 }

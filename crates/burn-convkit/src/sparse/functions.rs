@@ -1,0 +1,109 @@
+//! Sparse operators as functions on features.
+
+use burn::prelude::*;
+use burn::tensor::TensorMetadata;
+use burn::tensor::ops::FloatTensor;
+use convkit_geometry::conv::Pass;
+use convkit_geometry::require_sparse;
+use convkit_geometry::sparse::{Map, Pool, Scale, SparseError};
+use serde::{Deserialize, Serialize};
+
+use super::KernelMap;
+use crate::ConvkitBackend;
+use crate::operands::{primitive, require_alike, tensor};
+
+/// How a pool combines the inputs that are present. With none, it gives 0 and no gradient.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum PoolMode {
+    /// Their sum.
+    Sum,
+    /// Their sum over their number, not over the kernel's volume.
+    Average,
+    /// The largest, which alone gets the gradient. Of equals the first in site order wins, and NaN
+    /// loses to any number.
+    Max,
+}
+
+impl From<PoolMode> for Pool {
+    fn from(mode: PoolMode) -> Self {
+        match mode {
+            PoolMode::Sum => Self::Sum(Scale::None),
+            PoolMode::Average => Self::Sum(Scale::ByResult),
+            PoolMode::Max => Self::Max,
+        }
+    }
+}
+
+/// Pools `features`, `[input rows, channels]`, into `[output rows, channels]`.
+///
+/// # Errors
+///
+/// If the map is for another number of rows, or a tensor is too large for the device.
+pub fn sparse_pool<B: ConvkitBackend>(features: Tensor<B, 2>, map: &KernelMap, mode: PoolMode) -> Result<Tensor<B, 2>, SparseError> {
+    pool(features, &map.map, mode)
+}
+
+pub(super) fn pool<B: ConvkitBackend>(features: Tensor<B, 2>, map: &Map, mode: PoolMode) -> Result<Tensor<B, 2>, SparseError> {
+    require_rows(&features, map)?;
+    let ([_, channels], features) = (features.dims(), primitive(features));
+    require_room::<B>(map, &features, map.input_rows().max(map.output_rows()).saturating_mul(channels))?;
+    Ok(tensor(B::convkit_sparse_pool(map, mode.into(), vec![features])))
+}
+
+/// For each pair of the map, adds the input row times its tap's matrix to the output row.
+///
+/// # Shapes
+///
+/// - `features`: `[input rows, channels_in]`
+/// - `weight`: `[taps, channels_in, channels_out]`
+/// - `bias`: `[channels_out]`
+/// - result: `[output rows, channels_out]`
+///
+/// # Errors
+///
+/// If the shapes do not fit the map and each other, or a tensor is too large for the device.
+///
+/// # Panics
+///
+/// If the tensors differ in type or device.
+#[track_caller]
+pub fn sparse_conv<B: ConvkitBackend>(features: Tensor<B, 2>, map: &KernelMap, weight: Tensor<B, 3>, bias: Option<Tensor<B, 1>>) -> Result<Tensor<B, 2>, SparseError> {
+    let (map, call) = (&map.map, ConvCall::new(features, &map.map, weight, bias)?);
+    let lens = Pass::ALL.map(|pass| map.operand_lens(call.channels, pass));
+    require_room::<B>(map, &call.operands[0], lens.into_iter().flatten().fold(0, usize::max))?;
+    Ok(tensor(B::convkit_sparse_conv(map, call.channels, Pass::Forward, call.operands, call.bias)))
+}
+
+/// A caller's tensors, checked.
+pub(super) struct ConvCall<B: Backend> {
+    pub channels: [usize; 2],
+    pub operands: [FloatTensor<B>; 2],
+    pub bias: Option<FloatTensor<B>>,
+}
+
+impl<B: Backend> ConvCall<B> {
+    #[track_caller]
+    pub(super) fn new(features: Tensor<B, 2>, map: &Map, weight: Tensor<B, 3>, bias: Option<Tensor<B, 1>>) -> Result<Self, SparseError> {
+        require_rows(&features, map)?;
+        let ([_, given], shape @ [taps, inputs, outputs]) = (features.dims(), weight.dims());
+        require_sparse!(inputs > 0 && outputs > 0, "the weight {shape:?} has no channels");
+        require_sparse!(taps == map.tap_count(), "the weight {shape:?} has {taps} taps, but the kernel has {}", map.tap_count());
+        require_sparse!(given == inputs, "the features have {given} channels, but the weight {shape:?} takes {inputs}");
+        let entries = bias.as_ref().map_or(outputs, |bias| bias.dims()[0]);
+        require_sparse!(entries == outputs, "the bias has {entries} entries, but there are {outputs} output channels");
+        let (features, weight, bias) = (primitive(features), primitive(weight), bias.map(primitive));
+        require_alike::<B>("sparse_conv", &features, &[("weight", Some(&weight)), ("bias", bias.as_ref())]);
+        Ok(Self { channels: [inputs, outputs], operands: [features, weight], bias })
+    }
+}
+
+pub(super) fn require_rows<B: Backend>(features: &Tensor<B, 2>, map: &Map) -> Result<(), SparseError> {
+    let [rows, _] = features.dims();
+    require_sparse!(rows == map.input_rows(), "the features have {rows} rows, but there are {} inputs", map.input_rows());
+    Ok(())
+}
+
+fn require_room<B: ConvkitBackend>(map: &Map, like: &FloatTensor<B>, len: usize) -> Result<(), SparseError> {
+    B::convkit_check_sparse(map, &B::float_device(like), like.dtype(), len).map_err(SparseError::new)
+}

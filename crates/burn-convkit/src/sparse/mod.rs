@@ -1,0 +1,36 @@
+//! Sparse tensors, with MinkowskiEngine's meaning.
+//!
+//! A [`SparseTensor`] is a row of features for each of its [`Sites`]. The layers in
+//! [`nn`](crate::nn) find which rows each tap joins, keep that [`KernelMap`] with the sites, and
+//! apply it to the features.
+//!
+//! ```
+//! use burn::{backend::Flex, prelude::*};
+//! use burn_convkit::sparse::{Grid, PoolMode, Sites, SparseTensor, Window};
+//!
+//! // One batch item, with sites -3, -1, 0, 1 and 4 on a line.
+//! let sites = Sites::new(&[0, -3, 0, -1, 0, 0, 0, 1, 0, 4], Grid::new(1))?;
+//! let features = Tensor::<Flex, 2>::from_floats([[1.], [2.], [3.], [4.], [5.]], &Default::default());
+//! let pooled = SparseTensor::new(sites, features)?.pool(&Window::new([2]).with_stride([2]), PoolMode::Average)?;
+//! assert_eq!(pooled.sites().coordinates(), [0, -4, 0, -2, 0, 0, 0, 4]);
+//! assert_eq!(pooled.features().into_data().to_vec::<f32>().unwrap(), [1.0, 2.0, 3.5, 5.0]);
+//! # Ok::<(), burn_convkit::sparse::SparseError>(())
+//! ```
+
+#[cfg(feature = "autodiff")]
+pub(crate) mod backward;
+mod convert;
+pub(crate) mod functions;
+pub(crate) mod generic;
+mod kernel_map;
+mod tensor;
+#[cfg(feature = "store")]
+mod weights;
+
+pub use convert::Merge;
+pub use convkit_geometry::sparse::{Grid, Sites, SparseError, Voxels, Window};
+pub use functions::PoolMode;
+pub use kernel_map::KernelMap;
+pub use tensor::SparseTensor;
+#[cfg(feature = "store")]
+pub use weights::{LoadError, Origin, load_weights};

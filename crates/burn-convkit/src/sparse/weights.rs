@@ -1,0 +1,112 @@
+//! State dicts of MinkowskiEngine and spconv.
+
+use std::rc::Rc;
+
+use burn::prelude::*;
+use burn_store::{ModuleAdapter, ModuleSnapshot, ModuleStore, PyTorchToBurnAdapter, TensorSnapshot};
+
+use crate::nn::sparse_conv::{CONV, POINTWISE_CONV, TRANSPOSED_CONV};
+
+/// The library that saved a state dict.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Origin {
+    /// MinkowskiEngine 0.5.
+    MinkowskiEngine,
+    /// spconv 2.2 or later.
+    Spconv,
+}
+
+/// A file that cannot be read, or that does not fit the module. The message names the tensor.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LoadError(String);
+
+impl std::fmt::Display for LoadError {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for LoadError {}
+
+/// Loads another library's state dict from a `SafetensorsStore` or a `PytorchStore`.
+///
+/// Fields must be named as that library's modules were, or the store must remap them. Convolution
+/// weights are reordered, and MinkowskiEngine's `bn` and `linear` wrappers match Burn's own layers.
+///
+/// # Errors
+///
+/// If a parameter is missing or has another shape. The module is then left as it was.
+pub fn load_weights<B: Backend, M: Module<B>>(module: &mut M, store: &mut impl ModuleStore, origin: Origin) -> Result<(), LoadError> {
+    let saved = store.get_all_snapshots().map_err(|error| LoadError(error.to_string()))?;
+    let mut loaded = module.clone();
+    let result = loaded.apply(saved.values().cloned().collect(), None, Some(Box::new(Adapter(origin))), true);
+    let missing = result.missing.iter().map(|(path, _)| format!("{path} is missing"));
+    let problems: Vec<String> = result.errors.iter().map(ToString::to_string).chain(missing).collect();
+    if !problems.is_empty() {
+        return Err(LoadError(problems.join("; ")));
+    }
+    *module = loaded;
+    Ok(())
+}
+
+#[derive(Clone)]
+struct Adapter(Origin);
+
+fn is_conv(container: &str) -> bool {
+    [CONV, POINTWISE_CONV, TRANSPOSED_CONV].contains(&container)
+}
+
+impl ModuleAdapter for Adapter {
+    fn get_alternative_param_name(&self, name: &str, container: &str) -> Option<String> {
+        let in_pytorch = PyTorchToBurnAdapter.get_alternative_param_name(name, container);
+        match (self.0, container) {
+            (Origin::MinkowskiEngine, _) if is_conv(container) && name == "weight" => Some("kernel".into()),
+            (Origin::MinkowskiEngine, "Struct:BatchNorm") => Some(format!("bn.{}", in_pytorch.as_deref().unwrap_or(name))),
+            (Origin::MinkowskiEngine, "Struct:Linear") => Some(format!("linear.{name}")),
+            _ => in_pytorch,
+        }
+    }
+
+    fn adapt(&self, saved: &TensorSnapshot) -> TensorSnapshot {
+        let Some(container) = saved.module_type().filter(|container| is_conv(container)) else {
+            return PyTorchToBurnAdapter.adapt(saved);
+        };
+        match (self.0, saved.shape.as_slice()) {
+            (Origin::MinkowskiEngine, &[1, outputs]) if saved.full_path().ends_with("bias") => rearranged(saved, vec![outputs], None),
+            (Origin::MinkowskiEngine, &[inputs, outputs]) => rearranged(saved, vec![1, inputs, outputs], None),
+            (Origin::Spconv, &[outputs, ref kernel @ .., inputs]) if !kernel.is_empty() => {
+                // spconv multiplies by this layer's buffer as it lies, whatever its shape says.
+                let order = (container != POINTWISE_CONV).then(|| reversed_axes(outputs, kernel, inputs));
+                rearranged(saved, vec![kernel.iter().product(), inputs, outputs], order)
+            }
+            _ => saved.clone(),
+        }
+    }
+
+    fn clone_box(&self) -> Box<dyn ModuleAdapter> {
+        Box::new(self.clone())
+    }
+}
+
+/// Where `[outputs, kernel.., inputs]` keeps each entry of `[reversed kernel.., inputs, outputs]`.
+fn reversed_axes(outputs: usize, kernel: &[usize], inputs: usize) -> Vec<usize> {
+    let taps: usize = kernel.iter().product();
+    let saved_tap = |tap: usize| kernel.iter().fold((0, tap), |(saved, rest), &size| (saved * size + rest % size, rest / size)).0;
+    let saved = |at: usize| (at % outputs * taps + saved_tap(at / outputs / inputs)) * inputs + at / outputs % inputs;
+    (0..taps * inputs * outputs).map(saved).collect()
+}
+
+/// With a new shape, and its entries taken in `order` if given.
+fn rearranged(saved: &TensorSnapshot, shape: Vec<usize>, order: Option<Vec<usize>>) -> TensorSnapshot {
+    let (read, new_shape) = (saved.clone_data_fn(), Shape::from(shape.clone()));
+    let rearrange = move || {
+        read().map(|data| {
+            let size = data.dtype.size();
+            let in_order = |order: &Vec<usize>| order.iter().flat_map(|&at| &data.bytes[at * size..][..size]).copied().collect();
+            TensorData::from_bytes_vec(order.as_ref().map_or_else(|| data.bytes.to_vec(), in_order), shape.clone(), data.dtype)
+        })
+    };
+    let (path, containers) = (saved.path_stack.clone().unwrap_or_default(), saved.container_stack.clone().unwrap_or_default());
+    TensorSnapshot::from_closure(Rc::new(rearrange), saved.dtype, new_shape, path, containers, saved.tensor_id.unwrap_or_default())
+}

@@ -1,0 +1,225 @@
+//! Sparse convolution, with the gather inside the product.
+
+#![allow(unsafe_code)]
+
+use convkit_geometry::conv::Pass;
+use convkit_geometry::sparse::{Links, Map};
+use cubecl::prelude::*;
+use cubecl::server::Handle;
+
+use crate::gpu::{Buffer, Gpu, GpuError};
+use crate::grid::{UNITS, cubes, div_ceil, read_if, unit_number, units};
+use crate::shares::{Bias, Shares, Sum, bias_of};
+
+/// Channels along each side of a weight-gradient tile, and pairs in one of its steps.
+const TILE: usize = 32;
+
+/// A map's pairs sorted by tap, on one device.
+struct ByTap {
+    starts: Buffer,
+    sources: Buffer,
+    results: Buffer,
+    longest: usize,
+}
+
+impl<R: Runtime> Gpu<R> {
+    /// One pass of a sparse convolution between `channels`, with a weight `[taps, in, out]`. Only
+    /// the forward pass takes a bias.
+    pub fn sparse_conv(&self, map: &Map, channels: [usize; 2], pass: Pass, operands: [&Handle; 2], bias: Option<&Handle>) -> Result<Handle, GpuError> {
+        let [inputs, outputs] = channels;
+        assert!(inputs > 0 && outputs > 0 && (bias.is_none() || pass == Pass::Forward));
+        let (lens, len) = (map.operand_lens(channels, pass), map.result_shape(channels, pass).into_iter().fold(1, usize::saturating_mul));
+        self.check_sparse(map, len)?;
+        log::trace!("{pass:?} of {map:?}: GatherProduct on CubeCL");
+        let (features, other) = (self.operand(operands[0], lens[0])?, self.operand(operands[1], lens[1])?);
+        let bias = bias.map(|bias| self.operand(bias, outputs)).transpose()?;
+        let result = self.empty(len, self.element);
+
+        if map.pair_count() == 0 {
+            let bias = bias.as_ref().map(|values| Bias { values, positions: 1 });
+            self.add_shares(&self.empty(0, self.element), &result, bias);
+            return Ok(result.into_handle());
+        }
+        match pass {
+            Pass::Forward => self.convolve(map.links(), channels, [&features, &other], bias.as_ref(), &result),
+            Pass::InputGrad => {
+                let transposed = self.empty(other.len(), self.element);
+                let (grid, [inputs, outputs]) = (cubes(other.len().div_ceil(UNITS)), channels.map(|count| count as u32));
+                transpose::launch(&self.client, grid, units(), other.arg(), transposed.arg(), inputs, outputs, self.element);
+                self.convolve(map.reversed().links(), [channels[1], channels[0]], [&features, &transposed], None, &result);
+            }
+            Pass::WeightGrad => self.weight_grad(map.links(), channels, [&features, &other], &result),
+        }
+        Ok(result.into_handle())
+    }
+
+    fn convolve(&self, links: &Links, [inputs, outputs]: [usize; 2], [features, weight]: [&Buffer; 2], bias: Option<&Buffer>, result: &Buffer) {
+        let (lists, taps) = (self.lists(links), self.taps(links));
+        let (read, written) = (self.width(inputs), self.width(outputs));
+        // SAFETY: `Links` keeps every source below its source rows and every tap below its tap
+        // count, and the caller checked the buffers against those.
+        unsafe {
+            convolve::launch_unchecked(
+                &self.client,
+                cubes((result.len() / written).div_ceil(UNITS)),
+                units(),
+                read,
+                written,
+                features.arg(),
+                weight.arg(),
+                bias.map(Buffer::arg).into(),
+                lists.starts.arg(),
+                lists.sources.arg(),
+                taps.0.arg(),
+                result.arg(),
+                (inputs / read) as u32,
+                (outputs / written) as u32,
+                [self.element, self.accumulator],
+            );
+        }
+    }
+
+    fn weight_grad(&self, links: &Links, [inputs, outputs]: [usize; 2], [features, grad]: [&Buffer; 2], result: &Buffer) {
+        let lists = links.attachment(self.device, || {
+            let lists = links.by_tap(0..links.rows());
+            let longest = (0..links.tap_count()).map(|tap| lists.of(tap).0.len()).max().unwrap_or(0);
+            let [starts, sources, results] = [lists.starts, lists.sources, lists.results].map(|list| self.upload(&list));
+            ByTap { starts, sources, results, longest }
+        });
+        let share_cubes = links.tap_count() * inputs.div_ceil(TILE) * outputs.div_ceil(TILE);
+        // Most taps have far fewer pairs than the longest list, so the others hardly count as cubes.
+        let busy_cubes = share_cubes.div_ceil(8);
+        let shares = Shares::of(Sum { terms: lists.longest, step: TILE, runs: 1, cubes: busy_cubes, results: result.len() });
+        self.in_shares(shares, result, None, |parts, _| {
+            weight_grad::launch(
+                &self.client,
+                cubes(share_cubes * shares.count),
+                units(),
+                features.arg(),
+                grad.arg(),
+                lists.starts.arg(),
+                lists.sources.arg(),
+                lists.results.arg(),
+                parts.arg(),
+                inputs as u32,
+                outputs as u32,
+                shares.terms as u32,
+                [self.element, self.accumulator, parts.element()],
+            );
+        });
+    }
+}
+
+/// `[tap, rows, columns]` to `[tap, columns, rows]`.
+#[cube(launch)]
+fn transpose<E: Float>(weight: &Array<E>, result: &mut Array<E>, rows: u32, columns: u32, #[define(E)] _type: StorageType) {
+    let at = unit_number();
+    if (at as usize) < result.len() {
+        let (tap, column, row) = (at / (rows * columns), at / rows % columns, at % rows);
+        result[at as usize] = weight[((tap * rows + row) * columns + column) as usize];
+    }
+}
+
+/// A unit makes one vector of one row. The units of a row read the same sources, and together read
+/// whole rows of the weight.
+#[cube(launch_unchecked)]
+fn convolve<E: Float, A: Float, I: Size, O: Size>(
+    features: &Array<Vector<E, I>>,
+    weight: &Array<Vector<E, O>>,
+    bias: &ComptimeOption<Array<E>>,
+    starts: &Array<u32>,
+    sources: &Array<u32>,
+    taps: &Array<u32>,
+    result: &mut Array<Vector<E, O>>,
+    source_len: u32,
+    result_len: u32,
+    #[define(E, A)] _types: [StorageType; 2],
+) {
+    let (row, column) = ((unit_number() / result_len) as usize, unit_number() % result_len);
+    if row + 1 >= starts.len() {
+        terminate!();
+    }
+    let mut total = Vector::<A, O>::empty();
+    #[unroll]
+    for lane in 0..O::value() {
+        total[lane] = bias_of::<E, A>(bias, column * O::value() as u32 + lane as u32);
+    }
+    for pair in starts[row]..starts[row + 1] {
+        let source = sources[pair as usize] * source_len;
+        let mut at = taps[pair as usize] * source_len * I::value() as u32 * result_len + column;
+        let mut sum = Vector::<A, O>::new(A::from_int(0));
+        for vector in source..source + source_len {
+            let values = Vector::<A, I>::cast_from(features[vector as usize]);
+            #[unroll]
+            for lane in 0..I::value() {
+                sum = fma(Vector::new(values[lane]), Vector::cast_from(weight[at as usize]), sum);
+                at += result_len;
+            }
+        }
+        total += sum;
+    }
+    result[unit_number() as usize] = Vector::cast_from(total);
+}
+
+/// A cube sums one tile of one tap's matrix over a share of its pairs, through shared memory.
+#[cube(launch)]
+fn weight_grad<E: Float, A: Float, O: Float>(
+    features: &Array<E>,
+    grad: &Array<E>,
+    starts: &Array<u32>,
+    sources: &Array<u32>,
+    results: &Array<u32>,
+    parts: &mut Array<O>,
+    inputs: u32,
+    outputs: u32,
+    share_pairs: u32,
+    #[define(E, A, O)] _types: [StorageType; 3],
+) {
+    let tile = comptime![TILE as u32];
+    let (input_tiles, output_tiles) = (div_ceil(inputs, tile), div_ceil(outputs, tile));
+    let first_output = CUBE_POS as u32 % output_tiles * tile;
+    let first_input = CUBE_POS as u32 / output_tiles % input_tiles * tile;
+    // Counted through all the shares.
+    let matrix = CUBE_POS as u32 / output_tiles / input_tiles;
+    if (matrix * inputs * outputs) as usize >= parts.len() {
+        terminate!();
+    }
+    let tap_count = starts.len() as u32 - 1;
+    let first = starts[(matrix % tap_count) as usize] + matrix / tap_count * share_pairs;
+    let end = starts[(matrix % tap_count) as usize + 1].min(first + share_pairs);
+
+    // A unit fetches four channels of one pair, and sums one input channel against four outputs.
+    let fours = comptime![TILE / 4];
+    let (own, four) = (UNIT_POS as usize / fours, UNIT_POS as usize % fours);
+    let mut feature_rows = SharedMemory::<A>::new(comptime![TILE * TILE]);
+    let mut grad_rows = SharedMemory::<Vector<A, Const<4>>>::new(comptime![TILE * fours]);
+    let mut sum = Vector::<A, Const<4>>::new(A::from_int(0));
+    for step in range_stepped(first, end, tile) {
+        let pair = step as usize + own;
+        let (source, result) = (sources[pair], results[pair]);
+        let mut grads = Vector::<A, Const<4>>::empty();
+        #[unroll]
+        for lane in 0..4usize {
+            let (channel, present) = ((4 * four + lane) as u32, (pair as u32) < end);
+            let (input, output) = (first_input + channel, first_output + channel);
+            feature_rows[own * TILE + channel as usize] = read_if::<E, A>(features, source * inputs + input, present && input < inputs);
+            grads[lane] = read_if::<E, A>(grad, result * outputs + output, present && output < outputs);
+        }
+        grad_rows[UNIT_POS as usize] = grads;
+        sync_cube();
+        #[unroll]
+        for pair in 0..TILE {
+            sum = fma(Vector::new(feature_rows[pair * TILE + own]), grad_rows[pair * fours + four], sum);
+        }
+        sync_cube();
+    }
+
+    let input = first_input + own as u32;
+    #[unroll]
+    for lane in 0..4usize {
+        let output = first_output + (4 * four + lane) as u32;
+        if input < inputs && output < outputs {
+            parts[((matrix * inputs + input) * outputs + output) as usize] = O::cast_from(sum[lane]);
+        }
+    }
+}

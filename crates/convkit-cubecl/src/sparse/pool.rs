@@ -1,0 +1,144 @@
+//! Sums, averages and maxima over each row's sources. Neighbouring units take neighbouring channels.
+
+use convkit_geometry::sparse::{Map, Pool, Scale};
+use cubecl::prelude::*;
+use cubecl::server::Handle;
+
+use crate::gpu::{Gpu, GpuError, index_type};
+use crate::grid::{UNITS, cubes, unit_number, units};
+
+impl<R: Runtime> Gpu<R> {
+    /// One pass of a sparse pool, on rows of `channels`.
+    pub fn sparse_pool(&self, map: &Map, channels: usize, pool: Pool, operands: &[Handle]) -> Result<Handle, GpuError> {
+        self.check_sparse(map, map.input_rows().max(map.output_rows()).saturating_mul(channels))?;
+        log::trace!("{pool:?} of {map:?}: Gather on CubeCL");
+        let (operand_rows, rows) = pool.rows(map);
+        let operand = |i: usize| self.operand(&operands[i], operand_rows[i] * channels);
+        let (features, result) = (operand(0)?, self.empty(rows * channels, self.element));
+        if map.pair_count() == 0 || channels == 0 {
+            self.add_shares(&self.empty(0, self.element), &result, None);
+            return Ok(result.into_handle());
+        }
+        let (lists, types) = (self.lists(map.links()), [self.element, self.accumulator]);
+        let grid = |len: usize| cubes(len.div_ceil(UNITS));
+        let (starts, sources) = (lists.starts.arg(), lists.sources.arg());
+
+        match pool {
+            Pool::Sum(scale) => {
+                let (width, counted) = (self.width(channels), (scale == Scale::BySource).then(|| self.lists(map.reversed().links())));
+                let counted = counted.as_ref().unwrap_or(&lists).starts.arg();
+                let (grid, row_len) = (grid(result.len() / width), (channels / width) as u32);
+                sum::launch(&self.client, grid, units(), width, features.arg(), starts, sources, counted, result.arg(), row_len, scale, types);
+            }
+            Pool::Max => max::launch(&self.client, grid(result.len()), units(), features.arg(), starts, sources, result.arg(), channels as u32, self.element),
+            Pool::MaxGrad => {
+                let (grad, back) = (operand(1)?, self.lists(map.reversed().links()));
+                let (winners, channels) = (self.empty(grad.len(), index_type()), channels as u32);
+                find_winners::launch(&self.client, grid(grad.len()), units(), features.arg(), starts, sources, winners.arg(), channels, self.element);
+                let (starts, outputs) = (back.starts.arg(), back.sources.arg());
+                max_grad::launch(&self.client, grid(result.len()), units(), grad.arg(), winners.arg(), starts, outputs, result.arg(), channels, types);
+            }
+        }
+        Ok(result.into_handle())
+    }
+}
+
+#[cube(launch)]
+fn sum<E: Float, A: Float, N: Size>(
+    features: &Array<Vector<E, N>>,
+    starts: &Array<u32>,
+    sources: &Array<u32>,
+    source_starts: &Array<u32>,
+    result: &mut Array<Vector<E, N>>,
+    row_len: u32,
+    #[comptime] scale: Scale,
+    #[define(E, A)] _types: [StorageType; 2],
+) {
+    let (row, column) = ((unit_number() / row_len) as usize, unit_number() % row_len);
+    if row + 1 >= starts.len() {
+        terminate!();
+    }
+    let (first, end) = (starts[row], starts[row + 1]);
+    let mut sum = Vector::<A, N>::new(A::from_int(0));
+    for pair in first..end {
+        let source = sources[pair as usize];
+        let mut term = Vector::<A, N>::cast_from(features[(source * row_len + column) as usize]);
+        if comptime![scale == Scale::BySource] {
+            term /= Vector::new(A::cast_from(source_starts[source as usize + 1] - source_starts[source as usize]));
+        }
+        sum += term;
+    }
+    if comptime![scale == Scale::ByResult] {
+        sum /= Vector::new(A::cast_from((end - first).max(1)));
+    }
+    result[unit_number() as usize] = Vector::cast_from(sum);
+}
+
+/// The source row that is largest in this unit's row and channel; the row must have one.
+#[cube]
+fn winner<E: Float>(features: &Array<E>, sources: &Array<u32>, first: u32, end: u32, channels: u32) -> u32 {
+    let channel = unit_number() % channels;
+    let mut winner = sources[first as usize];
+    let mut best = features[(winner * channels + channel) as usize];
+    for pair in first + 1..end {
+        let source = sources[pair as usize];
+        let value = features[(source * channels + channel) as usize];
+        // By its bits, since a shader compiler may assume that no float is NaN.
+        let best_is_nan = u32::reinterpret(f32::cast_from(best)) & 0x7fff_ffff > 0x7f80_0000;
+        if value > best || best_is_nan {
+            best = value;
+            winner = source;
+        }
+    }
+    winner
+}
+
+#[cube(launch)]
+fn max<E: Float>(features: &Array<E>, starts: &Array<u32>, sources: &Array<u32>, result: &mut Array<E>, channels: u32, #[define(E)] _type: StorageType) {
+    let (at, row) = (unit_number() as usize, (unit_number() / channels) as usize);
+    if at < result.len() {
+        let mut largest = E::from_int(0);
+        if starts[row] < starts[row + 1] {
+            let source = winner(features, sources, starts[row], starts[row + 1], channels);
+            largest = features[(source * channels + unit_number() % channels) as usize];
+        }
+        result[at] = largest;
+    }
+}
+
+/// Leaves out rows with no source, which no input will ask about.
+#[cube(launch)]
+fn find_winners<E: Float>(features: &Array<E>, starts: &Array<u32>, sources: &Array<u32>, winners: &mut Array<u32>, channels: u32, #[define(E)] _type: StorageType) {
+    let (at, row) = (unit_number() as usize, (unit_number() / channels) as usize);
+    if at < winners.len() && starts[row] < starts[row + 1] {
+        winners[at] = winner(features, sources, starts[row], starts[row + 1], channels);
+    }
+}
+
+#[cube(launch)]
+fn max_grad<E: Float, A: Float>(
+    grad: &Array<E>,
+    winners: &Array<u32>,
+    starts: &Array<u32>,
+    outputs: &Array<u32>,
+    result: &mut Array<E>,
+    channels: u32,
+    #[define(E, A)] _types: [StorageType; 2],
+) {
+    let (row, channel) = (unit_number() / channels, unit_number() % channels);
+    if unit_number() as usize >= result.len() {
+        terminate!();
+    }
+    let mut sum = A::from_int(0);
+    // A caller's map may join two rows by several taps.
+    let mut previous = u32::MAX.runtime();
+    for pair in starts[row as usize]..starts[row as usize + 1] {
+        let output = outputs[pair as usize];
+        let at = (output * channels + channel) as usize;
+        if winners[at] == row && output != previous {
+            sum += A::cast_from(grad[at]);
+        }
+        previous = output;
+    }
+    result[unit_number() as usize] = E::cast_from(sum);
+}

@@ -1,0 +1,156 @@
+//! Sites as keys that sort in site order, and to which an offset can be added.
+
+use rayon::prelude::*;
+
+use super::{MAX_AXES, TASK_ROWS};
+
+/// A batch index and coordinates, or an offset of them. Unused axes come last and are 0.
+pub(super) type Point = [i64; 1 + MAX_AXES];
+
+#[inline]
+pub(super) fn point(site: &[i32]) -> Point {
+    std::array::from_fn(|column| site.get(column).map_or(0, |&value| value.into()))
+}
+
+/// A box around some sites.
+#[derive(Clone, Copy)]
+pub(super) struct Bounds {
+    pub low: Point,
+    pub high: Point,
+}
+
+impl Bounds {
+    pub(super) fn of(rows: &[i32], width: usize) -> Self {
+        let points = rows.chunks_exact(width).map(point).map(|point| Self { low: point, high: point });
+        points.reduce(Self::union).unwrap_or(Self { low: [0; _], high: [0; _] })
+    }
+
+    #[inline]
+    pub(super) fn union(self, other: Self) -> Self {
+        Self { low: std::array::from_fn(|i| self.low[i].min(other.low[i])), high: std::array::from_fn(|i| self.high[i].max(other.high[i])) }
+    }
+
+    /// Numbers the box's points in order, unless there are too many.
+    pub(super) fn packed(self) -> Option<Packed> {
+        let (mut pitches, mut volume) = ([0; _], 1i64);
+        for column in (0..=MAX_AXES).rev() {
+            pitches[column] = volume;
+            volume = volume.checked_mul(self.high[column] - self.low[column] + 1)?;
+        }
+        Some(Packed { low: self.low, pitches })
+    }
+}
+
+/// A way to turn the points of a box into keys.
+pub(super) trait Keying: Sync {
+    type Key: Copy + Ord + Send + Sync;
+    /// Above every point's key.
+    const END: Self::Key;
+
+    fn key(&self, point: Point) -> Self::Key;
+    fn offset(&self, offset: Point) -> Self::Key;
+    /// The point must stay inside the box.
+    fn moved(key: Self::Key, offset: Self::Key) -> Self::Key;
+    /// Between two points that differ only in the last axis in use, which is `column`.
+    fn distance(from: Self::Key, to: Self::Key, column: usize) -> i64;
+}
+
+/// One integer for a point: any real scene.
+pub(super) struct Packed {
+    low: Point,
+    pitches: Point,
+}
+
+impl Keying for Packed {
+    type Key = i64;
+    const END: i64 = i64::MAX;
+
+    #[inline]
+    fn key(&self, point: Point) -> i64 {
+        self.offset(std::array::from_fn(|column| point[column] - self.low[column]))
+    }
+
+    #[inline]
+    fn offset(&self, offset: Point) -> i64 {
+        offset.iter().zip(self.pitches).map(|(offset, pitch)| offset * pitch).sum()
+    }
+
+    #[inline]
+    fn moved(key: i64, offset: i64) -> i64 {
+        key + offset
+    }
+
+    #[inline]
+    fn distance(from: i64, to: i64, _: usize) -> i64 {
+        to - from
+    }
+}
+
+/// The point itself, for sites so far apart that their box has over 2^63 points.
+pub(super) struct Wide;
+
+impl Keying for Wide {
+    type Key = Point;
+    const END: Point = [i64::MAX; _];
+
+    fn key(&self, point: Point) -> Point {
+        point
+    }
+
+    fn offset(&self, offset: Point) -> Point {
+        offset
+    }
+
+    fn moved(key: Point, offset: Point) -> Point {
+        std::array::from_fn(|column| key[column] + offset[column])
+    }
+
+    fn distance(from: Point, to: Point, column: usize) -> i64 {
+        to[column] - from[column]
+    }
+}
+
+/// Evaluates `$body` with the cheapest [`Keying`] of `$bounds`.
+macro_rules! with_keying {
+    ($bounds:expr, |$keying:ident| $body:expr) => {
+        match &$bounds.packed() {
+            Some($keying) => $body,
+            None => {
+                let $keying = &$crate::sparse::keys::Wide;
+                $body
+            }
+        }
+    };
+}
+pub(super) use with_keying;
+
+/// Rows grouped by site.
+pub(super) struct Sorted {
+    /// The rows in site order; those of one site keep their own order.
+    pub rows: Vec<u32>,
+    /// Where each site starts in `rows`, and then the end.
+    pub starts: Vec<u32>,
+}
+
+impl Sorted {
+    pub(super) fn new(rows: &[i32], width: usize) -> Self {
+        with_keying!(Bounds::of(rows, width), |keying| Self::by(keying, rows, width))
+    }
+
+    fn by<K: Keying>(keying: &K, rows: &[i32], width: usize) -> Self {
+        let sites = rows.par_chunks_exact(width).with_min_len(TASK_ROWS).enumerate();
+        let mut keys: Vec<(K::Key, u32)> = sites.map(|(row, site)| (keying.key(point(site)), row as u32)).collect();
+        keys.par_sort_unstable();
+        let starts = (0..=keys.len()).filter(|&i| i == 0 || i == keys.len() || keys[i].0 != keys[i - 1].0);
+        Self { starts: starts.map(|i| i as u32).collect(), rows: keys.iter().map(|key| key.1).collect() }
+    }
+
+    /// Each site once, in order.
+    pub(super) fn distinct(&self, rows: &[i32], width: usize) -> Vec<i32> {
+        let mut distinct = vec![0; (self.starts.len() - 1) * width];
+        distinct.par_chunks_exact_mut(width).zip(&self.starts).with_min_len(TASK_ROWS).for_each(|(site, &start)| {
+            site.copy_from_slice(&rows[self.rows[start as usize] as usize * width..][..width]);
+        });
+        distinct
+    }
+}
