@@ -83,6 +83,38 @@ impl<B: Backend> Case<B> {
         Ok(Tensor::from_data(self.data(name)?.clone(), (&self.device, self.dtype)))
     }
 
+    pub(crate) fn integers(&self, name: &str) -> Result<Vec<i32>> {
+        Ok(self.data(name)?.iter().collect())
+    }
+
+    /// These rows of a given matrix.
+    pub(crate) fn given_rows(&self, name: &str, rows: &[usize]) -> Result<Tensor<B, 2>> {
+        Ok(Tensor::from_data(select_rows(self.data(name)?, rows), (&self.device, self.dtype)))
+    }
+
+    /// As [`Self::expect`], for `got` with its rows taken in this order.
+    pub(crate) fn expect_rows(
+        &self,
+        name: &str,
+        got: Tensor<B, 2>,
+        rows: &[usize],
+        f32_tolerance: f64,
+    ) -> Result<()> {
+        ensure!(
+            got.dims()[0] == rows.len(),
+            "{name} has {} rows, not {}",
+            got.dims()[0],
+            rows.len()
+        );
+        let options = (&self.device, got.dtype());
+        let ordered = if rows.is_empty() {
+            got
+        } else {
+            Tensor::from_data(select_rows(&got.into_data(), rows), options)
+        };
+        self.expect(name, Some(ordered), f32_tolerance)
+    }
+
     /// `f32_tolerance` applies unless the type under test is f64.
     pub(crate) fn expect<const D: usize>(
         &self,
@@ -115,4 +147,12 @@ impl<B: Backend> Case<B> {
         );
         Ok(())
     }
+}
+
+fn select_rows(matrix: &TensorData, rows: &[usize]) -> TensorData {
+    let (values, width) = (matrix.iter::<f64>().collect::<Vec<_>>(), matrix.shape[1]);
+    TensorData::new(
+        rows.iter().flat_map(|row| &values[row * width..][..width]).copied().collect(),
+        [rows.len(), width],
+    )
 }

@@ -4,6 +4,7 @@
 
 mod case;
 mod conv;
+mod sparse;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
@@ -90,6 +91,9 @@ impl Job for &Conformance {
                     }
                     "conv_transpose3d" => {
                         report.record(&name, || conv::conv_transpose3d(&case, self.generic))
+                    }
+                    op if op.starts_with("sparse_") => {
+                        report.record(&name, || sparse::run(&case, self.generic))
                     }
                     op => report.record(&name, || bail!("unknown op {op:?}")),
                 },

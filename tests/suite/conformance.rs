@@ -1,4 +1,4 @@
-//! The cases that PyTorch answered.
+//! The cases that PyTorch, MinkowskiEngine and spconv answered.
 
 use burn::backend::{Flex, NdArray};
 use burn_convkit::ConvkitBackend;
@@ -8,13 +8,14 @@ use convkit_tests::{Conformance, Precision};
 use crate::support::fixture;
 
 fn passes<B: ConvkitBackend>(generic: bool, dtype: Precision) {
-    let folder = fixture("cases/dense");
-    let files = std::fs::read_dir(&folder).unwrap().count();
-    let report = Conformance { folder, generic, dtype, filter: String::new() }
-        .run::<B>(&Default::default())
-        .unwrap();
-    assert!(report.failures.is_empty(), "{:#?}", report.failures);
-    assert!(files > 0 && report.passed >= files);
+    for folder in ["cases/dense", "cases/sparse"].map(fixture) {
+        let files = std::fs::read_dir(&folder).unwrap().count();
+        let report = Conformance { folder, generic, dtype, filter: String::new() }
+            .run::<B>(&Default::default())
+            .unwrap();
+        assert!(report.failures.is_empty(), "{:#?}", report.failures);
+        assert!(files > 0 && report.passed >= files);
+    }
 }
 
 fn kernels_pass<B: ConvkitBackend>() {

@@ -12,4 +12,7 @@ mod faults;
 mod gradients;
 mod kernels_run;
 mod scratch;
+mod sparse;
+mod sparse_errors;
+mod sparse_networks;
 mod winograd;

@@ -129,6 +129,11 @@ pub fn panic_message<T>(call: impl FnOnce() -> T) -> String {
 
 /// The pass and the kernel of each log line that `run` causes for `shape`, which no other test may use.
 pub fn kernels_run(shape: &Shape, run: impl FnOnce()) -> Vec<(String, String)> {
+    kernels_logged(&shape.geometry().to_string(), run)
+}
+
+/// As [`kernels_run`], for the lines that describe their operands as `subject`.
+pub fn kernels_logged(subject: &str, run: impl FnOnce()) -> Vec<(String, String)> {
     struct Recorder(Mutex<Vec<String>>);
     impl log::Log for Recorder {
         fn enabled(&self, metadata: &log::Metadata) -> bool {
@@ -153,7 +158,7 @@ pub fn kernels_run(shape: &Shape, run: impl FnOnce()) -> Vec<(String, String)> {
     let _turn = TURN.lock();
     RECORDER.0.lock().unwrap().clear();
     run();
-    let middle = format!(" of {}: ", shape.geometry());
+    let middle = format!(" of {subject}: ");
     let lines = RECORDER.0.lock().unwrap();
     lines
         .iter()

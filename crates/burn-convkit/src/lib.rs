@@ -55,6 +55,7 @@ pub mod ops {
 /// [`Algorithm::Auto`] means [`Algorithm::Gemm`] here.
 pub mod generic {
     pub use crate::conv::generic::functions::{
-        ConvGradients, conv, conv_backward, conv_transpose, conv_transpose_backward};
+        ConvGradients, conv, conv_backward, conv_transpose, conv_transpose_backward,
+    };
     pub use crate::sparse::generic::{sparse_conv, sparse_pool};
 }

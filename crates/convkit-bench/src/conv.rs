@@ -9,7 +9,7 @@ use burn_convkit::{Algorithm, ConvkitBackend};
 use convkit_harness::backward_from;
 use serde::Deserialize;
 
-use crate::timing::{Operator, Pass, Subject};
+use crate::timing::{Operator, Pass, Subject, Work};
 
 #[derive(Deserialize)]
 pub struct Conv {
@@ -40,17 +40,18 @@ macro_rules! subject {
             let groups = self.groups;
             let burn = move || BurnOptions::new(stride, padding, [1; $axes], groups);
             Ok(Subject {
+                passes: &[Pass::Forward, Pass::Train],
                 ours: operator(
                     tensors.clone(),
                     move |x, w| ops::$function(x, w, None, options),
                     move |x, w| ops::$function(x, w, None, options),
                 ),
-                burn: operator(
+                burn: Some(operator(
                     tensors,
                     move |x, w| module::$function(x, w, None, burn()),
                     move |x, w| module::$function(x, w, None, burn()),
-                ),
-                flops,
+                )),
+                work: Work::Flops(flops),
             })
         }
     };
@@ -89,7 +90,7 @@ fn operator<B: Backend, const D: usize>(
     tracked: impl Fn(Tensor<Autodiff<B>, D>, Tensor<Autodiff<B>, D>) -> Tensor<Autodiff<B>, D> + 'static,
 ) -> Operator {
     Box::new(move |pass| match pass {
-        Pass::Forward => Box::new(plain(input.clone(), weight.clone())),
+        Pass::Cold | Pass::Forward => Box::new(plain(input.clone(), weight.clone())),
         Pass::Train => {
             let [input, weight] =
                 [&input, &weight].map(|leaf| Tensor::from_inner(leaf.clone()).require_grad());

@@ -3,6 +3,7 @@
 #![recursion_limit = "256"]
 
 mod conv;
+mod sparse;
 mod timing;
 mod workload;
 
@@ -13,7 +14,7 @@ use burn_convkit::ConvkitBackend;
 use clap::Parser;
 use convkit_harness::{BackendChoice, Job};
 
-use timing::{Pass, Timer};
+use timing::Timer;
 use workload::Workload;
 
 /// Times the workloads whose name contains FILTER, in f32, and reports medians.
@@ -30,7 +31,7 @@ struct Arguments {
     /// A JSON list of workloads, instead of the built-in ones.
     #[arg(long, value_name = "FILE")]
     workloads: Option<PathBuf>,
-    /// Voxelised scans for sparse workloads. No operator reads them yet.
+    /// Voxelised scans for the sparse workloads, as i16 `[voxels, 4]`, instead of generated ones.
     #[arg(long, value_name = "FILE")]
     scans: Option<PathBuf>,
     #[arg(default_value = "", hide_default_value = true)]
@@ -45,8 +46,8 @@ impl Job for &Arguments {
         ensure!(!workloads.is_empty(), "no workload's name contains {:?}", self.filter);
         if !self.json {
             println!(
-                "{:28}{:9}{:>10}{:>10}{:>12}{:>10}",
-                "workload", "pass", "ms", "GFLOP/s", "Burn's ms", "speed-up"
+                "{:28}{:9}{:>10}{:>16}{:>12}{:>10}",
+                "workload", "pass", "ms", "rate", "Burn's ms", "speed-up"
             );
         }
         let timer = Timer::<B>::new(device);
@@ -54,9 +55,15 @@ impl Job for &Arguments {
             let subject = match workload {
                 Workload::Conv2d(conv) => conv.conv2d::<B>(device, self.gemm),
                 Workload::Conv3d(conv) => conv.conv3d::<B>(device, self.gemm),
+                Workload::SparseConv(sparse) => {
+                    sparse.subject::<B>(true, self.scans.as_deref(), device)
+                }
+                Workload::SparsePool(sparse) => {
+                    sparse.subject::<B>(false, self.scans.as_deref(), device)
+                }
             };
             let subject = subject.with_context(|| format!("workload {name}"))?;
-            for pass in [Pass::Forward, Pass::Train] {
+            for &pass in subject.passes {
                 let ms = timer.median_ms(|| (subject.ours)(pass))?;
                 if self.json {
                     println!(
@@ -65,13 +72,12 @@ impl Job for &Arguments {
                     );
                     continue;
                 }
-                let rate = 1e-6 * subject.flops * pass.products() / ms;
-                let burn_ms = timer.median_ms(|| (subject.burn)(pass))?;
-                println!(
-                    "{name:28}{:9}{ms:10.3}{rate:10.0}{burn_ms:12.3}{:9.1}x",
-                    pass.name(),
-                    burn_ms / ms
-                );
+                print!("{name:28}{:9}{ms:10.3}{:>16}", pass.name(), subject.work.rate(pass, ms));
+                if let Some(burn) = &subject.burn {
+                    let burn_ms = timer.median_ms(|| burn(pass))?;
+                    print!("{burn_ms:12.3}{:9.1}x", burn_ms / ms);
+                }
+                println!();
             }
         }
         Ok(())

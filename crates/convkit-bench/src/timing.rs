@@ -8,6 +8,8 @@ use burn::prelude::*;
 
 #[derive(Clone, Copy)]
 pub enum Pass {
+    /// Sparse sites from raw coordinates, their kernel map, and one call.
+    Cold,
     /// One call.
     Forward,
     /// One call under `Autodiff`, then the gradients of input and weight.
@@ -17,17 +19,30 @@ pub enum Pass {
 impl Pass {
     pub fn name(self) -> &'static str {
         match self {
+            Self::Cold => "cold",
             Self::Forward => "forward",
             Self::Train => "train",
         }
     }
+}
 
-    /// Its arithmetic, in forward calls.
-    pub fn products(self) -> f64 {
-        match self {
-            Self::Forward => 1.0,
-            Self::Train => 3.0,
-        }
+/// What one forward call has to do at least.
+#[derive(Clone, Copy)]
+pub enum Work {
+    /// Of the direct algorithm.
+    Flops(f64),
+    /// Read and written.
+    Bytes(f64),
+}
+
+impl Work {
+    pub fn rate(self, pass: Pass, ms: f64) -> String {
+        let (amount, train_calls, unit) = match self {
+            Self::Flops(flops) => (flops, 3.0, "GFLOP/s"),
+            Self::Bytes(bytes) => (bytes, 2.0, "GB/s"),
+        };
+        let calls = if matches!(pass, Pass::Train) { train_calls } else { 1.0 };
+        format!("{:.0} {unit:7}", 1e-6 * amount * calls / ms)
     }
 }
 
@@ -36,10 +51,11 @@ pub type Operator = Box<dyn Fn(Pass) -> Box<dyn Any>>;
 
 /// One workload, ready to run.
 pub struct Subject {
+    pub passes: &'static [Pass],
     pub ours: Operator,
-    pub burn: Operator,
-    /// Of one direct forward call.
-    pub flops: f64,
+    /// If Burn has the operator.
+    pub burn: Option<Operator>,
+    pub work: Work,
 }
 
 pub struct Timer<'a, B: Backend> {

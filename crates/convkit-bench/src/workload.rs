@@ -6,12 +6,15 @@ use anyhow::{Context, Result};
 use serde::Deserialize;
 
 use crate::conv::Conv;
+use crate::sparse::Sparse;
 
 #[derive(Deserialize)]
 #[serde(tag = "op", rename_all = "snake_case")]
 pub enum Workload {
     Conv2d(Conv),
     Conv3d(Conv),
+    SparseConv(Sparse),
+    SparsePool(Sparse),
 }
 
 /// The workloads whose name contains `filter`. The others need not be of a known operator.

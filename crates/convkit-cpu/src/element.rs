@@ -14,7 +14,15 @@ use crate::{channel_sum, conv, sparse};
 ///
 /// The kernels are methods so that they are compiled here, once, and not in each calling crate.
 pub trait Element:
-    Pod + Debug + Send + Sync + PartialOrd + AddAssign + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self>
+    Pod
+    + Debug
+    + Send
+    + Sync
+    + PartialOrd
+    + AddAssign
+    + Add<Output = Self>
+    + Sub<Output = Self>
+    + Mul<Output = Self>
 {
     /// Zero.
     const ZERO: Self;
@@ -41,14 +49,27 @@ pub trait Element:
     /// # Panics
     ///
     /// If a slice's length does not match, or a gradient is given a bias.
-    fn sparse_conv(isa: Isa, map: &Map, channels: [usize; 2], pass: Pass, operands: [&[Self]; 2], bias: Option<&[Self]>) -> Vec<Self>;
+    fn sparse_conv(
+        isa: Isa,
+        map: &Map,
+        channels: [usize; 2],
+        pass: Pass,
+        operands: [&[Self]; 2],
+        bias: Option<&[Self]>,
+    ) -> Vec<Self>;
 
     /// One pass of a sparse pool, on rows of `channels`.
     ///
     /// # Panics
     ///
     /// If a slice's length does not match.
-    fn sparse_pool(isa: Isa, map: &Map, channels: usize, pool: Pool, operands: &[&[Self]]) -> Vec<Self>;
+    fn sparse_pool(
+        isa: Isa,
+        map: &Map,
+        channels: usize,
+        pool: Pool,
+        operands: &[&[Self]],
+    ) -> Vec<Self>;
 
     /// The sum of each channel of `values`, which has the shape `[outer, channels, positions]`.
     fn channel_sum(values: &[Self], shape: [usize; 3]) -> Vec<Self>;

@@ -19,4 +19,3 @@ pub(crate) fn parts(
 ) -> impl ExactSizeIterator<Item = Range<usize>> {
     range.clone().step_by(size).map(move |start| start..range.end.min(start + size))
 }
-

@@ -20,7 +20,8 @@ const BATCH: usize = 32;
 /// The time in ms of each pass of each algorithm.
 fn times(algorithms: &[ConvGeometry]) -> Vec<[f64; 3]> {
     let client = WgpuRuntime::client(&Default::default());
-    let gpu = Gpu::<WgpuRuntime>::new(&Default::default(), ElemType::Float(FloatKind::F32).into()).unwrap();
+    let gpu = Gpu::<WgpuRuntime>::new(&Default::default(), ElemType::Float(FloatKind::F32).into())
+        .unwrap();
     let mut rng = Rng::with_seed(0);
     let mut random = |len| {
         client.create_from_slice(f32::as_bytes(

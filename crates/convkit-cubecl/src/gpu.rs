@@ -56,15 +56,15 @@ pub(crate) struct Buffer {
 impl<R: Runtime> Gpu<R> {
     /// Fails if the device lacks `element`.
     pub fn new(device: &R::Device, element: StorageType) -> Result<Self, GpuError> {
- let (client, id) = (R::client(device), device.to_id());
+        let (client, id) = (R::client(device), device.to_id());
         if !client.properties().supports_type(element) {
             return Err(GpuError::UnsupportedType(element));
         }
         let accumulator =
             if element.size() > 4 { element } else { ElemType::Float(FloatKind::F32).into() };
         let mut hasher = DefaultHasher::new();
- (TypeId::of::<R>(), id).hash(&mut hasher);
- Ok(Self { client, device: hasher.finish(), element, accumulator })
+        (TypeId::of::<R>(), id).hash(&mut hasher);
+        Ok(Self { client, device: hasher.finish(), element, accumulator })
     }
 
     /// For tensors of the accumulator's type.
@@ -92,7 +92,11 @@ impl<R: Runtime> Gpu<R> {
 
     /// `indices` must not be empty.
     pub(crate) fn upload(&self, indices: &[u32]) -> Buffer {
-        Buffer { handle: self.client.create_from_slice(u32::as_bytes(indices)), len: indices.len(), element: index_type() }
+        Buffer {
+            handle: self.client.create_from_slice(u32::as_bytes(indices)),
+            len: indices.len(),
+            element: index_type(),
+        }
     }
 
     pub(crate) fn empty(&self, len: usize, element: StorageType) -> Buffer {

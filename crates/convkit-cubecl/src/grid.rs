@@ -52,4 +52,3 @@ pub(crate) fn sum_across_units<A: Float>(values: &mut SharedMemory<A>, #[comptim
 pub(crate) fn read_if<E: Float, A: Float>(values: &Array<E>, at: u32, wanted: bool) -> A {
     select(wanted, A::cast_from(values[select(wanted, at, 0u32) as usize]), A::from_int(0))
 }
-

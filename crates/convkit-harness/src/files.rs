@@ -20,6 +20,12 @@ pub fn visible_files(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
+/// Call it before a long run, so that a bad output folder does not lose the work.
+pub fn create_folder(folder: &Path) -> Result<()> {
+    fs::create_dir_all(folder)
+        .with_context(|| format!("cannot create the folder {}", folder.display()))
+}
+
 /// Has `write` make a file of the same name elsewhere, and moves it to `path` once it is whole.
 pub fn replace_file(path: &Path, write: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
     let replace = || -> Result<()> {

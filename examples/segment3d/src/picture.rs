@@ -1,5 +1,6 @@
 //! A picture of the results.
 
+use convkit_harness::class_colour;
 use image::{Rgb, RgbImage};
 use ndarray::Axis;
 
@@ -8,14 +9,6 @@ use crate::scan::{Labelled, Labels};
 const ROWS: usize = 4;
 const PANEL_WIDTH: usize = 240;
 const GAP: usize = 4;
-const COLOURS: [[f32; 3]; 6] = [
-    [230., 159., 0.],
-    [86., 180., 233.],
-    [0., 158., 115.],
-    [240., 228., 66.],
-    [204., 121., 167.],
-    [213., 94., 0.],
-];
 
 /// Scan, truth and prediction side by side, for the first few scans, at the slice with most labels.
 pub fn slices(examples: &[Labelled], predictions: &[Labels]) -> RgbImage {
@@ -58,6 +51,6 @@ pub fn slices(examples: &[Labelled], predictions: &[Labels]) -> RgbImage {
 fn colour(value: f32, class: u8) -> Rgb<u8> {
     let grey = (128.0 + 50.0 * value).clamp(0.0, 255.0);
     let tint =
-        class.checked_sub(1).map_or([grey; 3], |class| COLOURS[usize::from(class) % COLOURS.len()]);
+        class.checked_sub(1).map_or([grey; 3], |class| class_colour(class.into()).map(f32::from));
     Rgb(tint.map(|tint| (0.4 * grey + 0.6 * tint) as u8))
 }

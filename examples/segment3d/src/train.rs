@@ -2,25 +2,23 @@
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use burn::backend::Autodiff;
 use burn::module::AutodiffModule;
 use burn::optim::{AdamConfig, GradientsParams, Optimizer};
 use burn::prelude::*;
 use burn::tensor::activation::log_softmax;
 use burn_convkit::{ConvkitAutodiffBackend, ConvkitBackend};
-use convkit_harness::{Job, replace_file};
+use convkit_harness::{Job, Steps, create_folder, replace_file};
 use fastrand::Rng;
-use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::dataset::Dataset;
 use crate::model::UNet;
 use crate::{generated, picture};
 
 const LEARNING_RATE: f64 = 2e-3;
-const GENERATED_VOLUMES: usize = 40;
+const GENERATED_VOLUMES: usize = 60;
 
 #[derive(clap::Args)]
 pub struct Train {
@@ -30,8 +28,8 @@ pub struct Train {
     /// Where to write the weights, the config, slices.png and summary.json.
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Passes over the training scans.
-    #[arg(long, default_value = "5")]
+    /// Passes over the training scans. Some seeds take more than five to tell similar classes apart.
+    #[arg(long, default_value = "10")]
     epochs: NonZeroUsize,
     /// Of the initial weights and the order of the scans.
     #[arg(long, default_value_t = 0)]
@@ -49,14 +47,10 @@ impl Job for Train {
                 Dataset::new((0..GENERATED_VOLUMES).map(|_| generated::volume(&mut rng)).collect())?
             }
         };
-        if let Some(out) = &self.out {
-            // Now, rather than when the training would be lost.
-            std::fs::create_dir_all(out)
-                .with_context(|| format!("cannot create the folder {}", out.display()))?;
-        }
+        self.out.as_deref().map(create_folder).transpose()?;
         println!("training on {} scans, testing on {}", data.train.len(), data.test.len());
         B::seed(device, self.seed);
-        let (net, mut steps) = train::<Autodiff<B>>(&data, self.epochs.get(), &mut rng, device)?;
+        let (net, steps) = train::<Autodiff<B>>(&data, self.epochs.get(), &mut rng, device)?;
 
         let predictions: Vec<_> =
             data.test.iter().map(|example| example.scan.segment(&net, device)).collect();
@@ -68,32 +62,23 @@ impl Job for Train {
             .collect();
         let dice =
             if scores.is_empty() { 1.0 } else { scores.iter().sum::<f64>() / scores.len() as f64 };
-        steps.sort();
-        let step_ms = steps[steps.len() / 2].as_secs_f64() * 1e3;
-        println!("median step {step_ms:.0} ms, test Dice {dice:.3}");
 
-        if let Some(out) = &self.out {
-            net.save(&data.config, out)?;
-            replace_file(&out.join("slices.png"), |path| {
-                Ok(picture::slices(&data.test, &predictions).save(path)?)
-            })?;
-            let summary = serde_json::json!({ "step_ms": step_ms, "dice": dice });
-            replace_file(&out.join("summary.json"), |path| {
-                Ok(std::fs::write(path, format!("{summary:#}\n"))?)
-            })?;
-            println!("wrote {}", out.display());
-        }
-        Ok(())
+        steps.finish("dice", dice, self.out.as_deref())?;
+        let Some(out) = &self.out else { return Ok(()) };
+        net.save(&data.config, out)?;
+        replace_file(&out.join("slices.png"), |path| {
+            Ok(picture::slices(&data.test, &predictions).save(path)?)
+        })
     }
 }
 
-/// Adam on one whole scan at a time. Returns the network and the time of each step.
+/// Adam on one whole scan at a time.
 fn train<B: ConvkitAutodiffBackend>(
     data: &Dataset,
     epochs: usize,
     rng: &mut Rng,
     device: &B::Device,
-) -> Result<(UNet<B::InnerBackend>, Vec<Duration>)> {
+) -> Result<(UNet<B::InnerBackend>, Steps)> {
     let mut net = UNet::<B>::new(&data.config, device);
     let mut optimizer = AdamConfig::new().with_epsilon(1e-8).init();
     let mut examples: Vec<_> = data
@@ -101,31 +86,18 @@ fn train<B: ConvkitAutodiffBackend>(
         .iter()
         .map(|example| (example.scan.tensor(device), example.one_hot(data.config.classes, device)))
         .collect();
-    let style = ProgressStyle::with_template("{bar:40} {pos}/{len} steps, {eta} left, {msg}")?;
-    let progress = ProgressBar::new((epochs * examples.len()) as u64).with_style(style);
 
-    let mut steps = Vec::new();
-    for epoch in 1..=epochs {
+    let mut steps = Steps::new(epochs * examples.len(), examples.len())?;
+    for _ in 0..epochs {
         rng.shuffle(&mut examples);
-        let mut total = 0.0;
         for (scan, truth) in &examples {
-            let start = Instant::now();
-            let loss = loss(net.forward(scan.clone()), truth.clone());
-            let grads = GradientsParams::from_grads(loss.backward(), &net);
-            net = optimizer.step(LEARNING_RATE, net, grads);
-            let loss: f64 = loss.into_scalar().elem();
-            B::sync(device)?;
-            steps.push(start.elapsed());
-
-            ensure!(loss.is_finite(), "the loss became {loss} in step {}", steps.len());
-            total += loss;
-            progress.set_message(format!("loss {loss:.3}"));
-            progress.inc(1);
+            net = steps.run(|| {
+                let loss = loss(net.forward(scan.clone()), truth.clone());
+                let grads = GradientsParams::from_grads(loss.backward(), &net);
+                Ok((optimizer.step(LEARNING_RATE, net, grads), loss))
+            })?;
         }
-        progress
-            .suspend(|| println!("epoch {epoch}: mean loss {:.3}", total / examples.len() as f64));
     }
-    progress.finish_and_clear();
     Ok((net.valid(), steps))
 }
 

@@ -54,14 +54,40 @@ impl<B: ConvkitBackend, C: CheckpointStrategy> ConvkitBackend for Autodiff<B, C>
         track_conv::<B, C>(*geometry, pass, operands, bias)
     }
 
-    fn convkit_check_sparse(map: &Map, device: &Self::Device, dtype: DType, len: usize) -> Result<(), String> { B::convkit_check_sparse(map, device, dtype, len) }
+    fn convkit_check_sparse(
+        map: &Map,
+        device: &Self::Device,
+        dtype: DType,
+        len: usize,
+    ) -> Result<(), String> {
+        B::convkit_check_sparse(map, device, dtype, len)
+    }
 
-    fn convkit_sparse_conv(map: &Map, channels: [usize; 2], pass: Pass, operands: [FloatTensor<Self>; 2], bias: Option<FloatTensor<Self>>) -> FloatTensor<Self> { track_conv::<B, C>(SparseConv { map: map.clone(), channels }, pass, operands, bias) }
+    fn convkit_sparse_conv(
+        map: &Map,
+        channels: [usize; 2],
+        pass: Pass,
+        operands: [FloatTensor<Self>; 2],
+        bias: Option<FloatTensor<Self>>,
+    ) -> FloatTensor<Self> {
+        track_conv::<B, C>(SparseConv { map: map.clone(), channels }, pass, operands, bias)
+    }
 
-    fn convkit_sparse_pool(map: &Map, pool: Pool, operands: Vec<FloatTensor<Self>>) -> FloatTensor<Self> { track::<B, C, 1>(SparsePool { map: map.clone(), pool }, [operands[0].clone()]) }
+    fn convkit_sparse_pool(
+        map: &Map,
+        pool: Pool,
+        operands: Vec<FloatTensor<Self>>,
+    ) -> FloatTensor<Self> {
+        track::<B, C, 1>(SparsePool { map: map.clone(), pool }, [operands[0].clone()])
+    }
 }
 
-fn track_conv<B: ConvkitBackend, C: CheckpointStrategy>(passes: impl Bilinear<B>, pass: Pass, [a, b]: [FloatTensor<Autodiff<B, C>>; 2], bias: Option<FloatTensor<Autodiff<B, C>>>) -> FloatTensor<Autodiff<B, C>> {
+fn track_conv<B: ConvkitBackend, C: CheckpointStrategy>(
+    passes: impl Bilinear<B>,
+    pass: Pass,
+    [a, b]: [FloatTensor<Autodiff<B, C>>; 2],
+    bias: Option<FloatTensor<Autodiff<B, C>>>,
+) -> FloatTensor<Autodiff<B, C>> {
     match bias {
         Some(bias) => track::<B, C, 3>(Conv { passes, pass }, [a, b, bias]),
         None => track::<B, C, 2>(Conv { passes, pass }, [a, b]),

@@ -43,17 +43,42 @@ impl<R: CubeRuntime, F: FloatElement, I: IntElement, Bool: BoolElement> ConvkitB
         )
     }
 
-    fn convkit_check_sparse(map: &Map, device: &Self::Device, dtype: DType, len: usize) -> Result<(), String> { Gpu::<R>::new(device, dtype.into()).and_then(|gpu| gpu.check_sparse(map, len)).map_err(|error| error.to_string()) }
-
-    fn convkit_sparse_conv(map: &Map, channels: [usize; 2], pass: Pass, operands: [FloatTensor<Self>; 2], bias: Option<FloatTensor<Self>>) -> FloatTensor<Self> {
-        launch(operands.into_iter().chain(bias).collect(), map.result_shape(channels, pass), |gpu, inputs| {
-            gpu.sparse_conv(map, channels, pass, [&inputs[0], &inputs[1]], inputs.get(2))
-        })
+    fn convkit_check_sparse(
+        map: &Map,
+        device: &Self::Device,
+        dtype: DType,
+        len: usize,
+    ) -> Result<(), String> {
+        Gpu::<R>::new(device, dtype.into())
+            .and_then(|gpu| gpu.check_sparse(map, len))
+            .map_err(|error| error.to_string())
     }
 
-    fn convkit_sparse_pool(map: &Map, pool: Pool, operands: Vec<FloatTensor<Self>>) -> FloatTensor<Self> {
+    fn convkit_sparse_conv(
+        map: &Map,
+        channels: [usize; 2],
+        pass: Pass,
+        operands: [FloatTensor<Self>; 2],
+        bias: Option<FloatTensor<Self>>,
+    ) -> FloatTensor<Self> {
+        launch(
+            operands.into_iter().chain(bias).collect(),
+            map.result_shape(channels, pass),
+            |gpu, inputs| {
+                gpu.sparse_conv(map, channels, pass, [&inputs[0], &inputs[1]], inputs.get(2))
+            },
+        )
+    }
+
+    fn convkit_sparse_pool(
+        map: &Map,
+        pool: Pool,
+        operands: Vec<FloatTensor<Self>>,
+    ) -> FloatTensor<Self> {
         let channels = operands[0].meta.shape()[1];
-        launch(operands, vec![pool.rows(map).1, channels], |gpu, inputs| gpu.sparse_pool(map, channels, pool, inputs))
+        launch(operands, vec![pool.rows(map).1, channels], |gpu, inputs| {
+            gpu.sparse_pool(map, channels, pool, inputs)
+        })
     }
 
     fn convkit_channel_sum(values: FloatTensor<Self>, layout: [usize; 3]) -> FloatTensor<Self> {

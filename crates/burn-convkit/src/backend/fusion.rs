@@ -45,9 +45,22 @@ impl<B: FusionBackend + ConvkitBackend> ConvkitBackend for Fusion<B> {
         })
     }
 
-    fn convkit_check_sparse(map: &Map, device: &Self::Device, dtype: DType, len: usize) -> Result<(), String> { B::convkit_check_sparse(map, device, dtype, len) }
+    fn convkit_check_sparse(
+        map: &Map,
+        device: &Self::Device,
+        dtype: DType,
+        len: usize,
+    ) -> Result<(), String> {
+        B::convkit_check_sparse(map, device, dtype, len)
+    }
 
-    fn convkit_sparse_conv(map: &Map, channels: [usize; 2], pass: Pass, operands: [FloatTensor<Self>; 2], bias: Option<FloatTensor<Self>>) -> FloatTensor<Self> {
+    fn convkit_sparse_conv(
+        map: &Map,
+        channels: [usize; 2],
+        pass: Pass,
+        operands: [FloatTensor<Self>; 2],
+        bias: Option<FloatTensor<Self>>,
+    ) -> FloatTensor<Self> {
         let (map, inputs) = (map.clone(), operands.into_iter().chain(bias).collect());
         queue::<B>("convkit_sparse_conv", inputs, map.result_shape(channels, pass), move |inputs| {
             let operands = [inputs[0].clone(), inputs[1].clone()];
@@ -55,9 +68,15 @@ impl<B: FusionBackend + ConvkitBackend> ConvkitBackend for Fusion<B> {
         })
     }
 
-    fn convkit_sparse_pool(map: &Map, pool: Pool, operands: Vec<FloatTensor<Self>>) -> FloatTensor<Self> {
+    fn convkit_sparse_pool(
+        map: &Map,
+        pool: Pool,
+        operands: Vec<FloatTensor<Self>>,
+    ) -> FloatTensor<Self> {
         let (map, shape) = (map.clone(), vec![pool.rows(map).1, operands[0].shape[1]]);
-        queue::<B>("convkit_sparse_pool", operands, shape, move |inputs| B::convkit_sparse_pool(&map, pool, inputs.to_vec()))
+        queue::<B>("convkit_sparse_pool", operands, shape, move |inputs| {
+            B::convkit_sparse_pool(&map, pool, inputs.to_vec())
+        })
     }
 
     fn convkit_channel_sum(values: FloatTensor<Self>, layout: [usize; 3]) -> FloatTensor<Self> {

@@ -67,15 +67,36 @@ pub trait ConvkitBackend: Backend {
 
     /// As `convkit_check_conv`, for a map and tensors of up to `len` elements.
     #[doc(hidden)]
-    fn convkit_check_sparse(_map: &Map, _device: &Self::Device, _dtype: DType, _len: usize) -> Result<(), String> { Ok(()) }
+    fn convkit_check_sparse(
+        _map: &Map,
+        _device: &Self::Device,
+        _dtype: DType,
+        _len: usize,
+    ) -> Result<(), String> {
+        Ok(())
+    }
 
     /// One pass of a sparse convolution between `channels`. Only the forward pass takes a bias.
     #[doc(hidden)]
-    fn convkit_sparse_conv(map: &Map, channels: [usize; 2], pass: Pass, operands: [FloatTensor<Self>; 2], bias: Option<FloatTensor<Self>>) -> FloatTensor<Self> { sparse::generic::conv::<Self>(map, channels, pass, operands, bias) }
+    fn convkit_sparse_conv(
+        map: &Map,
+        channels: [usize; 2],
+        pass: Pass,
+        operands: [FloatTensor<Self>; 2],
+        bias: Option<FloatTensor<Self>>,
+    ) -> FloatTensor<Self> {
+        sparse::generic::conv::<Self>(map, channels, pass, operands, bias)
+    }
 
     /// One pass of a sparse pool, on the operands that `Pool` names.
     #[doc(hidden)]
-    fn convkit_sparse_pool(map: &Map, pool: Pool, operands: Vec<FloatTensor<Self>>) -> FloatTensor<Self> { sparse::generic::pool::<Self>(map, pool, operands) }
+    fn convkit_sparse_pool(
+        map: &Map,
+        pool: Pool,
+        operands: Vec<FloatTensor<Self>>,
+    ) -> FloatTensor<Self> {
+        sparse::generic::pool::<Self>(map, pool, operands)
+    }
 
     /// The sum of each channel of `values`, seen as `[outer, channels, positions]`.
     #[doc(hidden)]

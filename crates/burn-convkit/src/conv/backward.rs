@@ -10,14 +10,24 @@ use crate::backend::autodiff::Differentiable;
 
 /// A convolution's three passes, each of which has the other two as its gradients.
 pub(crate) trait Bilinear<B: ConvkitBackend>: Debug + Send + 'static {
-    fn run(&self, pass: Pass, operands: [FloatTensor<B>; 2], bias: Option<FloatTensor<B>>) -> FloatTensor<B>;
+    fn run(
+        &self,
+        pass: Pass,
+        operands: [FloatTensor<B>; 2],
+        bias: Option<FloatTensor<B>>,
+    ) -> FloatTensor<B>;
 
     /// The result of `pass` as `[outer, channels, positions]`.
     fn bias_layout(&self, pass: Pass) -> [usize; 3];
 }
 
 impl<B: ConvkitBackend> Bilinear<B> for ConvGeometry {
-    fn run(&self, pass: Pass, operands: [FloatTensor<B>; 2], bias: Option<FloatTensor<B>>) -> FloatTensor<B> {
+    fn run(
+        &self,
+        pass: Pass,
+        operands: [FloatTensor<B>; 2],
+        bias: Option<FloatTensor<B>>,
+    ) -> FloatTensor<B> {
         B::convkit_conv(self, pass, operands, bias)
     }
 
@@ -37,14 +47,23 @@ const BIAS: usize = 2;
 
 impl<B: ConvkitBackend, C: Bilinear<B>> Differentiable<B> for Conv<C> {
     fn forward(&self, inputs: Vec<FloatTensor<B>>) -> FloatTensor<B> {
-        self.passes.run(self.pass, [inputs[0].clone(), inputs[1].clone()], inputs.get(BIAS).cloned())
+        self.passes.run(
+            self.pass,
+            [inputs[0].clone(), inputs[1].clone()],
+            inputs.get(BIAS).cloned(),
+        )
     }
 
     fn reads(&self, of: usize, input: usize) -> bool {
         matches!((of, input), (0, 1) | (1, 0))
     }
 
-    fn gradient(&self, of: usize, saved: &[Option<FloatTensor<B>>], grad: FloatTensor<B>) -> FloatTensor<B> {
+    fn gradient(
+        &self,
+        of: usize,
+        saved: &[Option<FloatTensor<B>>],
+        grad: FloatTensor<B>,
+    ) -> FloatTensor<B> {
         if of == BIAS {
             return B::convkit_channel_sum(grad, self.passes.bias_layout(self.pass));
         }

@@ -16,7 +16,9 @@ pub use burn::nn::PaddingConfig2d;
 pub use conv::{Conv2d, Conv2dConfig, Conv3d, Conv3dConfig};
 pub use conv_transpose::{ConvTranspose3d, ConvTranspose3dConfig};
 pub use padding::PaddingConfig3d;
-pub use sparse_conv::{SparseConv, SparseConvConfig, SparseConvRecord, SparseConvTranspose, SparseConvTransposeConfig};
+pub use sparse_conv::{
+    SparseConv, SparseConvConfig, SparseConvRecord, SparseConvTranspose, SparseConvTransposeConfig,
+};
 pub use sparse_pool::{SparsePool, SparsePoolConfig};
 
 use burn::nn::Initializer;

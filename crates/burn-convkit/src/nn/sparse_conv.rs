@@ -88,9 +88,17 @@ macro_rules! sparse_layer {
     };
 }
 
-pub(super) fn window(kernel_size: &[usize], stride: &[usize], dilation: &[usize], padding: &[(usize, usize)]) -> Window {
-    let or_ones = |values: &[usize]| if values.is_empty() { vec![1; kernel_size.len()] } else { values.to_vec() };
-    let window = Window::new(kernel_size).with_stride(or_ones(stride)).with_dilation(or_ones(dilation));
+pub(super) fn window(
+    kernel_size: &[usize],
+    stride: &[usize],
+    dilation: &[usize],
+    padding: &[(usize, usize)],
+) -> Window {
+    let or_ones = |values: &[usize]| {
+        if values.is_empty() { vec![1; kernel_size.len()] } else { values.to_vec() }
+    };
+    let window =
+        Window::new(kernel_size).with_stride(or_ones(stride)).with_dilation(or_ones(dilation));
     if padding.is_empty() { window } else { window.with_padding(padding) }
 }
 
@@ -150,7 +158,11 @@ impl<B: ConvkitBackend> SparseConv<B> {
     }
 
     /// Convolves onto `target`.
-    pub fn forward_onto(&self, input: &SparseTensor<B>, target: &Sites) -> Result<SparseTensor<B>, SparseError> {
+    pub fn forward_onto(
+        &self,
+        input: &SparseTensor<B>,
+        target: &Sites,
+    ) -> Result<SparseTensor<B>, SparseError> {
         self.apply_map(input, KernelMap::conv(input.sites(), &self.window, Some(target))?)
     }
 }
@@ -158,7 +170,11 @@ impl<B: ConvkitBackend> SparseConv<B> {
 /// Errors are those of [`KernelMap::conv_transpose`] and [`sparse_conv`].
 impl<B: ConvkitBackend> SparseConvTranspose<B> {
     /// Convolves onto `target`: in a U-Net, the sites of the skip connection.
-    pub fn forward(&self, input: &SparseTensor<B>, target: &Sites) -> Result<SparseTensor<B>, SparseError> {
+    pub fn forward(
+        &self,
+        input: &SparseTensor<B>,
+        target: &Sites,
+    ) -> Result<SparseTensor<B>, SparseError> {
         self.apply_map(input, KernelMap::conv_transpose(input.sites(), &self.window, Some(target))?)
     }
 

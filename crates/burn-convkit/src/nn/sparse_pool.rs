@@ -61,17 +61,28 @@ impl SparsePoolConfig {
 
 impl SparsePool {
     /// Applies [`SparseTensor::pool`].
-    pub fn forward<B: ConvkitBackend>(&self, input: &SparseTensor<B>) -> Result<SparseTensor<B>, SparseError> {
+    pub fn forward<B: ConvkitBackend>(
+        &self,
+        input: &SparseTensor<B>,
+    ) -> Result<SparseTensor<B>, SparseError> {
         input.pool(&self.window, self.mode)
     }
 
     /// Applies [`SparseTensor::pool_onto`].
-    pub fn forward_onto<B: ConvkitBackend>(&self, input: &SparseTensor<B>, target: &Sites) -> Result<SparseTensor<B>, SparseError> {
+    pub fn forward_onto<B: ConvkitBackend>(
+        &self,
+        input: &SparseTensor<B>,
+        target: &Sites,
+    ) -> Result<SparseTensor<B>, SparseError> {
         input.pool_onto(&self.window, self.mode, target)
     }
 
     /// Applies [`SparseTensor::unpool`] with this layer's window.
-    pub fn unpool<B: ConvkitBackend>(&self, input: &SparseTensor<B>, target: &Sites) -> Result<SparseTensor<B>, SparseError> {
+    pub fn unpool<B: ConvkitBackend>(
+        &self,
+        input: &SparseTensor<B>,
+        target: &Sites,
+    ) -> Result<SparseTensor<B>, SparseError> {
         input.unpool(&self.window, target)
     }
 }

@@ -5,8 +5,8 @@ use convkit_geometry::conv::Pass;
 use convkit_geometry::sparse::{Map, Pool};
 
 use crate::ConvkitBackend;
-use crate::conv::backward::Bilinear;
 use crate::backend::autodiff::Differentiable;
+use crate::conv::backward::Bilinear;
 
 #[derive(Debug)]
 pub(crate) struct SparseConv {
@@ -15,7 +15,12 @@ pub(crate) struct SparseConv {
 }
 
 impl<B: ConvkitBackend> Bilinear<B> for SparseConv {
-    fn run(&self, pass: Pass, operands: [FloatTensor<B>; 2], bias: Option<FloatTensor<B>>) -> FloatTensor<B> {
+    fn run(
+        &self,
+        pass: Pass,
+        operands: [FloatTensor<B>; 2],
+        bias: Option<FloatTensor<B>>,
+    ) -> FloatTensor<B> {
         B::convkit_sparse_conv(&self.map, self.channels, pass, operands, bias)
     }
 
@@ -40,10 +45,21 @@ impl<B: ConvkitBackend> Differentiable<B> for SparsePool {
         self.pool == Pool::Max
     }
 
-    fn gradient(&self, _: usize, saved: &[Option<FloatTensor<B>>], grad: FloatTensor<B>) -> FloatTensor<B> {
+    fn gradient(
+        &self,
+        _: usize,
+        saved: &[Option<FloatTensor<B>>],
+        grad: FloatTensor<B>,
+    ) -> FloatTensor<B> {
         match self.pool {
-            Pool::Sum(scale) => B::convkit_sparse_pool(&self.map.reversed(), Pool::Sum(scale.adjoint()), vec![grad]),
-            _ => B::convkit_sparse_pool(&self.map, Pool::MaxGrad, saved.iter().flatten().cloned().chain([grad]).collect()),
+            Pool::Sum(scale) => {
+                B::convkit_sparse_pool(&self.map.reversed(), Pool::Sum(scale.adjoint()), vec![grad])
+            }
+            _ => B::convkit_sparse_pool(
+                &self.map,
+                Pool::MaxGrad,
+                saved.iter().flatten().cloned().chain([grad]).collect(),
+            ),
         }
     }
 }

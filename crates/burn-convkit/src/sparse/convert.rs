@@ -30,9 +30,13 @@ impl<B: Backend> SparseTensor<B> {
     /// # Errors
     ///
     /// As [`Sites::new`] and [`Self::new`].
-    pub fn from_coordinates(coordinates: Tensor<B, 2, Int>, features: Tensor<B, 2>) -> Result<Self, SparseError> {
+    pub fn from_coordinates(
+        coordinates: Tensor<B, 2, Int>,
+        features: Tensor<B, 2>,
+    ) -> Result<Self, SparseError> {
         let [rows, width] = coordinates.dims();
-        let coordinates: Vec<i64> = if rows * width == 0 { Vec::new() } else { coordinates.into_data().iter().collect() };
+        let coordinates: Vec<i64> =
+            if rows * width == 0 { Vec::new() } else { coordinates.into_data().iter().collect() };
         Self::new(Sites::new(&coordinates, Grid::new(width.saturating_sub(1)))?, features)
     }
 
@@ -42,11 +46,19 @@ impl<B: Backend> SparseTensor<B> {
     ///
     /// If there are none, or their grids or channels differ.
     pub fn batch(parts: &[Self]) -> Result<Self, SparseError> {
-        let first = parts.first().ok_or_else(|| SparseError::new("there are no tensors to batch"))?;
-        let layout = |part: &Self| (part.sites().grid().clone().with_batch_size(0), part.features().dims()[1]);
+        let first =
+            parts.first().ok_or_else(|| SparseError::new("there are no tensors to batch"))?;
+        let layout = |part: &Self| {
+            (part.sites().grid().clone().with_batch_size(0), part.features().dims()[1])
+        };
         let (mut coordinates, mut items) = (Vec::new(), 0);
         for (index, part) in parts.iter().enumerate() {
-            require_sparse!(layout(part) == layout(first), "tensor {index} has the grid and channels {:?}, but tensor 0 has {:?}", layout(part), layout(first));
+            require_sparse!(
+                layout(part) == layout(first),
+                "tensor {index} has the grid and channels {:?}, but tensor 0 has {:?}",
+                layout(part),
+                layout(first)
+            );
             for site in (0..part.sites().len()).map(|row| part.sites().site(row)) {
                 coordinates.push(i64::from(site[0]) + items as i64);
                 coordinates.extend(site[1..].iter().map(|&value| i64::from(value)));
@@ -64,7 +76,11 @@ impl<B: ConvkitBackend> SparseTensor<B> {
     /// # Errors
     ///
     /// If there is not one row for each point.
-    pub fn from_points(voxels: &Voxels, features: Tensor<B, 2>, merge: Merge) -> Result<Self, SparseError> {
+    pub fn from_points(
+        voxels: &Voxels,
+        features: Tensor<B, 2>,
+        merge: Merge,
+    ) -> Result<Self, SparseError> {
         let map = voxels.map();
         let features = match merge {
             Merge::First => {
@@ -96,23 +112,41 @@ impl<B: ConvkitBackend> SparseTensor<B> {
     /// Unless there are 1 to 4 spatial axes and some channels.
     pub fn from_dense<const D: usize>(dense: Tensor<B, D>) -> Result<Self, SparseError> {
         let dims = dense.dims();
-        require_sparse!(D > 2 && !dims[1..].contains(&0), "the dense shape is {dims:?}; it must be [batch, channels, shape..]");
+        require_sparse!(
+            D > 2 && !dims[1..].contains(&0),
+            "the dense shape is {dims:?}; it must be [batch, channels, shape..]"
+        );
         let (batch, channels, shape) = (dims[0], dims[1], &dims[2..]);
-        let (grid, positions) = (Grid::new(D - 2).with_batch_size(batch).with_shape(shape), dense_rows(batch, shape)?);
+        let (grid, positions) =
+            (Grid::new(D - 2).with_batch_size(batch).with_shape(shape), dense_rows(batch, shape)?);
         if batch == 0 {
-            return Self::new(Sites::new::<i32>(&[], grid)?, Tensor::zeros([0, channels], (&dense.device(), dense.dtype())));
+            return Self::new(
+                Sites::new::<i32>(&[], grid)?,
+                Tensor::zeros([0, channels], (&dense.device(), dense.dtype())),
+            );
         }
-        let rows = reshape(reshape(dense, [batch, channels, positions / batch]).swap_dims(1, 2), [positions, channels]);
+        let rows = reshape(
+            reshape(dense, [batch, channels, positions / batch]).swap_dims(1, 2),
+            [positions, channels],
+        );
         let blank = rows.clone().equal_elem(0.0).all_dim(1).into_data();
-        let kept: Vec<u32> = (0..).zip(blank.iter::<bool>()).filter_map(|(row, blank)| (!blank).then_some(row)).collect();
+        let kept: Vec<u32> = (0..)
+            .zip(blank.iter::<bool>())
+            .filter_map(|(row, blank)| (!blank).then_some(row))
+            .collect();
 
         let mut coordinates = vec![0; kept.len() * (D - 1)];
-        for (site, mut rest) in coordinates.chunks_mut(D - 1).zip(kept.iter().map(|&row| row as usize)) {
+        for (site, mut rest) in
+            coordinates.chunks_mut(D - 1).zip(kept.iter().map(|&row| row as usize))
+        {
             for (value, &len) in site.iter_mut().rev().zip(shape.iter().rev().chain([&batch])) {
                 (*value, rest) = ((rest % len) as i64, rest / len);
             }
         }
-        Self::new(Sites::new(&coordinates, grid)?, pool(rows, &Map::selecting(positions, kept), PoolMode::Sum)?)
+        Self::new(
+            Sites::new(&coordinates, grid)?,
+            pool(rows, &Map::selecting(positions, kept), PoolMode::Sum)?,
+        )
     }
 
     /// `[batch, channels, shape..]`, with 0 where there is no site. Position 0 is the coordinate
@@ -121,11 +155,19 @@ impl<B: ConvkitBackend> SparseTensor<B> {
     /// # Errors
     ///
     /// If a site is not one of those positions, or `D` is not two more than the number of axes.
-    pub fn to_dense<const D: usize>(&self, origin: &[i32], shape: &[usize]) -> Result<Tensor<B, D>, SparseError> {
+    pub fn to_dense<const D: usize>(
+        &self,
+        origin: &[i32],
+        shape: &[usize],
+    ) -> Result<Tensor<B, D>, SparseError> {
         let (sites, [_, channels]) = (self.sites(), self.features().dims());
         let (axes, batch) = (sites.grid().axes(), sites.batch_size());
         let fits = D == axes + 2 && origin.len() == axes && shape.len() == axes;
-        require_sparse!(fits, "{axes} axes need rank {}, and {axes} entries in the origin {origin:?} and the shape {shape:?}", axes + 2);
+        require_sparse!(
+            fits,
+            "{axes} axes need rank {}, and {axes} entries in the origin {origin:?} and the shape {shape:?}",
+            axes + 2
+        );
         let positions = dense_rows(batch, shape)?;
         let position = |row: usize| {
             let site = sites.site(row);
@@ -136,9 +178,13 @@ impl<B: ConvkitBackend> SparseTensor<B> {
                 Ok(position * shape[axis] as u32 + (offset / stride) as u32)
             })
         };
-        let map = Map::selecting(positions, (0..sites.len()).map(position).collect::<Result<_, _>>()?);
+        let map =
+            Map::selecting(positions, (0..sites.len()).map(position).collect::<Result<_, _>>()?);
         let rows = pool(self.features(), &map.reversed(), PoolMode::Sum)?;
-        let dims = std::array::from_fn(|axis| if axis < 2 { [batch, channels][axis] } else { shape[axis - 2] });
+        let dims =
+            std::array::from_fn(
+                |axis| if axis < 2 { [batch, channels][axis] } else { shape[axis - 2] },
+            );
         if positions == 0 {
             return Ok(Tensor::zeros(dims, (&rows.device(), rows.dtype())));
         }
@@ -148,6 +194,9 @@ impl<B: ConvkitBackend> SparseTensor<B> {
 
 fn dense_rows(batch: usize, shape: &[usize]) -> Result<usize, SparseError> {
     let rows = shape.iter().fold(batch, |rows, &len| rows.saturating_mul(len));
-    require_sparse!(rows <= MAX_ROWS, "{batch} items of shape {shape:?} are more than the limit of {MAX_ROWS} positions");
+    require_sparse!(
+        rows <= MAX_ROWS,
+        "{batch} items of shape {shape:?} are more than the limit of {MAX_ROWS} positions"
+    );
     Ok(rows)
 }

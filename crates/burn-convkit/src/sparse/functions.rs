@@ -40,14 +40,26 @@ impl From<PoolMode> for Pool {
 /// # Errors
 ///
 /// If the map is for another number of rows, or a tensor is too large for the device.
-pub fn sparse_pool<B: ConvkitBackend>(features: Tensor<B, 2>, map: &KernelMap, mode: PoolMode) -> Result<Tensor<B, 2>, SparseError> {
+pub fn sparse_pool<B: ConvkitBackend>(
+    features: Tensor<B, 2>,
+    map: &KernelMap,
+    mode: PoolMode,
+) -> Result<Tensor<B, 2>, SparseError> {
     pool(features, &map.map, mode)
 }
 
-pub(super) fn pool<B: ConvkitBackend>(features: Tensor<B, 2>, map: &Map, mode: PoolMode) -> Result<Tensor<B, 2>, SparseError> {
+pub(super) fn pool<B: ConvkitBackend>(
+    features: Tensor<B, 2>,
+    map: &Map,
+    mode: PoolMode,
+) -> Result<Tensor<B, 2>, SparseError> {
     require_rows(&features, map)?;
     let ([_, channels], features) = (features.dims(), primitive(features));
-    require_room::<B>(map, &features, map.input_rows().max(map.output_rows()).saturating_mul(channels))?;
+    require_room::<B>(
+        map,
+        &features,
+        map.input_rows().max(map.output_rows()).saturating_mul(channels),
+    )?;
     Ok(tensor(B::convkit_sparse_pool(map, mode.into(), vec![features])))
 }
 
@@ -68,7 +80,12 @@ pub(super) fn pool<B: ConvkitBackend>(features: Tensor<B, 2>, map: &Map, mode: P
 ///
 /// If the tensors differ in type or device.
 #[track_caller]
-pub fn sparse_conv<B: ConvkitBackend>(features: Tensor<B, 2>, map: &KernelMap, weight: Tensor<B, 3>, bias: Option<Tensor<B, 1>>) -> Result<Tensor<B, 2>, SparseError> {
+pub fn sparse_conv<B: ConvkitBackend>(
+    features: Tensor<B, 2>,
+    map: &KernelMap,
+    weight: Tensor<B, 3>,
+    bias: Option<Tensor<B, 1>>,
+) -> Result<Tensor<B, 2>, SparseError> {
     let (map, call) = (&map.map, ConvCall::new(features, &map.map, weight, bias)?);
     let lens = Pass::ALL.map(|pass| map.operand_lens(call.channels, pass));
     require_room::<B>(map, &call.operands[0], lens.into_iter().flatten().fold(0, usize::max))?;
@@ -84,26 +101,58 @@ pub(super) struct ConvCall<B: Backend> {
 
 impl<B: Backend> ConvCall<B> {
     #[track_caller]
-    pub(super) fn new(features: Tensor<B, 2>, map: &Map, weight: Tensor<B, 3>, bias: Option<Tensor<B, 1>>) -> Result<Self, SparseError> {
+    pub(super) fn new(
+        features: Tensor<B, 2>,
+        map: &Map,
+        weight: Tensor<B, 3>,
+        bias: Option<Tensor<B, 1>>,
+    ) -> Result<Self, SparseError> {
         require_rows(&features, map)?;
         let ([_, given], shape @ [taps, inputs, outputs]) = (features.dims(), weight.dims());
         require_sparse!(inputs > 0 && outputs > 0, "the weight {shape:?} has no channels");
-        require_sparse!(taps == map.tap_count(), "the weight {shape:?} has {taps} taps, but the kernel has {}", map.tap_count());
-        require_sparse!(given == inputs, "the features have {given} channels, but the weight {shape:?} takes {inputs}");
+        require_sparse!(
+            taps == map.tap_count(),
+            "the weight {shape:?} has {taps} taps, but the kernel has {}",
+            map.tap_count()
+        );
+        require_sparse!(
+            given == inputs,
+            "the features have {given} channels, but the weight {shape:?} takes {inputs}"
+        );
         let entries = bias.as_ref().map_or(outputs, |bias| bias.dims()[0]);
-        require_sparse!(entries == outputs, "the bias has {entries} entries, but there are {outputs} output channels");
-        let (features, weight, bias) = (primitive(features), primitive(weight), bias.map(primitive));
-        require_alike::<B>("sparse_conv", &features, &[("weight", Some(&weight)), ("bias", bias.as_ref())]);
+        require_sparse!(
+            entries == outputs,
+            "the bias has {entries} entries, but there are {outputs} output channels"
+        );
+        let (features, weight, bias) =
+            (primitive(features), primitive(weight), bias.map(primitive));
+        require_alike::<B>(
+            "sparse_conv",
+            &features,
+            &[("weight", Some(&weight)), ("bias", bias.as_ref())],
+        );
         Ok(Self { channels: [inputs, outputs], operands: [features, weight], bias })
     }
 }
 
-pub(super) fn require_rows<B: Backend>(features: &Tensor<B, 2>, map: &Map) -> Result<(), SparseError> {
+pub(super) fn require_rows<B: Backend>(
+    features: &Tensor<B, 2>,
+    map: &Map,
+) -> Result<(), SparseError> {
     let [rows, _] = features.dims();
-    require_sparse!(rows == map.input_rows(), "the features have {rows} rows, but there are {} inputs", map.input_rows());
+    require_sparse!(
+        rows == map.input_rows(),
+        "the features have {rows} rows, but there are {} inputs",
+        map.input_rows()
+    );
     Ok(())
 }
 
-fn require_room<B: ConvkitBackend>(map: &Map, like: &FloatTensor<B>, len: usize) -> Result<(), SparseError> {
-    B::convkit_check_sparse(map, &B::float_device(like), like.dtype(), len).map_err(SparseError::new)
+fn require_room<B: ConvkitBackend>(
+    map: &Map,
+    like: &FloatTensor<B>,
+    len: usize,
+) -> Result<(), SparseError> {
+    B::convkit_check_sparse(map, &B::float_device(like), like.dtype(), len)
+        .map_err(SparseError::new)
 }

@@ -16,21 +16,37 @@ const CHUNK: usize = 1 << 15;
 
 /// As [`ops::sparse_conv`](crate::ops::sparse_conv).
 #[track_caller]
-pub fn sparse_conv<B: Backend>(features: Tensor<B, 2>, map: &KernelMap, weight: Tensor<B, 3>, bias: Option<Tensor<B, 1>>) -> Result<Tensor<B, 2>, SparseError> {
+pub fn sparse_conv<B: Backend>(
+    features: Tensor<B, 2>,
+    map: &KernelMap,
+    weight: Tensor<B, 3>,
+    bias: Option<Tensor<B, 1>>,
+) -> Result<Tensor<B, 2>, SparseError> {
     let call = ConvCall::new(features, &map.map, weight, bias)?;
     Ok(tensor(conv::<B>(&map.map, call.channels, Pass::Forward, call.operands, call.bias)))
 }
 
 /// As [`ops::sparse_pool`](crate::ops::sparse_pool).
-pub fn sparse_pool<B: Backend>(features: Tensor<B, 2>, map: &KernelMap, mode: PoolMode) -> Result<Tensor<B, 2>, SparseError> {
+pub fn sparse_pool<B: Backend>(
+    features: Tensor<B, 2>,
+    map: &KernelMap,
+    mode: PoolMode,
+) -> Result<Tensor<B, 2>, SparseError> {
     require_rows(&features, &map.map)?;
     Ok(tensor(pool::<B>(&map.map, mode.into(), vec![primitive(features)])))
 }
 
 /// As `ConvkitBackend::convkit_sparse_conv` defines it.
-pub(crate) fn conv<B: Backend>(map: &Map, channels: [usize; 2], pass: Pass, operands: [FloatTensor<B>; 2], bias: Option<FloatTensor<B>>) -> FloatTensor<B> {
+pub(crate) fn conv<B: Backend>(
+    map: &Map,
+    channels: [usize; 2],
+    pass: Pass,
+    operands: [FloatTensor<B>; 2],
+    bias: Option<FloatTensor<B>>,
+) -> FloatTensor<B> {
     log::trace!("{pass:?} of {map:?}: generic");
-    let (dtype, device, shape) = (operands[0].dtype(), B::float_device(&operands[0]), map.result_shape(channels, pass));
+    let (dtype, device, shape) =
+        (operands[0].dtype(), B::float_device(&operands[0]), map.result_shape(channels, pass));
     let ([inputs, outputs], width) = (channels, shape[shape.len() - 1]);
     let mut result = zeros::<B>([shape[..shape.len() - 1].iter().product(), width], &device, dtype);
     if shape.contains(&0) {
@@ -44,10 +60,19 @@ pub(crate) fn conv<B: Backend>(map: &Map, channels: [usize; 2], pass: Pass, oper
             let matrix = |of: &Tensor<B, 2>| of.clone().narrow(0, tap * inputs, inputs);
             for (sources, results) in sources.chunks(CHUNK).zip(results.chunks(CHUNK)) {
                 result = match pass {
-                    Pass::Forward => add_at(result, results, select(&features, sources).matmul(matrix(&other))),
-                    Pass::InputGrad => add_at(result, sources, select(&features, results).matmul(matrix(&other).transpose())),
+                    Pass::Forward => {
+                        add_at(result, results, select(&features, sources).matmul(matrix(&other)))
+                    }
+                    Pass::InputGrad => add_at(
+                        result,
+                        sources,
+                        select(&features, results).matmul(matrix(&other).transpose()),
+                    ),
                     Pass::WeightGrad => {
-                        let sum = matrix(&result) + select(&features, sources).transpose().matmul(select(&other, results));
+                        let sum = matrix(&result)
+                            + select(&features, sources)
+                                .transpose()
+                                .matmul(select(&other, results));
                         result.slice_assign([tap * inputs..(tap + 1) * inputs, 0..outputs], sum)
                     }
                 };
@@ -61,7 +86,11 @@ pub(crate) fn conv<B: Backend>(map: &Map, channels: [usize; 2], pass: Pass, oper
 }
 
 /// As `ConvkitBackend::convkit_sparse_pool` defines it.
-pub(crate) fn pool<B: Backend>(map: &Map, pool: Pool, operands: Vec<FloatTensor<B>>) -> FloatTensor<B> {
+pub(crate) fn pool<B: Backend>(
+    map: &Map,
+    pool: Pool,
+    operands: Vec<FloatTensor<B>>,
+) -> FloatTensor<B> {
     log::trace!("{pool:?} of {map:?}: generic");
     let (dtype, device) = (operands[0].dtype(), B::float_device(&operands[0]));
     let shape = [pool.rows(map).1, operands[0].shape()[1]];
@@ -74,7 +103,9 @@ pub(crate) fn pool<B: Backend>(map: &Map, pool: Pool, operands: Vec<FloatTensor<
     let result = match pool {
         Pool::Sum(Scale::None) => sum(blank, links, features),
         Pool::Sum(Scale::ByResult) => per_source(sum(blank, links, features), links),
-        Pool::Sum(Scale::BySource) => sum(blank, links, &per_source(features.clone(), map.reversed().links())),
+        Pool::Sum(Scale::BySource) => {
+            sum(blank, links, &per_source(features.clone(), map.reversed().links()))
+        }
         Pool::Max => {
             let slots = Slots::new(links);
             add_at(blank, &slots.filled, slots.largest(features).0)
@@ -83,7 +114,11 @@ pub(crate) fn pool<B: Backend>(map: &Map, pool: Pool, operands: Vec<FloatTensor<
             let slots = Slots::new(links);
             let (winners, grad) = (slots.largest(features).1, select(&operands[1], &slots.filled));
             (0..slots.count).fold(blank, |result, slot| {
-                add_at(result, &slots.sources(slot), grad.clone().mask_fill(winners.clone().not_equal_elem(slot as f32), 0.0))
+                add_at(
+                    result,
+                    &slots.sources(slot),
+                    grad.clone().mask_fill(winners.clone().not_equal_elem(slot as f32), 0.0),
+                )
             })
         }
     };
@@ -91,7 +126,8 @@ pub(crate) fn pool<B: Backend>(map: &Map, pool: Pool, operands: Vec<FloatTensor<
 }
 
 fn sum<B: Backend>(blank: Tensor<B, 2>, links: &Links, features: &Tensor<B, 2>) -> Tensor<B, 2> {
-    let results: Vec<u32> = (0..links.rows()).flat_map(|row| links.pairs(row).map(move |_| row as u32)).collect();
+    let results: Vec<u32> =
+        (0..links.rows()).flat_map(|row| links.pairs(row).map(move |_| row as u32)).collect();
     let chunks = links.sources().chunks(CHUNK).zip(results.chunks(CHUNK));
     chunks.fold(blank, |sums, (sources, results)| add_at(sums, results, select(features, sources)))
 }
@@ -102,8 +138,12 @@ fn per_source<B: Backend>(values: Tensor<B, 2>, links: &Links) -> Tensor<B, 2> {
 }
 
 /// A row whose count is 0 stays as it is.
-pub(super) fn divide_rows<B: Backend>(values: Tensor<B, 2>, counts: impl Iterator<Item = usize>) -> Tensor<B, 2> {
-    let counts = TensorData::new(counts.map(|count| count.max(1) as f64).collect(), [values.dims()[0], 1]);
+pub(super) fn divide_rows<B: Backend>(
+    values: Tensor<B, 2>,
+    counts: impl Iterator<Item = usize>,
+) -> Tensor<B, 2> {
+    let counts =
+        TensorData::new(counts.map(|count| count.max(1) as f64).collect(), [values.dims()[0], 1]);
     let counts = Tensor::from_data(counts, (&values.device(), values.dtype()));
     values / counts
 }
@@ -150,7 +190,10 @@ fn zeros<B: Backend>(shape: [usize; 2], device: &B::Device, dtype: DType) -> Ten
 }
 
 fn indices<B: Backend>(rows: &[u32], device: &B::Device) -> Tensor<B, 1, Int> {
-    Tensor::from_data(TensorData::new(rows.iter().map(|&row| row as i32).collect(), [rows.len()]), (device, DType::I32))
+    Tensor::from_data(
+        TensorData::new(rows.iter().map(|&row| row as i32).collect(), [rows.len()]),
+        (device, DType::I32),
+    )
 }
 
 fn select<B: Backend>(values: &Tensor<B, 2>, rows: &[u32]) -> Tensor<B, 2> {
@@ -170,18 +213,32 @@ fn the_gradient_passes_match_the_kernels() {
 
     use crate::ConvkitBackend;
 
-    let map = Map::from_pairs(4, 3, &[vec![(0, 0), (3, 2), (1, 0)], vec![], vec![(0, 2), (0, 0)]]).unwrap();
+    let map = Map::from_pairs(4, 3, &[vec![(0, 0), (3, 2), (1, 0)], vec![], vec![(0, 2), (0, 0)]])
+        .unwrap();
     let random = |shape: Vec<usize>| {
-        let values = Tensor::<Flex, 1>::random([shape.iter().product::<usize>()], Distribution::Default, &Default::default());
+        let values = Tensor::<Flex, 1>::random(
+            [shape.iter().product::<usize>()],
+            Distribution::Default,
+            &Default::default(),
+        );
         primitive(values).reshape(shape.into())
     };
-    let assert_same = |got: FloatTensor<Flex>, want: FloatTensor<Flex>| got.into_data().assert_approx_eq::<f32>(&want.into_data(), Tolerance::absolute(1e-5));
+    let assert_same = |got: FloatTensor<Flex>, want: FloatTensor<Flex>| {
+        got.into_data().assert_approx_eq::<f32>(&want.into_data(), Tolerance::absolute(1e-5))
+    };
     for pass in Pass::ALL {
         let operands = pass.operands().map(|operand| random(map.result_shape([2, 5], operand)));
-        assert_same(conv::<Flex>(&map, [2, 5], pass, operands.clone(), None), Flex::convkit_sparse_conv(&map, [2, 5], pass, operands, None));
+        assert_same(
+            conv::<Flex>(&map, [2, 5], pass, operands.clone(), None),
+            Flex::convkit_sparse_conv(&map, [2, 5], pass, operands, None),
+        );
     }
     for pass in [Pool::Sum(Scale::BySource), Pool::MaxGrad] {
-        let operands: Vec<_> = pass.rows(&map).0.into_iter().map(|rows| random(vec![rows, 6])).collect();
-        assert_same(pool::<Flex>(&map, pass, operands.clone()), Flex::convkit_sparse_pool(&map, pass, operands));
+        let operands: Vec<_> =
+            pass.rows(&map).0.into_iter().map(|rows| random(vec![rows, 6])).collect();
+        assert_same(
+            pool::<Flex>(&map, pass, operands.clone()),
+            Flex::convkit_sparse_pool(&map, pass, operands),
+        );
     }
 }

@@ -21,22 +21,38 @@ impl KernelMap {
     }
 
     /// Of a convolution over `sites`. Without a `target`, the window decides the output sites.
-    pub fn conv(sites: &Sites, window: &Window, target: Option<&Sites>) -> Result<Self, SparseError> {
+    pub fn conv(
+        sites: &Sites,
+        window: &Window,
+        target: Option<&Sites>,
+    ) -> Result<Self, SparseError> {
         sites.down(window, target, false).map(Self::between)
     }
 
     /// Of a transposed convolution. Without a `target` it is generative: every tap becomes a site.
-    pub fn conv_transpose(sites: &Sites, window: &Window, target: Option<&Sites>) -> Result<Self, SparseError> {
+    pub fn conv_transpose(
+        sites: &Sites,
+        window: &Window,
+        target: Option<&Sites>,
+    ) -> Result<Self, SparseError> {
         sites.up(window, target, false).map(Self::between)
     }
 
     /// As [`Self::conv`], but where the kernel equals the stride the window is the output's own cell.
-    pub fn pool(sites: &Sites, window: &Window, target: Option<&Sites>) -> Result<Self, SparseError> {
+    pub fn pool(
+        sites: &Sites,
+        window: &Window,
+        target: Option<&Sites>,
+    ) -> Result<Self, SparseError> {
         sites.down(window, target, true).map(Self::between)
     }
 
     /// The reverse of [`Self::pool`], as [`Self::conv_transpose`] is of [`Self::conv`].
-    pub fn unpool(sites: &Sites, window: &Window, target: Option<&Sites>) -> Result<Self, SparseError> {
+    pub fn unpool(
+        sites: &Sites,
+        window: &Window,
+        target: Option<&Sites>,
+    ) -> Result<Self, SparseError> {
         sites.up(window, target, true).map(Self::between)
     }
 
@@ -45,7 +61,11 @@ impl KernelMap {
     /// # Errors
     ///
     /// If a pair names a row that does not exist.
-    pub fn from_pairs(input_rows: usize, output_rows: usize, taps: &[impl AsRef<[(usize, usize)]> + Sync]) -> Result<Self, SparseError> {
+    pub fn from_pairs(
+        input_rows: usize,
+        output_rows: usize,
+        taps: &[impl AsRef<[(usize, usize)]> + Sync],
+    ) -> Result<Self, SparseError> {
         Map::from_pairs(input_rows, output_rows, taps).map(|map| Self { map, sites: None })
     }
 

@@ -28,7 +28,11 @@ impl<B: Backend> SparseTensor<B> {
     /// If there is not one row for each site.
     pub fn new(sites: Sites, features: Tensor<B, 2>) -> Result<Self, SparseError> {
         let [rows, _] = features.dims();
-        require_sparse!(rows == sites.len(), "the features have {rows} rows, but there are {} sites", sites.len());
+        require_sparse!(
+            rows == sites.len(),
+            "the features have {rows} rows, but there are {} sites",
+            sites.len()
+        );
         Ok(Self { sites, features })
     }
 
@@ -77,8 +81,15 @@ impl<B: Backend> SparseTensor<B> {
     }
 
     /// The result of `operator` on the features, on the output sites of `map`.
-    pub(crate) fn through(&self, map: KernelMap, operator: impl FnOnce(Tensor<B, 2>, &KernelMap) -> Result<Tensor<B, 2>, SparseError>) -> Result<Self, SparseError> {
-        Self::new(map.output_sites().expect("a map between site sets").clone(), operator(self.features(), &map)?)
+    pub(crate) fn through(
+        &self,
+        map: KernelMap,
+        operator: impl FnOnce(Tensor<B, 2>, &KernelMap) -> Result<Tensor<B, 2>, SparseError>,
+    ) -> Result<Self, SparseError> {
+        Self::new(
+            map.output_sites().expect("a map between site sets").clone(),
+            operator(self.features(), &map)?,
+        )
     }
 }
 
@@ -97,7 +108,12 @@ impl<B: ConvkitBackend> SparseTensor<B> {
     /// # Errors
     ///
     /// As [`KernelMap::pool`].
-    pub fn pool_onto(&self, window: &Window, mode: PoolMode, target: &Sites) -> Result<Self, SparseError> {
+    pub fn pool_onto(
+        &self,
+        window: &Window,
+        mode: PoolMode,
+        target: &Sites,
+    ) -> Result<Self, SparseError> {
         self.pooled(KernelMap::pool(&self.sites, window, Some(target))?, mode)
     }
 
@@ -119,8 +135,16 @@ impl<B: ConvkitBackend> SparseTensor<B> {
     pub fn global_pool(&self, mode: PoolMode) -> Result<Tensor<B, 2>, SparseError> {
         let step = if mode == PoolMode::Average { PoolMode::Sum } else { mode };
         in_f32(self.features(), |features| {
-            let pooled = self.sites.levels_to_items().iter().try_fold(features, |rows, level| pool(rows, level, step))?;
-            Ok(if step == mode || self.sites.is_empty() { pooled } else { divide_rows(pooled, self.sites.item_sizes().into_iter()) })
+            let pooled = self
+                .sites
+                .levels_to_items()
+                .iter()
+                .try_fold(features, |rows, level| pool(rows, level, step))?;
+            Ok(if step == mode || self.sites.is_empty() {
+                pooled
+            } else {
+                divide_rows(pooled, self.sites.item_sizes().into_iter())
+            })
         })
     }
 
@@ -132,9 +156,18 @@ impl<B: ConvkitBackend> SparseTensor<B> {
     /// If there is not one row for each batch item.
     pub fn broadcast(sites: &Sites, global: Tensor<B, 2>) -> Result<Self, SparseError> {
         let [rows, _] = global.dims();
-        require_sparse!(rows == sites.batch_size(), "the global feature has {rows} rows, but the batch size is {}", sites.batch_size());
+        require_sparse!(
+            rows == sites.batch_size(),
+            "the global feature has {rows} rows, but the batch size is {}",
+            sites.batch_size()
+        );
         let mut levels = sites.levels_to_items().iter().rev().map(Map::reversed);
-        Self::new(sites.clone(), in_f32(global, |global| levels.try_fold(global, |rows, level| pool(rows, &level, PoolMode::Sum)))?)
+        Self::new(
+            sites.clone(),
+            in_f32(global, |global| {
+                levels.try_fold(global, |rows, level| pool(rows, &level, PoolMode::Sum))
+            })?,
+        )
     }
 
     /// The rows that `keep` marks, in their order.
@@ -149,9 +182,14 @@ impl<B: ConvkitBackend> SparseTensor<B> {
 }
 
 /// So that a sum over several levels is not rounded to a half type between them.
-fn in_f32<B: Backend>(values: Tensor<B, 2>, steps: impl FnOnce(Tensor<B, 2>) -> Result<Tensor<B, 2>, SparseError>) -> Result<Tensor<B, 2>, SparseError> {
+fn in_f32<B: Backend>(
+    values: Tensor<B, 2>,
+    steps: impl FnOnce(Tensor<B, 2>) -> Result<Tensor<B, 2>, SparseError>,
+) -> Result<Tensor<B, 2>, SparseError> {
     match values.dtype() {
-        half @ (DType::F16 | DType::BF16) => steps(values.cast(DType::F32)).map(|result| result.cast(half)),
+        half @ (DType::F16 | DType::BF16) => {
+            steps(values.cast(DType::F32)).map(|result| result.cast(half))
+        }
         _ => steps(values),
     }
 }

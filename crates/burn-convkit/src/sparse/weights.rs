@@ -3,7 +3,9 @@
 use std::rc::Rc;
 
 use burn::prelude::*;
-use burn_store::{ModuleAdapter, ModuleSnapshot, ModuleStore, PyTorchToBurnAdapter, TensorSnapshot};
+use burn_store::{
+    ModuleAdapter, ModuleSnapshot, ModuleStore, PyTorchToBurnAdapter, TensorSnapshot,
+};
 
 use crate::nn::sparse_conv::{CONV, POINTWISE_CONV, TRANSPOSED_CONV};
 
@@ -37,12 +39,22 @@ impl std::error::Error for LoadError {}
 /// # Errors
 ///
 /// If a parameter is missing or has another shape. The module is then left as it was.
-pub fn load_weights<B: Backend, M: Module<B>>(module: &mut M, store: &mut impl ModuleStore, origin: Origin) -> Result<(), LoadError> {
+pub fn load_weights<B: Backend, M: Module<B>>(
+    module: &mut M,
+    store: &mut impl ModuleStore,
+    origin: Origin,
+) -> Result<(), LoadError> {
     let saved = store.get_all_snapshots().map_err(|error| LoadError(error.to_string()))?;
     let mut loaded = module.clone();
-    let result = loaded.apply(saved.values().cloned().collect(), None, Some(Box::new(Adapter(origin))), true);
+    let result = loaded.apply(
+        saved.values().cloned().collect(),
+        None,
+        Some(Box::new(Adapter(origin))),
+        true,
+    );
     let missing = result.missing.iter().map(|(path, _)| format!("{path} is missing"));
-    let problems: Vec<String> = result.errors.iter().map(ToString::to_string).chain(missing).collect();
+    let problems: Vec<String> =
+        result.errors.iter().map(ToString::to_string).chain(missing).collect();
     if !problems.is_empty() {
         return Err(LoadError(problems.join("; ")));
     }
@@ -61,8 +73,12 @@ impl ModuleAdapter for Adapter {
     fn get_alternative_param_name(&self, name: &str, container: &str) -> Option<String> {
         let in_pytorch = PyTorchToBurnAdapter.get_alternative_param_name(name, container);
         match (self.0, container) {
-            (Origin::MinkowskiEngine, _) if is_conv(container) && name == "weight" => Some("kernel".into()),
-            (Origin::MinkowskiEngine, "Struct:BatchNorm") => Some(format!("bn.{}", in_pytorch.as_deref().unwrap_or(name))),
+            (Origin::MinkowskiEngine, _) if is_conv(container) && name == "weight" => {
+                Some("kernel".into())
+            }
+            (Origin::MinkowskiEngine, "Struct:BatchNorm") => {
+                Some(format!("bn.{}", in_pytorch.as_deref().unwrap_or(name)))
+            }
             (Origin::MinkowskiEngine, "Struct:Linear") => Some(format!("linear.{name}")),
             _ => in_pytorch,
         }
@@ -73,11 +89,16 @@ impl ModuleAdapter for Adapter {
             return PyTorchToBurnAdapter.adapt(saved);
         };
         match (self.0, saved.shape.as_slice()) {
-            (Origin::MinkowskiEngine, &[1, outputs]) if saved.full_path().ends_with("bias") => rearranged(saved, vec![outputs], None),
-            (Origin::MinkowskiEngine, &[inputs, outputs]) => rearranged(saved, vec![1, inputs, outputs], None),
+            (Origin::MinkowskiEngine, &[1, outputs]) if saved.full_path().ends_with("bias") => {
+                rearranged(saved, vec![outputs], None)
+            }
+            (Origin::MinkowskiEngine, &[inputs, outputs]) => {
+                rearranged(saved, vec![1, inputs, outputs], None)
+            }
             (Origin::Spconv, &[outputs, ref kernel @ .., inputs]) if !kernel.is_empty() => {
                 // spconv multiplies by this layer's buffer as it lies, whatever its shape says.
-                let order = (container != POINTWISE_CONV).then(|| reversed_axes(outputs, kernel, inputs));
+                let order =
+                    (container != POINTWISE_CONV).then(|| reversed_axes(outputs, kernel, inputs));
                 rearranged(saved, vec![kernel.iter().product(), inputs, outputs], order)
             }
             _ => saved.clone(),
@@ -92,21 +113,48 @@ impl ModuleAdapter for Adapter {
 /// Where `[outputs, kernel.., inputs]` keeps each entry of `[reversed kernel.., inputs, outputs]`.
 fn reversed_axes(outputs: usize, kernel: &[usize], inputs: usize) -> Vec<usize> {
     let taps: usize = kernel.iter().product();
-    let saved_tap = |tap: usize| kernel.iter().fold((0, tap), |(saved, rest), &size| (saved * size + rest % size, rest / size)).0;
-    let saved = |at: usize| (at % outputs * taps + saved_tap(at / outputs / inputs)) * inputs + at / outputs % inputs;
+    let saved_tap = |tap: usize| {
+        kernel
+            .iter()
+            .fold((0, tap), |(saved, rest), &size| (saved * size + rest % size, rest / size))
+            .0
+    };
+    let saved = |at: usize| {
+        (at % outputs * taps + saved_tap(at / outputs / inputs)) * inputs + at / outputs % inputs
+    };
     (0..taps * inputs * outputs).map(saved).collect()
 }
 
 /// With a new shape, and its entries taken in `order` if given.
-fn rearranged(saved: &TensorSnapshot, shape: Vec<usize>, order: Option<Vec<usize>>) -> TensorSnapshot {
+fn rearranged(
+    saved: &TensorSnapshot,
+    shape: Vec<usize>,
+    order: Option<Vec<usize>>,
+) -> TensorSnapshot {
     let (read, new_shape) = (saved.clone_data_fn(), Shape::from(shape.clone()));
     let rearrange = move || {
         read().map(|data| {
             let size = data.dtype.size();
-            let in_order = |order: &Vec<usize>| order.iter().flat_map(|&at| &data.bytes[at * size..][..size]).copied().collect();
-            TensorData::from_bytes_vec(order.as_ref().map_or_else(|| data.bytes.to_vec(), in_order), shape.clone(), data.dtype)
+            let in_order = |order: &Vec<usize>| {
+                order.iter().flat_map(|&at| &data.bytes[at * size..][..size]).copied().collect()
+            };
+            TensorData::from_bytes_vec(
+                order.as_ref().map_or_else(|| data.bytes.to_vec(), in_order),
+                shape.clone(),
+                data.dtype,
+            )
         })
     };
-    let (path, containers) = (saved.path_stack.clone().unwrap_or_default(), saved.container_stack.clone().unwrap_or_default());
-    TensorSnapshot::from_closure(Rc::new(rearrange), saved.dtype, new_shape, path, containers, saved.tensor_id.unwrap_or_default())
+    let (path, containers) = (
+        saved.path_stack.clone().unwrap_or_default(),
+        saved.container_stack.clone().unwrap_or_default(),
+    );
+    TensorSnapshot::from_closure(
+        Rc::new(rearrange),
+        saved.dtype,
+        new_shape,
+        path,
+        containers,
+        saved.tensor_id.unwrap_or_default(),
+    )
 }

@@ -8,13 +8,13 @@ use std::array::from_fn;
 use std::ops::Range;
 
 use super::blocking::{Block, Blocking, PerExtent, Run};
-use crate::parts::{even_part, part, parts};
 use super::correlation::{Correlation, Dims, dense_pitches, dot, points, unravel, volume};
 use super::slab::{Phase, Slab, SlabLayout};
 use crate::index::{Matrix, Table};
 use crate::microkernel::{PANEL_VECTORS, Panel, Store, panel_product};
 use crate::output::Output;
 use crate::parallel::Workers;
+use crate::parts::{even_part, part, parts};
 use crate::scratch::Scratch;
 use crate::simd::Simd;
 use crate::transpose::{Lanes, load_transposed, partial_vector};

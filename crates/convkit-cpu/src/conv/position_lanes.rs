@@ -9,7 +9,6 @@ use std::ops::Range;
 use bytemuck::cast_slice;
 
 use super::blocking::{Block, Blocking, PerExtent};
-use crate::parts::{even_part, part, parts};
 use super::correlation::{Correlation, Dims, dense_pitches, dot, rows, unravel, volume};
 use super::slab::{Phase, Slab, SlabLayout};
 use crate::Element;
@@ -17,6 +16,7 @@ use crate::index::{Index, Matrix, Table};
 use crate::microkernel::{Store, WINDOW_ROWS, window_product};
 use crate::output::Output;
 use crate::parallel::Workers;
+use crate::parts::{even_part, part, parts};
 use crate::scratch::Scratch;
 use crate::simd::Simd;
 

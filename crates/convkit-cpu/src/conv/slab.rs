@@ -7,7 +7,7 @@
 use std::array::from_fn;
 use std::ops::Range;
 
-use super::blocking::{Run};
+use super::blocking::Run;
 use super::correlation::{Correlation, Dims, Layout, Line, dense_pitches, dot, points, volume};
 use crate::Element;
 use crate::index::Table;

@@ -9,7 +9,6 @@ use std::ops::Range;
 use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::blocking::{Blocking, PerExtent};
-use crate::parts::{even_part, part, parts};
 use super::correlation::{Correlation, dot, rows, unravel, volume};
 use super::slab::{Slab, SlabLayout};
 use crate::Element;
@@ -17,6 +16,7 @@ use crate::index::{Index, Matrix, Strided, Table};
 use crate::microkernel::{PANEL_VECTORS, Panel, Store, lane_product, panel_product};
 use crate::output::Output;
 use crate::parallel::Workers;
+use crate::parts::{even_part, part, parts};
 use crate::rows::{gather, prefetch};
 use crate::scratch::Scratch;
 use crate::simd::Simd;

@@ -20,14 +20,33 @@ use crate::scratch::Scratch;
 use crate::simd::Simd;
 use crate::transpose::partial_vector;
 
-pub(crate) fn run<S: Simd>(simd: S, map: &Map, channels: [usize; 2], pass: Pass, operands: [&[S::Elem]; 2], bias: Option<&[S::Elem]>) -> Vec<S::Elem> {
+pub(crate) fn run<S: Simd>(
+    simd: S,
+    map: &Map,
+    channels: [usize; 2],
+    pass: Pass,
+    operands: [&[S::Elem]; 2],
+    bias: Option<&[S::Elem]>,
+) -> Vec<S::Elem> {
     let [inputs, outputs] = channels;
-    assert!(inputs > 0 && outputs > 0 && operands.map(<[_]>::len) == map.operand_lens(channels, pass), "operands of {map:?}");
-    assert!(bias.is_none_or(|bias| pass == Pass::Forward && bias.len() == outputs), "bias of {map:?}");
+    assert!(
+        inputs > 0 && outputs > 0 && operands.map(<[_]>::len) == map.operand_lens(channels, pass),
+        "operands of {map:?}"
+    );
+    assert!(
+        bias.is_none_or(|bias| pass == Pass::Forward && bias.len() == outputs),
+        "bias of {map:?}"
+    );
     log::trace!("{pass:?} of {map:?}: GatherProduct on {}", S::NAME);
     let [features, other] = operands;
     match pass {
-        Pass::Forward => convolve(simd, map.links(), features, &Weights::pack(simd, other, channels, [outputs, 1]), bias),
+        Pass::Forward => convolve(
+            simd,
+            map.links(),
+            features,
+            &Weights::pack(simd, other, channels, [outputs, 1]),
+            bias,
+        ),
         Pass::InputGrad => {
             let weights = Weights::pack(simd, other, [outputs, inputs], [1, outputs]);
             convolve(simd, map.reversed().links(), features, &weights, None)
@@ -46,13 +65,20 @@ struct Weights<S: Simd> {
 
 impl<S: Simd> Weights<S> {
     /// `pitches` step through one tap's matrix by source channel and by result channel.
-    fn pack(simd: S, weight: &[S::Elem], [sources, results]: [usize; 2], pitches: [usize; 2]) -> Self {
+    fn pack(
+        simd: S,
+        weight: &[S::Elem],
+        [sources, results]: [usize; 2],
+        pitches: [usize; 2],
+    ) -> Self {
         let vectors = results.div_ceil(S::LANES);
         let mut packed = Scratch::new(weight.len() / results * vectors);
         let taps = packed.chunks_mut(sources * vectors).zip(weight.chunks(sources * results));
         Workers::for_work(8.0 * weight.len() as f64).for_each(taps, |(packed, matrix)| {
             packed.fill(simd.zero());
-            for (panel, packed) in parts(0..results, PANEL_VECTORS * S::LANES).zip(packed.chunks_mut(sources * PANEL_VECTORS)) {
+            for (panel, packed) in parts(0..results, PANEL_VECTORS * S::LANES)
+                .zip(packed.chunks_mut(sources * PANEL_VECTORS))
+            {
                 for (source, row) in packed.chunks_mut(panel.len().div_ceil(S::LANES)).enumerate() {
                     let values = &matrix[source * pitches[0] + panel.start * pitches[1]..];
                     gather(simd, &mut cast_slice_mut(row)[..panel.len()], values, pitches[1]);
@@ -63,44 +89,74 @@ impl<S: Simd> Weights<S> {
     }
 
     fn panel(&self, tap: usize, vectors: &Range<usize>) -> Panel<'_, S::Vector> {
-        Panel::dense(&self.packed[(tap * self.vectors + vectors.start) * self.sources..], vectors.len())
+        Panel::dense(
+            &self.packed[(tap * self.vectors + vectors.start) * self.sources..],
+            vectors.len(),
+        )
     }
 }
 
-fn convolve<S: Simd>(simd: S, links: &Links, features: &[S::Elem], weights: &Weights<S>, bias: Option<&[S::Elem]>) -> Vec<S::Elem> {
+fn convolve<S: Simd>(
+    simd: S,
+    links: &Links,
+    features: &[S::Elem],
+    weights: &Weights<S>,
+    bias: Option<&[S::Elem]>,
+) -> Vec<S::Elem> {
     /// Pairs whose source rows stay in L1 while every panel passes: whole register tiles.
     const PAIRS: usize = 48;
     let &Weights { sources: depth, results: channels, vectors, .. } = weights;
-    let start: Vec<S::Vector> = parts(0..channels, S::LANES).map(|part| bias.map_or(simd.zero(), |bias| partial_vector(simd, &bias[part]))).collect();
+    let start: Vec<S::Vector> = parts(0..channels, S::LANES)
+        .map(|part| bias.map_or(simd.zero(), |bias| partial_vector(simd, &bias[part])))
+        .collect();
     let work = (links.sources().len() + links.rows()) as f64 * (depth.max(16) * channels) as f64;
-    let workers = Workers::for_work(work).with_scratch(Links::BLOCK_ROWS * vectors * size_of::<S::Vector>());
+    let workers =
+        Workers::for_work(work).with_scratch(Links::BLOCK_ROWS * vectors * size_of::<S::Vector>());
 
     let kernel = |output: &Output<S::Elem>| {
-        workers.for_each_with(links.blocks().iter(), || Scratch::new(Links::BLOCK_ROWS * vectors), |sums, block| {
-            let sums = &mut sums[..block.rows.len() * vectors];
-            sums[..vectors].copy_from_slice(&start);
-            repeat_start(sums, vectors);
-            let mut upcoming = block.lists.sources.iter().skip(PAIRS);
-            for tap in 0..links.tap_count() {
-                let (sources, results) = block.lists.of(tap);
-                for (sources, results) in sources.chunks(PAIRS).zip(results.chunks(PAIRS)) {
-                    upcoming.by_ref().take(sources.len()).for_each(|&row| prefetch(features, row as usize * depth, depth));
-                    let rows = Matrix { data: features, outer: Gathered::new(sources, depth), depth: Strided { len: depth, step: 1 } };
-                    let results = Gathered::new(results, vectors);
-                    for panel in parts(0..vectors, PANEL_VECTORS) {
-                        panel_product(simd, rows, weights.panel(tap, &panel), &mut sums[panel.start..], results, Store::Add);
+        workers.for_each_with(
+            links.blocks().iter(),
+            || Scratch::new(Links::BLOCK_ROWS * vectors),
+            |sums, block| {
+                let sums = &mut sums[..block.rows.len() * vectors];
+                sums[..vectors].copy_from_slice(&start);
+                repeat_start(sums, vectors);
+                let mut upcoming = block.lists.sources.iter().skip(PAIRS);
+                for tap in 0..links.tap_count() {
+                    let (sources, results) = block.lists.of(tap);
+                    for (sources, results) in sources.chunks(PAIRS).zip(results.chunks(PAIRS)) {
+                        upcoming
+                            .by_ref()
+                            .take(sources.len())
+                            .for_each(|&row| prefetch(features, row as usize * depth, depth));
+                        let rows = Matrix {
+                            data: features,
+                            outer: Gathered::new(sources, depth),
+                            depth: Strided { len: depth, step: 1 },
+                        };
+                        let results = Gathered::new(results, vectors);
+                        for panel in parts(0..vectors, PANEL_VECTORS) {
+                            panel_product(
+                                simd,
+                                rows,
+                                weights.panel(tap, &panel),
+                                &mut sums[panel.start..],
+                                results,
+                                Store::Add,
+                            );
+                        }
                     }
                 }
-            }
-            simd.vectorize(
-                #[inline(always)]
-                || {
-                    for (row, sums) in block.rows.clone().zip(sums.chunks_exact(vectors)) {
-                        output.write::<S>(row * channels, &cast_slice(sums)[..channels]);
-                    }
-                },
-            );
-        });
+                simd.vectorize(
+                    #[inline(always)]
+                    || {
+                        for (row, sums) in block.rows.clone().zip(sums.chunks_exact(vectors)) {
+                            output.write::<S>(row * channels, &cast_slice(sums)[..channels]);
+                        }
+                    },
+                );
+            },
+        );
     };
     #[allow(unsafe_code)]
     // SAFETY: the blocks partition the rows, and each row is written whole.
@@ -118,7 +174,12 @@ fn repeat_start<T: Copy>(values: &mut [T], mut len: usize) {
 }
 
 /// A task sums some taps over a share of the blocks; how they are cut depends only on the sizes.
-fn weight_grad<S: Simd>(simd: S, links: &Links, [inputs, outputs]: [usize; 2], [features, grad]: [&[S::Elem]; 2]) -> Vec<S::Elem> {
+fn weight_grad<S: Simd>(
+    simd: S,
+    links: &Links,
+    [inputs, outputs]: [usize; 2],
+    [features, grad]: [&[S::Elem]; 2],
+) -> Vec<S::Elem> {
     /// All the shares' sums together, unless there is only one share.
     const SHARES_BYTES: usize = 8 << 20;
     const TASK_WORK: f64 = 8e6;
@@ -126,54 +187,93 @@ fn weight_grad<S: Simd>(simd: S, links: &Links, [inputs, outputs]: [usize; 2], [
     /// Pairs in one running sum.
     const PAIRS: usize = 96;
     let (blocks, taps, vectors) = (links.blocks(), links.tap_count(), outputs.div_ceil(S::LANES));
-    let (work, tap_sums) = (links.sources().len() as f64 * (inputs.max(16) * outputs) as f64, inputs * vectors);
+    let (work, tap_sums) =
+        (links.sources().len() as f64 * (inputs.max(16) * outputs) as f64, inputs * vectors);
     let tasks = ((work / TASK_WORK) as usize).clamp(1, MOST_TASKS);
-    let shares = tasks.min(SHARES_BYTES / (taps * tap_sums * size_of::<S::Vector>())).min(blocks.len()).max(1);
-    let (share_blocks, task_taps) = (blocks.len().div_ceil(shares), even_part(taps, taps * shares / tasks));
+    let shares = tasks
+        .min(SHARES_BYTES / (taps * tap_sums * size_of::<S::Vector>()))
+        .min(blocks.len())
+        .max(1);
+    let (share_blocks, task_taps) =
+        (blocks.len().div_ceil(shares), even_part(taps, taps * shares / tasks));
 
     let mut sums = Scratch::<S::Vector>::new(shares * taps * tap_sums);
     let tasks: Vec<_> = (sums.chunks_mut(taps * tap_sums).enumerate())
-        .flat_map(|(share, sums)| parts(0..taps, task_taps).zip(sums.chunks_mut(task_taps * tap_sums)).map(move |task| (share, task)))
+        .flat_map(|(share, sums)| {
+            parts(0..taps, task_taps)
+                .zip(sums.chunks_mut(task_taps * tap_sums))
+                .map(move |task| (share, task))
+        })
         .collect();
     let grads = || {
         let mut grads = Scratch::<S::Vector>::new(PAIRS * vectors);
         grads.fill(simd.zero());
         grads
     };
-    Workers::for_work(work).for_each_with(tasks.into_iter(), grads, |grads, (share, (taps, sums))| {
-        sums.fill(simd.zero());
-        for block in blocks.get(part(blocks.len(), share_blocks, share)).unwrap_or(&[]) {
-            for (tap, sums) in taps.clone().zip(sums.chunks_mut(tap_sums)) {
-                let (sources, results) = block.lists.of(tap);
-                for (sources, results) in sources.chunks(PAIRS).zip(results.chunks(PAIRS)) {
-                    let (grad, rows) = (&grad[block.rows.start * outputs..], grads.chunks_exact_mut(vectors));
-                    simd.vectorize(
-                        #[inline(always)]
-                        move || {
-                            for ((row, &result), &source) in rows.zip(results).zip(sources) {
-                                prefetch(features, source as usize * inputs, inputs);
-                                gather(simd, &mut cast_slice_mut(row)[..outputs], &grad[result as usize * outputs..], 1);
-                            }
-                        },
-                    );
-                    let columns = Matrix { data: features, outer: Strided { len: inputs, step: 1 }, depth: Gathered::new(sources, inputs) };
-                    for panel in parts(0..vectors, PANEL_VECTORS) {
-                        let grads = Panel { data: &grads[panel.start..], pitch: vectors, width: panel.len() };
-                        panel_product(simd, columns, grads, &mut sums[panel.start..], Strided { len: inputs, step: vectors }, Store::Add);
+    Workers::for_work(work).for_each_with(
+        tasks.into_iter(),
+        grads,
+        |grads, (share, (taps, sums))| {
+            sums.fill(simd.zero());
+            for block in blocks.get(part(blocks.len(), share_blocks, share)).unwrap_or(&[]) {
+                for (tap, sums) in taps.clone().zip(sums.chunks_mut(tap_sums)) {
+                    let (sources, results) = block.lists.of(tap);
+                    for (sources, results) in sources.chunks(PAIRS).zip(results.chunks(PAIRS)) {
+                        let (grad, rows) =
+                            (&grad[block.rows.start * outputs..], grads.chunks_exact_mut(vectors));
+                        simd.vectorize(
+                            #[inline(always)]
+                            move || {
+                                for ((row, &result), &source) in rows.zip(results).zip(sources) {
+                                    prefetch(features, source as usize * inputs, inputs);
+                                    gather(
+                                        simd,
+                                        &mut cast_slice_mut(row)[..outputs],
+                                        &grad[result as usize * outputs..],
+                                        1,
+                                    );
+                                }
+                            },
+                        );
+                        let columns = Matrix {
+                            data: features,
+                            outer: Strided { len: inputs, step: 1 },
+                            depth: Gathered::new(sources, inputs),
+                        };
+                        for panel in parts(0..vectors, PANEL_VECTORS) {
+                            let grads = Panel {
+                                data: &grads[panel.start..],
+                                pitch: vectors,
+                                width: panel.len(),
+                            };
+                            panel_product(
+                                simd,
+                                columns,
+                                grads,
+                                &mut sums[panel.start..],
+                                Strided { len: inputs, step: vectors },
+                                Store::Add,
+                            );
+                        }
                     }
                 }
             }
-        }
-    });
+        },
+    );
 
     let (mut total, padded) = (vec![S::Elem::ZERO; taps * inputs * outputs], vectors * S::LANES);
     let sums: &[S::Elem] = cast_slice(&sums);
-    Workers::for_work(8.0 * sums.len() as f64).for_each(total.chunks_mut(inputs * outputs).enumerate(), |(tap, total)| {
-        for share in sums.chunks(taps * inputs * padded) {
-            for (total, sums) in total.chunks_mut(outputs).zip(share[tap * inputs * padded..].chunks(padded)) {
-                total.iter_mut().zip(sums).for_each(|(total, &sum)| *total += sum);
+    Workers::for_work(8.0 * sums.len() as f64).for_each(
+        total.chunks_mut(inputs * outputs).enumerate(),
+        |(tap, total)| {
+            for share in sums.chunks(taps * inputs * padded) {
+                for (total, sums) in
+                    total.chunks_mut(outputs).zip(share[tap * inputs * padded..].chunks(padded))
+                {
+                    total.iter_mut().zip(sums).for_each(|(total, &sum)| *total += sum);
+                }
             }
-        }
-    });
+        },
+    );
     total
 }

@@ -16,7 +16,13 @@ const TASK_ROWS: usize = 512;
 /// Pairs between a row's prefetch and its use: enough to cover a trip to memory.
 const LOOKAHEAD: usize = 16;
 
-pub(crate) fn run<S: Simd>(simd: S, map: &Map, channels: usize, pool: Pool, operands: &[&[S::Elem]]) -> Vec<S::Elem> {
+pub(crate) fn run<S: Simd>(
+    simd: S,
+    map: &Map,
+    channels: usize,
+    pool: Pool,
+    operands: &[&[S::Elem]],
+) -> Vec<S::Elem> {
     let lens = pool.rows(map).0.into_iter().map(|rows| rows.saturating_mul(channels));
     assert!(lens.eq(operands.iter().map(|operand| operand.len())), "operands of {map:?}");
     log::trace!("{pool:?} of {map:?}: Gather on {}", S::NAME);
@@ -25,11 +31,23 @@ pub(crate) fn run<S: Simd>(simd: S, map: &Map, channels: usize, pool: Pool, oper
         Pool::Sum(Scale::None) => sum(simd, map.links(), features, |_, _| one()),
         Pool::Sum(Scale::ByResult) => {
             let shares = reciprocals(map.links());
-            sum(simd, map.links(), features, #[inline(always)] |row, _| shares[row])
+            sum(
+                simd,
+                map.links(),
+                features,
+                #[inline(always)]
+                |row, _| shares[row],
+            )
         }
         Pool::Sum(Scale::BySource) => {
             let shares = reciprocals(map.reversed().links());
-            sum(simd, map.links(), features, #[inline(always)] |_, source| shares[source])
+            sum(
+                simd,
+                map.links(),
+                features,
+                #[inline(always)]
+                |_, source| shares[source],
+            )
         }
         Pool::Max => max(simd, map.links(), features),
         Pool::MaxGrad => max_grad(simd, map, features, Rows { values: operands[1], channels }),
@@ -64,26 +82,38 @@ fn workers(links: &Links, channels: usize) -> Workers {
 
 /// Has `fill` compute each result row into a buffer, from the row's number and its sources.
 #[inline(always)]
-fn row_by_row<S: Simd>(simd: S, links: &Links, gathered: Rows<S::Elem>, fill: impl Fn(usize, &[u32], &mut [S::Elem]) + Sync) -> Vec<S::Elem> {
+fn row_by_row<S: Simd>(
+    simd: S,
+    links: &Links,
+    gathered: Rows<S::Elem>,
+    fill: impl Fn(usize, &[u32], &mut [S::Elem]) + Sync,
+) -> Vec<S::Elem> {
     let (channels, sources) = (gathered.channels, links.sources());
     let kernel = |output: &Output<S::Elem>| {
         let buffer = || vec![S::Elem::ZERO; channels];
-        workers(links, channels).for_each_with(parts(0..links.rows(), TASK_ROWS), buffer, |buffer, rows| {
-            let (buffer, fill) = (&mut buffer[..], &fill);
-            simd.vectorize(
-                #[inline(always)]
-                move || {
-                    for row in rows {
-                        let pairs = links.pairs(row);
-                        for &ahead in sources.get(pairs.start + LOOKAHEAD..pairs.end + LOOKAHEAD).unwrap_or(&[]) {
-                            prefetch(gathered.values, ahead as usize * channels, channels);
+        workers(links, channels).for_each_with(
+            parts(0..links.rows(), TASK_ROWS),
+            buffer,
+            |buffer, rows| {
+                let (buffer, fill) = (&mut buffer[..], &fill);
+                simd.vectorize(
+                    #[inline(always)]
+                    move || {
+                        for row in rows {
+                            let pairs = links.pairs(row);
+                            for &ahead in sources
+                                .get(pairs.start + LOOKAHEAD..pairs.end + LOOKAHEAD)
+                                .unwrap_or(&[])
+                            {
+                                prefetch(gathered.values, ahead as usize * channels, channels);
+                            }
+                            fill(row, &sources[pairs], buffer);
+                            output.write::<S>(row * channels, buffer);
                         }
-                        fill(row, &sources[pairs], buffer);
-                        output.write::<S>(row * channels, buffer);
-                    }
-                },
-            );
-        });
+                    },
+                );
+            },
+        );
     };
     #[allow(unsafe_code)]
     // SAFETY: the tasks partition the rows, and each row is written whole.
@@ -93,7 +123,12 @@ fn row_by_row<S: Simd>(simd: S, links: &Links, gathered: Rows<S::Elem>, fill: im
 }
 
 /// `factor(row, source)` weighs each term.
-fn sum<S: Simd>(simd: S, links: &Links, features: Rows<S::Elem>, factor: impl Fn(usize, usize) -> S::Elem + Sync) -> Vec<S::Elem> {
+fn sum<S: Simd>(
+    simd: S,
+    links: &Links,
+    features: Rows<S::Elem>,
+    factor: impl Fn(usize, usize) -> S::Elem + Sync,
+) -> Vec<S::Elem> {
     let channels = features.channels;
     row_by_row(
         simd,
@@ -108,7 +143,8 @@ fn sum<S: Simd>(simd: S, links: &Links, features: Rows<S::Elem>, factor: impl Fn
                         let values = &features.row(source)[first..][..$vectors * S::LANES];
                         let factor = simd.splat(factor(row, source as usize));
                         for (i, vector) in vectors.iter_mut().enumerate() {
-                            *vector = simd.mul_add(simd.load(&values[i * S::LANES..]), factor, *vector);
+                            *vector =
+                                simd.mul_add(simd.load(&values[i * S::LANES..]), factor, *vector);
                         }
                     }
                     sums[first..][..$vectors * S::LANES].copy_from_slice(cast_slice(&vectors));
@@ -117,7 +153,9 @@ fn sum<S: Simd>(simd: S, links: &Links, features: Rows<S::Elem>, factor: impl Fn
             }
             if channels < S::LANES {
                 for (channel, sum) in sums.iter_mut().enumerate() {
-                    let term = |&source: &u32| features.row(source)[channel] * factor(row, source as usize);
+                    let term = |&source: &u32| {
+                        features.row(source)[channel] * factor(row, source as usize)
+                    };
                     *sum = sources.iter().map(term).fold(S::Elem::ZERO, |sum, term| sum + term);
                 }
                 return;
@@ -149,7 +187,9 @@ fn max<S: Simd>(simd: S, links: &Links, features: Rows<S::Elem>) -> Vec<S::Elem>
         features,
         #[inline(always)]
         |_, sources, largest| {
-            let Some((&first, rest)) = sources.split_first() else { return largest.fill(S::Elem::ZERO) };
+            let Some((&first, rest)) = sources.split_first() else {
+                return largest.fill(S::Elem::ZERO);
+            };
             largest.copy_from_slice(features.row(first));
             for &source in rest {
                 for (best, &value) in largest.iter_mut().zip(features.row(source)) {
@@ -162,24 +202,41 @@ fn max<S: Simd>(simd: S, links: &Links, features: Rows<S::Elem>) -> Vec<S::Elem>
 
 /// The source row that wins each channel of `rows`.
 #[inline(always)]
-fn find_winners<T: Element>(links: &Links, features: Rows<T>, rows: Range<usize>, winners: &mut [u32]) {
+fn find_winners<T: Element>(
+    links: &Links,
+    features: Rows<T>,
+    rows: Range<usize>,
+    winners: &mut [u32],
+) {
     let mut largest = vec![T::ZERO; features.channels];
     for (row, winners) in rows.zip(winners.chunks_exact_mut(features.channels)) {
         largest.fill(T::from_f64(f64::NAN));
         for &source in &links.sources()[links.pairs(row)] {
-            for ((best, winner), &value) in largest.iter_mut().zip(winners.iter_mut()).zip(features.row(source)) {
-                (*best, *winner) = if beats(value, *best) { (value, source) } else { (*best, *winner) };
+            for ((best, winner), &value) in
+                largest.iter_mut().zip(winners.iter_mut()).zip(features.row(source))
+            {
+                (*best, *winner) =
+                    if beats(value, *best) { (value, source) } else { (*best, *winner) };
             }
         }
     }
 }
 
-fn max_grad<S: Simd>(simd: S, map: &Map, features: Rows<S::Elem>, grad: Rows<S::Elem>) -> Vec<S::Elem> {
+fn max_grad<S: Simd>(
+    simd: S,
+    map: &Map,
+    features: Rows<S::Elem>,
+    grad: Rows<S::Elem>,
+) -> Vec<S::Elem> {
     let (links, channels) = (map.links(), features.channels);
     let mut winners = vec![0; grad.values.len()];
-    let tasks = parts(0..links.rows(), TASK_ROWS).zip(winners.chunks_mut(TASK_ROWS * channels.max(1)));
+    let tasks =
+        parts(0..links.rows(), TASK_ROWS).zip(winners.chunks_mut(TASK_ROWS * channels.max(1)));
     workers(links, channels).for_each(tasks, |(rows, winners)| {
-        simd.vectorize(#[inline(always)] move || find_winners(links, features, rows, winners));
+        simd.vectorize(
+            #[inline(always)]
+            move || find_winners(links, features, rows, winners),
+        );
     });
 
     let winners = Rows { values: &winners[..], channels };
@@ -195,7 +252,9 @@ fn max_grad<S: Simd>(simd: S, map: &Map, features: Rows<S::Elem>, grad: Rows<S::
                 if i > 0 && outputs[i - 1] == output {
                     continue;
                 }
-                for ((sum, &winner), &grad) in sums.iter_mut().zip(winners.row(output)).zip(grad.row(output)) {
+                for ((sum, &winner), &grad) in
+                    sums.iter_mut().zip(winners.row(output)).zip(grad.row(output))
+                {
                     *sum += if winner == row as u32 { grad } else { S::Elem::ZERO };
                 }
             }

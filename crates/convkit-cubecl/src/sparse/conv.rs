@@ -25,13 +25,24 @@ struct ByTap {
 impl<R: Runtime> Gpu<R> {
     /// One pass of a sparse convolution between `channels`, with a weight `[taps, in, out]`. Only
     /// the forward pass takes a bias.
-    pub fn sparse_conv(&self, map: &Map, channels: [usize; 2], pass: Pass, operands: [&Handle; 2], bias: Option<&Handle>) -> Result<Handle, GpuError> {
+    pub fn sparse_conv(
+        &self,
+        map: &Map,
+        channels: [usize; 2],
+        pass: Pass,
+        operands: [&Handle; 2],
+        bias: Option<&Handle>,
+    ) -> Result<Handle, GpuError> {
         let [inputs, outputs] = channels;
         assert!(inputs > 0 && outputs > 0 && (bias.is_none() || pass == Pass::Forward));
-        let (lens, len) = (map.operand_lens(channels, pass), map.result_shape(channels, pass).into_iter().fold(1, usize::saturating_mul));
+        let (lens, len) = (
+            map.operand_lens(channels, pass),
+            map.result_shape(channels, pass).into_iter().fold(1, usize::saturating_mul),
+        );
         self.check_sparse(map, len)?;
         log::trace!("{pass:?} of {map:?}: GatherProduct on CubeCL");
-        let (features, other) = (self.operand(operands[0], lens[0])?, self.operand(operands[1], lens[1])?);
+        let (features, other) =
+            (self.operand(operands[0], lens[0])?, self.operand(operands[1], lens[1])?);
         let bias = bias.map(|bias| self.operand(bias, outputs)).transpose()?;
         let result = self.empty(len, self.element);
 
@@ -41,19 +52,46 @@ impl<R: Runtime> Gpu<R> {
             return Ok(result.into_handle());
         }
         match pass {
-            Pass::Forward => self.convolve(map.links(), channels, [&features, &other], bias.as_ref(), &result),
+            Pass::Forward => {
+                self.convolve(map.links(), channels, [&features, &other], bias.as_ref(), &result)
+            }
             Pass::InputGrad => {
                 let transposed = self.empty(other.len(), self.element);
-                let (grid, [inputs, outputs]) = (cubes(other.len().div_ceil(UNITS)), channels.map(|count| count as u32));
-                transpose::launch(&self.client, grid, units(), other.arg(), transposed.arg(), inputs, outputs, self.element);
-                self.convolve(map.reversed().links(), [channels[1], channels[0]], [&features, &transposed], None, &result);
+                let (grid, [inputs, outputs]) =
+                    (cubes(other.len().div_ceil(UNITS)), channels.map(|count| count as u32));
+                transpose::launch(
+                    &self.client,
+                    grid,
+                    units(),
+                    other.arg(),
+                    transposed.arg(),
+                    inputs,
+                    outputs,
+                    self.element,
+                );
+                self.convolve(
+                    map.reversed().links(),
+                    [channels[1], channels[0]],
+                    [&features, &transposed],
+                    None,
+                    &result,
+                );
             }
-            Pass::WeightGrad => self.weight_grad(map.links(), channels, [&features, &other], &result),
+            Pass::WeightGrad => {
+                self.weight_grad(map.links(), channels, [&features, &other], &result)
+            }
         }
         Ok(result.into_handle())
     }
 
-    fn convolve(&self, links: &Links, [inputs, outputs]: [usize; 2], [features, weight]: [&Buffer; 2], bias: Option<&Buffer>, result: &Buffer) {
+    fn convolve(
+        &self,
+        links: &Links,
+        [inputs, outputs]: [usize; 2],
+        [features, weight]: [&Buffer; 2],
+        bias: Option<&Buffer>,
+        result: &Buffer,
+    ) {
         let (lists, taps) = (self.lists(links), self.taps(links));
         let (read, written) = (self.width(inputs), self.width(outputs));
         // SAFETY: `Links` keeps every source below its source rows and every tap below its tap
@@ -79,17 +117,31 @@ impl<R: Runtime> Gpu<R> {
         }
     }
 
-    fn weight_grad(&self, links: &Links, [inputs, outputs]: [usize; 2], [features, grad]: [&Buffer; 2], result: &Buffer) {
+    fn weight_grad(
+        &self,
+        links: &Links,
+        [inputs, outputs]: [usize; 2],
+        [features, grad]: [&Buffer; 2],
+        result: &Buffer,
+    ) {
         let lists = links.attachment(self.device, || {
             let lists = links.by_tap(0..links.rows());
-            let longest = (0..links.tap_count()).map(|tap| lists.of(tap).0.len()).max().unwrap_or(0);
-            let [starts, sources, results] = [lists.starts, lists.sources, lists.results].map(|list| self.upload(&list));
+            let longest =
+                (0..links.tap_count()).map(|tap| lists.of(tap).0.len()).max().unwrap_or(0);
+            let [starts, sources, results] =
+                [lists.starts, lists.sources, lists.results].map(|list| self.upload(&list));
             ByTap { starts, sources, results, longest }
         });
         let share_cubes = links.tap_count() * inputs.div_ceil(TILE) * outputs.div_ceil(TILE);
         // Most taps have far fewer pairs than the longest list, so the others hardly count as cubes.
         let busy_cubes = share_cubes.div_ceil(8);
-        let shares = Shares::of(Sum { terms: lists.longest, step: TILE, runs: 1, cubes: busy_cubes, results: result.len() });
+        let shares = Shares::of(Sum {
+            terms: lists.longest,
+            step: TILE,
+            runs: 1,
+            cubes: busy_cubes,
+            results: result.len(),
+        });
         self.in_shares(shares, result, None, |parts, _| {
             weight_grad::launch(
                 &self.client,
@@ -112,7 +164,13 @@ impl<R: Runtime> Gpu<R> {
 
 /// `[tap, rows, columns]` to `[tap, columns, rows]`.
 #[cube(launch)]
-fn transpose<E: Float>(weight: &Array<E>, result: &mut Array<E>, rows: u32, columns: u32, #[define(E)] _type: StorageType) {
+fn transpose<E: Float>(
+    weight: &Array<E>,
+    result: &mut Array<E>,
+    rows: u32,
+    columns: u32,
+    #[define(E)] _type: StorageType,
+) {
     let at = unit_number();
     if (at as usize) < result.len() {
         let (tap, column, row) = (at / (rows * columns), at / rows % columns, at % rows);
@@ -202,14 +260,20 @@ fn weight_grad<E: Float, A: Float, O: Float>(
         for lane in 0..4usize {
             let (channel, present) = ((4 * four + lane) as u32, (pair as u32) < end);
             let (input, output) = (first_input + channel, first_output + channel);
-            feature_rows[own * TILE + channel as usize] = read_if::<E, A>(features, source * inputs + input, present && input < inputs);
-            grads[lane] = read_if::<E, A>(grad, result * outputs + output, present && output < outputs);
+            feature_rows[own * TILE + channel as usize] =
+                read_if::<E, A>(features, source * inputs + input, present && input < inputs);
+            grads[lane] =
+                read_if::<E, A>(grad, result * outputs + output, present && output < outputs);
         }
         grad_rows[UNIT_POS as usize] = grads;
         sync_cube();
         #[unroll]
         for pair in 0..TILE {
-            sum = fma(Vector::new(feature_rows[pair * TILE + own]), grad_rows[pair * fours + four], sum);
+            sum = fma(
+                Vector::new(feature_rows[pair * TILE + own]),
+                grad_rows[pair * fours + four],
+                sum,
+            );
         }
         sync_cube();
     }
@@ -219,7 +283,8 @@ fn weight_grad<E: Float, A: Float, O: Float>(
     for lane in 0..4usize {
         let output = first_output + (4 * four + lane) as u32;
         if input < inputs && output < outputs {
-            parts[((matrix * inputs + input) * outputs + output) as usize] = O::cast_from(sum[lane]);
+            parts[((matrix * inputs + input) * outputs + output) as usize] =
+                O::cast_from(sum[lane]);
         }
     }
 }

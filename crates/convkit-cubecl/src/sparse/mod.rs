@@ -30,11 +30,16 @@ impl<R: Runtime> Gpu<R> {
     }
 
     fn lists(&self, links: &Links) -> Arc<Lists> {
-        links.attachment(self.device, || Lists { starts: self.upload(links.starts()), sources: self.upload(links.sources()) })
+        links.attachment(self.device, || Lists {
+            starts: self.upload(links.starts()),
+            sources: self.upload(links.sources()),
+        })
     }
 
     fn taps(&self, links: &Links) -> Arc<Taps> {
-        links.attachment(self.device, || Taps(self.upload(&links.taps().iter().map(|&tap| tap.into()).collect::<Vec<_>>())))
+        links.attachment(self.device, || {
+            Taps(self.upload(&links.taps().iter().map(|&tap| tap.into()).collect::<Vec<_>>()))
+        })
     }
 
     /// The widest vector, up to 4, that divides a row.

@@ -9,7 +9,13 @@ use crate::grid::{UNITS, cubes, unit_number, units};
 
 impl<R: Runtime> Gpu<R> {
     /// One pass of a sparse pool, on rows of `channels`.
-    pub fn sparse_pool(&self, map: &Map, channels: usize, pool: Pool, operands: &[Handle]) -> Result<Handle, GpuError> {
+    pub fn sparse_pool(
+        &self,
+        map: &Map,
+        channels: usize,
+        pool: Pool,
+        operands: &[Handle],
+    ) -> Result<Handle, GpuError> {
         self.check_sparse(map, map.input_rows().max(map.output_rows()).saturating_mul(channels))?;
         log::trace!("{pool:?} of {map:?}: Gather on CubeCL");
         let (operand_rows, rows) = pool.rows(map);
@@ -25,18 +31,65 @@ impl<R: Runtime> Gpu<R> {
 
         match pool {
             Pool::Sum(scale) => {
-                let (width, counted) = (self.width(channels), (scale == Scale::BySource).then(|| self.lists(map.reversed().links())));
+                let (width, counted) = (
+                    self.width(channels),
+                    (scale == Scale::BySource).then(|| self.lists(map.reversed().links())),
+                );
                 let counted = counted.as_ref().unwrap_or(&lists).starts.arg();
                 let (grid, row_len) = (grid(result.len() / width), (channels / width) as u32);
-                sum::launch(&self.client, grid, units(), width, features.arg(), starts, sources, counted, result.arg(), row_len, scale, types);
+                sum::launch(
+                    &self.client,
+                    grid,
+                    units(),
+                    width,
+                    features.arg(),
+                    starts,
+                    sources,
+                    counted,
+                    result.arg(),
+                    row_len,
+                    scale,
+                    types,
+                );
             }
-            Pool::Max => max::launch(&self.client, grid(result.len()), units(), features.arg(), starts, sources, result.arg(), channels as u32, self.element),
+            Pool::Max => max::launch(
+                &self.client,
+                grid(result.len()),
+                units(),
+                features.arg(),
+                starts,
+                sources,
+                result.arg(),
+                channels as u32,
+                self.element,
+            ),
             Pool::MaxGrad => {
                 let (grad, back) = (operand(1)?, self.lists(map.reversed().links()));
                 let (winners, channels) = (self.empty(grad.len(), index_type()), channels as u32);
-                find_winners::launch(&self.client, grid(grad.len()), units(), features.arg(), starts, sources, winners.arg(), channels, self.element);
+                find_winners::launch(
+                    &self.client,
+                    grid(grad.len()),
+                    units(),
+                    features.arg(),
+                    starts,
+                    sources,
+                    winners.arg(),
+                    channels,
+                    self.element,
+                );
                 let (starts, outputs) = (back.starts.arg(), back.sources.arg());
-                max_grad::launch(&self.client, grid(result.len()), units(), grad.arg(), winners.arg(), starts, outputs, result.arg(), channels, types);
+                max_grad::launch(
+                    &self.client,
+                    grid(result.len()),
+                    units(),
+                    grad.arg(),
+                    winners.arg(),
+                    starts,
+                    outputs,
+                    result.arg(),
+                    channels,
+                    types,
+                );
             }
         }
         Ok(result.into_handle())
@@ -64,7 +117,9 @@ fn sum<E: Float, A: Float, N: Size>(
         let source = sources[pair as usize];
         let mut term = Vector::<A, N>::cast_from(features[(source * row_len + column) as usize]);
         if comptime![scale == Scale::BySource] {
-            term /= Vector::new(A::cast_from(source_starts[source as usize + 1] - source_starts[source as usize]));
+            term /= Vector::new(A::cast_from(
+                source_starts[source as usize + 1] - source_starts[source as usize],
+            ));
         }
         sum += term;
     }
@@ -76,7 +131,13 @@ fn sum<E: Float, A: Float, N: Size>(
 
 /// The source row that is largest in this unit's row and channel; the row must have one.
 #[cube]
-fn winner<E: Float>(features: &Array<E>, sources: &Array<u32>, first: u32, end: u32, channels: u32) -> u32 {
+fn winner<E: Float>(
+    features: &Array<E>,
+    sources: &Array<u32>,
+    first: u32,
+    end: u32,
+    channels: u32,
+) -> u32 {
     let channel = unit_number() % channels;
     let mut winner = sources[first as usize];
     let mut best = features[(winner * channels + channel) as usize];
@@ -94,7 +155,14 @@ fn winner<E: Float>(features: &Array<E>, sources: &Array<u32>, first: u32, end: 
 }
 
 #[cube(launch)]
-fn max<E: Float>(features: &Array<E>, starts: &Array<u32>, sources: &Array<u32>, result: &mut Array<E>, channels: u32, #[define(E)] _type: StorageType) {
+fn max<E: Float>(
+    features: &Array<E>,
+    starts: &Array<u32>,
+    sources: &Array<u32>,
+    result: &mut Array<E>,
+    channels: u32,
+    #[define(E)] _type: StorageType,
+) {
     let (at, row) = (unit_number() as usize, (unit_number() / channels) as usize);
     if at < result.len() {
         let mut largest = E::from_int(0);
@@ -108,7 +176,14 @@ fn max<E: Float>(features: &Array<E>, starts: &Array<u32>, sources: &Array<u32>,
 
 /// Leaves out rows with no source, which no input will ask about.
 #[cube(launch)]
-fn find_winners<E: Float>(features: &Array<E>, starts: &Array<u32>, sources: &Array<u32>, winners: &mut Array<u32>, channels: u32, #[define(E)] _type: StorageType) {
+fn find_winners<E: Float>(
+    features: &Array<E>,
+    starts: &Array<u32>,
+    sources: &Array<u32>,
+    winners: &mut Array<u32>,
+    channels: u32,
+    #[define(E)] _type: StorageType,
+) {
     let (at, row) = (unit_number() as usize, (unit_number() / channels) as usize);
     if at < winners.len() && starts[row] < starts[row + 1] {
         winners[at] = winner(features, sources, starts[row], starts[row + 1], channels);

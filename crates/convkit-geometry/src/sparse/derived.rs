@@ -29,19 +29,34 @@ enum Rule {
 impl Sites {
     /// The outputs of a convolution or pool over these sites, which are `target` if given, and the
     /// map to them.
-    pub fn down(&self, window: &Window, target: Option<&Self>, pooling: bool) -> Result<(Self, Map), SparseError> {
+    pub fn down(
+        &self,
+        window: &Window,
+        target: Option<&Self>,
+        pooling: bool,
+    ) -> Result<(Self, Map), SparseError> {
         let taps = window.taps(self.grid(), pooling)?;
         let coarse = match target {
             Some(target) => self.require_target(target).map(|()| target.clone())?,
-            None if window.is_padded() => self.derive(Derivation { grid: window.coarser(self.grid())?, rule: Rule::Reaching(taps) })?,
+            None if window.is_padded() => self.derive(Derivation {
+                grid: window.coarser(self.grid())?,
+                rule: Rule::Reaching(taps),
+            })?,
             None if window.stride().iter().all(|&stride| stride == 1) => self.clone(),
-            None => self.derive(Derivation { grid: window.coarser(self.grid())?, rule: Rule::Floor })?,
+            None => {
+                self.derive(Derivation { grid: window.coarser(self.grid())?, rule: Rule::Floor })?
+            }
         };
         self.map_to(&coarse, taps).map(|map| (coarse, map))
     }
 
     /// The same for a transposed operator. Without a `target`, every tap becomes a site.
-    pub fn up(&self, window: &Window, target: Option<&Self>, pooling: bool) -> Result<(Self, Map), SparseError> {
+    pub fn up(
+        &self,
+        window: &Window,
+        target: Option<&Self>,
+        pooling: bool,
+    ) -> Result<(Self, Map), SparseError> {
         let grid = self.grid().resampled(window.finer_stride(self.grid())?, None)?;
         let taps = window.taps(&grid, pooling)?;
         let fine = match target {
@@ -51,14 +66,24 @@ impl Sites {
         require_sparse!(
             fine.grid().stride() == grid.stride(),
             "the target's tensor stride is {:?}, but stride {:?} takes {:?} to {:?}",
-            fine.grid().stride(), window.stride(), self.grid().stride(), grid.stride()
+            fine.grid().stride(),
+            window.stride(),
+            self.grid().stride(),
+            grid.stride()
         );
         fine.map_to(self, taps).map(|map| (fine, map.reversed()))
     }
 
     fn require_target(&self, target: &Self) -> Result<(), SparseError> {
         let [own, other] = [self, target].map(|sites| (sites.grid().axes(), sites.batch_size()));
-        require_sparse!(own == other, "the input has {} axes and batch size {}, but the target has {} and {}", own.0, own.1, other.0, other.1);
+        require_sparse!(
+            own == other,
+            "the input has {} axes and batch size {}, but the target has {} and {}",
+            own.0,
+            own.1,
+            other.0,
+            other.1
+        );
         Ok(())
     }
 }
@@ -68,7 +93,9 @@ impl Derivation {
         let width = 1 + self.grid.axes();
         let most_each = match &self.rule {
             Rule::Floor => 1,
-            Rule::Reaching(taps) | Rule::Spreading(taps) => taps.iter().map(|taps| taps.count).product(),
+            Rule::Reaching(taps) | Rule::Spreading(taps) => {
+                taps.iter().map(|taps| taps.count).product()
+            }
         };
         if matches!(self.rule, Rule::Spreading(_)) {
             require_countable("pairs", from.len().saturating_mul(most_each))?;
@@ -83,10 +110,18 @@ impl Derivation {
         let parts: Vec<Result<Vec<i32>, SparseError>> = tasks.collect();
         let candidates = parts.into_iter().collect::<Result<Vec<_>, _>>()?.concat();
         require_countable("rows", candidates.len() / width)?;
-        Ok(Sites::build(self.grid.clone(), Sorted::new(&candidates, width).distinct(&candidates, width), None))
+        Ok(Sites::build(
+            self.grid.clone(),
+            Sorted::new(&candidates, width).distinct(&candidates, width),
+            None,
+        ))
     }
 
-    fn candidates(&self, from: &Sites, rows: impl Iterator<Item = usize>) -> Result<Vec<i32>, SparseError> {
+    fn candidates(
+        &self,
+        from: &Sites,
+        rows: impl Iterator<Item = usize>,
+    ) -> Result<Vec<i32>, SparseError> {
         let (axes, mut sites) = (self.grid.axes(), Vec::new());
         let mut choices: [Vec<i32>; MAX_AXES] = Default::default();
         for row in rows {
@@ -94,14 +129,22 @@ impl Derivation {
             for (axis, choices) in choices[..axes].iter_mut().enumerate() {
                 choices.clear();
                 for value in self.along(axis, site[1 + axis].into()) {
-                    let overflow = |_| SparseError::new(format!("row {row}, the site {site:?}, gives the coordinate {value}, outside the range of i32"));
+                    let overflow = |_| {
+                        SparseError::new(format!(
+                            "row {row}, the site {site:?}, gives the coordinate {value}, outside the range of i32"
+                        ))
+                    };
                     choices.push(i32::try_from(value).map_err(overflow)?);
                 }
             }
             for mut combination in 0..choices[..axes].iter().map(Vec::len).product() {
                 sites.push(site[0]);
                 for choices in &choices[..axes] {
-                    sites.push(if let [only] = choices[..] { only } else { choices[combination % choices.len()] });
+                    sites.push(if let [only] = choices[..] {
+                        only
+                    } else {
+                        choices[combination % choices.len()]
+                    });
                     combination = if combination == 0 { 0 } else { combination / choices.len() };
                 }
             }
@@ -117,8 +160,14 @@ impl Derivation {
             Rule::Reaching(taps) => (taps[axis], -1),
             Rule::Spreading(taps) => (taps[axis], 1),
         };
-        let end = self.grid.shape().filter(|_| self.rule != Rule::Floor).map(|shape| shape[axis] as i64 * stride);
-        let on_grid = move |value: &i64| end.is_none_or(|end| (0..end).contains(value) && value % stride == 0);
+        let end = self
+            .grid
+            .shape()
+            .filter(|_| self.rule != Rule::Floor)
+            .map(|shape| shape[axis] as i64 * stride);
+        let on_grid = move |value: &i64| {
+            end.is_none_or(|end| (0..end).contains(value) && value % stride == 0)
+        };
         (0..taps.count).map(move |tap| value + direction * taps.offset(tap)).filter(on_grid)
     }
 }

@@ -62,39 +62,70 @@ impl Grid {
     }
 
     /// The same batch on another lattice.
-    pub(super) fn resampled(&self, stride: Vec<usize>, shape: Option<Vec<usize>>) -> Result<Self, SparseError> {
+    pub(super) fn resampled(
+        &self,
+        stride: Vec<usize>,
+        shape: Option<Vec<usize>>,
+    ) -> Result<Self, SparseError> {
         let grid = Self { stride, shape, ..*self };
         grid.check().map(|()| grid)
     }
 
     pub(super) fn check(&self) -> Result<(), SparseError> {
         let axes = self.axes;
-        require_sparse!((1..=MAX_AXES).contains(&axes), "a grid has 1 to {MAX_AXES} spatial axes, not {axes}");
-        require_sparse!(self.batch_size() <= MAX_BATCH_SIZE, "the batch size {} is over the limit of {MAX_BATCH_SIZE}", self.batch_size());
+        require_sparse!(
+            (1..=MAX_AXES).contains(&axes),
+            "a grid has 1 to {MAX_AXES} spatial axes, not {axes}"
+        );
+        require_sparse!(
+            self.batch_size() <= MAX_BATCH_SIZE,
+            "the batch size {} is over the limit of {MAX_BATCH_SIZE}",
+            self.batch_size()
+        );
         require_per_axis("tensor stride", &self.stride, axes)?;
         self.shape().map_or(Ok(()), |shape| require_per_axis("shape", shape, axes))
     }
 
     /// Checks rows of a batch index and coordinates, and settles the batch size.
-    pub(super) fn admit<T: Copy + Into<i64>>(mut self, rows: &[T]) -> Result<(Self, Vec<i32>), SparseError> {
+    pub(super) fn admit<T: Copy + Into<i64>>(
+        mut self,
+        rows: &[T],
+    ) -> Result<(Self, Vec<i32>), SparseError> {
         self.check()?;
         let (width, items) = (1 + self.axes, self.batch_size.unwrap_or(MAX_BATCH_SIZE));
-        require_sparse!(rows.len().is_multiple_of(width), "{} numbers are not whole rows of a batch index and {} coordinates", rows.len(), self.axes);
+        require_sparse!(
+            rows.len().is_multiple_of(width),
+            "{} numbers are not whole rows of a batch index and {} coordinates",
+            rows.len(),
+            self.axes
+        );
         super::links::require_countable("rows", rows.len() / width)?;
 
         let (mut admitted, mut highest) = (Vec::with_capacity(rows.len()), -1);
         for (row, site) in rows.chunks_exact(width).enumerate() {
             let item: i64 = site[0].into();
-            require_sparse!((0..items as i64).contains(&item), "row {row} has the batch index {item}; it must be at least 0 and below {items}");
+            require_sparse!(
+                (0..items as i64).contains(&item),
+                "row {row} has the batch index {item}; it must be at least 0 and below {items}"
+            );
             highest = highest.max(item);
             admitted.push(item as i32);
             for (axis, &value) in site[1..].iter().enumerate() {
                 let (value, stride): (i64, i64) = (value.into(), self.stride[axis] as i64);
-                require_sparse!(i32::try_from(value).is_ok(), "row {row} has the coordinate {value} on axis {axis}, outside the range of i32");
-                require_sparse!(stride == 1 || value % stride == 0, "row {row} has the coordinate {value} on axis {axis}, not a multiple of the tensor stride {stride}");
+                require_sparse!(
+                    i32::try_from(value).is_ok(),
+                    "row {row} has the coordinate {value} on axis {axis}, outside the range of i32"
+                );
+                require_sparse!(
+                    stride == 1 || value % stride == 0,
+                    "row {row} has the coordinate {value} on axis {axis}, not a multiple of the tensor stride {stride}"
+                );
                 if let Some(shape) = &self.shape {
                     let end = shape[axis] as i64 * stride;
-                    require_sparse!((0..end).contains(&value), "row {row} has the coordinate {value} on axis {axis}, outside the shape's 0..{end}");
+                    require_sparse!(
+                        (0..end).contains(&value),
+                        "row {row} has the coordinate {value} on axis {axis}, outside the shape's 0..{end}"
+                    );
                 }
                 admitted.push(value as i32);
             }
@@ -104,9 +135,19 @@ impl Grid {
     }
 }
 
-pub(super) fn require_per_axis(name: &str, values: &[usize], axes: usize) -> Result<(), SparseError> {
-    require_sparse!(values.len() == axes, "the {name} is {values:?}; it must have one entry for each of {axes} axes");
+pub(super) fn require_per_axis(
+    name: &str,
+    values: &[usize],
+    axes: usize,
+) -> Result<(), SparseError> {
+    require_sparse!(
+        values.len() == axes,
+        "the {name} is {values:?}; it must have one entry for each of {axes} axes"
+    );
     let allowed = 1..=MAX_AXIS_LENGTH;
-    require_sparse!(values.iter().all(|value| allowed.contains(value)), "the {name} is {values:?}; each entry must be from 1 to {MAX_AXIS_LENGTH}");
+    require_sparse!(
+        values.iter().all(|value| allowed.contains(value)),
+        "the {name} is {values:?}; each entry must be from 1 to {MAX_AXIS_LENGTH}"
+    );
     Ok(())
 }

@@ -21,13 +21,17 @@ pub(super) struct Bounds {
 
 impl Bounds {
     pub(super) fn of(rows: &[i32], width: usize) -> Self {
-        let points = rows.chunks_exact(width).map(point).map(|point| Self { low: point, high: point });
+        let points =
+            rows.chunks_exact(width).map(point).map(|point| Self { low: point, high: point });
         points.reduce(Self::union).unwrap_or(Self { low: [0; _], high: [0; _] })
     }
 
     #[inline]
     pub(super) fn union(self, other: Self) -> Self {
-        Self { low: std::array::from_fn(|i| self.low[i].min(other.low[i])), high: std::array::from_fn(|i| self.high[i].max(other.high[i])) }
+        Self {
+            low: std::array::from_fn(|i| self.low[i].min(other.low[i])),
+            high: std::array::from_fn(|i| self.high[i].max(other.high[i])),
+        }
     }
 
     /// Numbers the box's points in order, unless there are too many.
@@ -139,18 +143,25 @@ impl Sorted {
 
     fn by<K: Keying>(keying: &K, rows: &[i32], width: usize) -> Self {
         let sites = rows.par_chunks_exact(width).with_min_len(TASK_ROWS).enumerate();
-        let mut keys: Vec<(K::Key, u32)> = sites.map(|(row, site)| (keying.key(point(site)), row as u32)).collect();
+        let mut keys: Vec<(K::Key, u32)> =
+            sites.map(|(row, site)| (keying.key(point(site)), row as u32)).collect();
         keys.par_sort_unstable();
-        let starts = (0..=keys.len()).filter(|&i| i == 0 || i == keys.len() || keys[i].0 != keys[i - 1].0);
-        Self { starts: starts.map(|i| i as u32).collect(), rows: keys.iter().map(|key| key.1).collect() }
+        let starts =
+            (0..=keys.len()).filter(|&i| i == 0 || i == keys.len() || keys[i].0 != keys[i - 1].0);
+        Self {
+            starts: starts.map(|i| i as u32).collect(),
+            rows: keys.iter().map(|key| key.1).collect(),
+        }
     }
 
     /// Each site once, in order.
     pub(super) fn distinct(&self, rows: &[i32], width: usize) -> Vec<i32> {
         let mut distinct = vec![0; (self.starts.len() - 1) * width];
-        distinct.par_chunks_exact_mut(width).zip(&self.starts).with_min_len(TASK_ROWS).for_each(|(site, &start)| {
-            site.copy_from_slice(&rows[self.rows[start as usize] as usize * width..][..width]);
-        });
+        distinct.par_chunks_exact_mut(width).zip(&self.starts).with_min_len(TASK_ROWS).for_each(
+            |(site, &start)| {
+                site.copy_from_slice(&rows[self.rows[start as usize] as usize * width..][..width]);
+            },
+        );
         distinct
     }
 }

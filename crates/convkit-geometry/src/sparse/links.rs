@@ -61,23 +61,48 @@ impl Links {
     /// Result rows in a [`TapBlock`].
     pub const BLOCK_ROWS: usize = 512;
 
-    pub(super) fn new(source_rows: usize, tap_count: usize, starts: Vec<u32>, sources: Vec<u32>, taps: Vec<u16>) -> Self {
-        assert!(starts.is_sorted() && starts.last() == Some(&(sources.len() as u32)) && taps.len() == sources.len());
+    pub(super) fn new(
+        source_rows: usize,
+        tap_count: usize,
+        starts: Vec<u32>,
+        sources: Vec<u32>,
+        taps: Vec<u16>,
+    ) -> Self {
+        assert!(
+            starts.is_sorted()
+                && starts.last() == Some(&(sources.len() as u32))
+                && taps.len() == sources.len()
+        );
         assert!(sources.iter().max().is_none_or(|&source| (source as usize) < source_rows));
         assert!(taps.iter().max().is_none_or(|&tap| usize::from(tap) < tap_count));
-        Self { source_rows, tap_count, starts, sources, taps, blocks: OnceLock::new(), attachments: Mutex::default() }
+        Self {
+            source_rows,
+            tap_count,
+            starts,
+            sources,
+            taps,
+            blocks: OnceLock::new(),
+            attachments: Mutex::default(),
+        }
     }
 
     /// From `(result, source, tap)` triples, which `pairs` must list the same way on every call.
     /// Each row keeps its pairs in that order.
-    pub(super) fn from_pairs<I: Iterator<Item = (u32, u32, u16)>>([result_rows, source_rows]: [usize; 2], tap_count: usize, pairs: impl Fn() -> I + Sync) -> Self {
+    pub(super) fn from_pairs<I: Iterator<Item = (u32, u32, u16)>>(
+        [result_rows, source_rows]: [usize; 2],
+        tap_count: usize,
+        pairs: impl Fn() -> I + Sync,
+    ) -> Self {
         /// Each task reads every pair and keeps its own, so many tasks would not help.
         const MOST_TASKS: usize = 4;
-        let task_rows = result_rows.div_ceil(rayon::current_num_threads().min(MOST_TASKS)).max(TASK_ROWS);
+        let task_rows =
+            result_rows.div_ceil(rayon::current_num_threads().min(MOST_TASKS)).max(TASK_ROWS);
         let mut starts = vec![0u32; result_rows + 1];
         starts[1..].par_chunks_mut(task_rows).enumerate().for_each(|(task, counts)| {
             pairs().for_each(|(result, ..)| {
-                if let Some(count) = counts.get_mut((result as usize).wrapping_sub(task * task_rows)) {
+                if let Some(count) =
+                    counts.get_mut((result as usize).wrapping_sub(task * task_rows))
+                {
                     *count += 1;
                 }
             });
@@ -86,21 +111,28 @@ impl Links {
 
         let total = starts[result_rows] as usize;
         let (mut sources, mut taps) = (vec![0; total], vec![0; total]);
-        split_rows(&starts, task_rows, &mut sources, &mut taps).into_par_iter().for_each(|(rows, sources, taps)| {
-            let mut next: Vec<u32> = starts[rows.clone()].iter().map(|start| start - starts[rows.start]).collect();
-            pairs().for_each(|(result, source, tap)| {
-                if let Some(at) = next.get_mut((result as usize).wrapping_sub(rows.start)) {
-                    (sources[*at as usize], taps[*at as usize]) = (source, tap);
-                    *at += 1;
-                }
-            });
-        });
+        split_rows(&starts, task_rows, &mut sources, &mut taps).into_par_iter().for_each(
+            |(rows, sources, taps)| {
+                let mut next: Vec<u32> =
+                    starts[rows.clone()].iter().map(|start| start - starts[rows.start]).collect();
+                pairs().for_each(|(result, source, tap)| {
+                    if let Some(at) = next.get_mut((result as usize).wrapping_sub(rows.start)) {
+                        (sources[*at as usize], taps[*at as usize]) = (source, tap);
+                        *at += 1;
+                    }
+                });
+            },
+        );
         Self::new(source_rows, tap_count, starts, sources, taps)
     }
 
     /// The same pairs the other way. A row's sources are then in rising order.
     pub(super) fn reversed(&self) -> Self {
-        let pairs = || (0..self.rows()).flat_map(|row| self.pairs(row).map(move |pair| (self.sources[pair], row as u32, self.taps[pair])));
+        let pairs = || {
+            (0..self.rows()).flat_map(|row| {
+                self.pairs(row).map(move |pair| (self.sources[pair], row as u32, self.taps[pair]))
+            })
+        };
         Self::from_pairs([self.source_rows, self.rows()], self.tap_count, pairs)
     }
 
@@ -146,7 +178,8 @@ impl Links {
         let mut starts = vec![0; self.tap_count + 1];
         self.taps[pairs.clone()].iter().for_each(|&tap| starts[usize::from(tap) + 1] += 1);
         accumulate(&mut starts);
-        let (mut next, mut sources, mut results) = (starts.clone(), vec![0; pairs.len()], vec![0; pairs.len()]);
+        let (mut next, mut sources, mut results) =
+            (starts.clone(), vec![0; pairs.len()], vec![0; pairs.len()]);
         for (result, row) in (0..).zip(rows) {
             for pair in self.pairs(row) {
                 let at = &mut next[usize::from(self.taps[pair])];
@@ -160,16 +193,23 @@ impl Links {
     /// All pairs, in blocks whose results stay in cache. Built on first use.
     pub fn blocks(&self) -> &[TapBlock] {
         get_or_build::<Vec<_>>(&self.blocks, || {
-            let rows = |block: usize| block * Self::BLOCK_ROWS..self.rows().min((block + 1) * Self::BLOCK_ROWS);
+            let rows = |block: usize| {
+                block * Self::BLOCK_ROWS..self.rows().min((block + 1) * Self::BLOCK_ROWS)
+            };
             let blocks = (0..self.rows().div_ceil(Self::BLOCK_ROWS)).into_par_iter().map(rows);
-            blocks.map(|rows| TapBlock { lists: self.by_tap(rows.clone()), rows }).collect::<Vec<_>>()
+            blocks
+                .map(|rows| TapBlock { lists: self.by_tap(rows.clone()), rows })
+                .collect::<Vec<_>>()
         })
     }
 
     /// A value of which these links keep one for each type and `key`, such as their copy on a device.
     pub fn attachment<T: Any + Send + Sync>(&self, key: u64, build: impl FnOnce() -> T) -> Arc<T> {
         let mut attachments = self.attachments.lock().unwrap_or_else(PoisonError::into_inner);
-        let found = attachments.iter().filter(|entry| entry.0 == key).find_map(|entry| entry.1.clone().downcast().ok());
+        let found = attachments
+            .iter()
+            .filter(|entry| entry.0 == key)
+            .find_map(|entry| entry.1.clone().downcast().ok());
         found.unwrap_or_else(|| {
             let built = Arc::new(build());
             attachments.push((key, built.clone()));
@@ -194,7 +234,12 @@ pub(super) fn accumulate(counts: &mut [u32]) {
 }
 
 /// The pairs of each run of `task_rows` rows.
-pub(super) fn split_rows<'a>(starts: &[u32], task_rows: usize, mut sources: &'a mut [u32], mut taps: &'a mut [u16]) -> Vec<(Range<usize>, &'a mut [u32], &'a mut [u16])> {
+pub(super) fn split_rows<'a>(
+    starts: &[u32],
+    task_rows: usize,
+    mut sources: &'a mut [u32],
+    mut taps: &'a mut [u16],
+) -> Vec<(Range<usize>, &'a mut [u32], &'a mut [u16])> {
     let rows = starts.len() - 1;
     let split = |first: usize| {
         let end = rows.min(first + task_rows);

@@ -65,22 +65,45 @@ impl Scale {
 
 impl Map {
     pub(super) fn new(forward: Links) -> Self {
-        Self { directions: Arc::new(Directions { forward, backward: OnceLock::new() }), reversed: false }
+        Self {
+            directions: Arc::new(Directions { forward, backward: OnceLock::new() }),
+            reversed: false,
+        }
     }
 
     /// From one list of `(input row, output row)` for each tap.
-    pub fn from_pairs(input_rows: usize, output_rows: usize, taps: &[impl AsRef<[(usize, usize)]> + Sync]) -> Result<Self, SparseError> {
+    pub fn from_pairs(
+        input_rows: usize,
+        output_rows: usize,
+        taps: &[impl AsRef<[(usize, usize)]> + Sync],
+    ) -> Result<Self, SparseError> {
         require_countable("rows", input_rows.max(output_rows))?;
         require_countable("pairs", taps.iter().map(|pairs| pairs.as_ref().len()).sum())?;
-        require_sparse!((1..=MAX_TAPS).contains(&taps.len()), "there are {} lists of pairs; there must be 1 to {MAX_TAPS}", taps.len());
+        require_sparse!(
+            (1..=MAX_TAPS).contains(&taps.len()),
+            "there are {} lists of pairs; there must be 1 to {MAX_TAPS}",
+            taps.len()
+        );
         for (tap, pairs) in taps.iter().enumerate() {
             for (pair, &(input, output)) in pairs.as_ref().iter().enumerate() {
-                for (side, row, rows) in [("input", input, input_rows), ("output", output, output_rows)] {
-                    require_sparse!(row < rows, "pair {pair} of offset {tap} names {side} row {row}, but there are {rows} {side} rows");
+                for (side, row, rows) in
+                    [("input", input, input_rows), ("output", output, output_rows)]
+                {
+                    require_sparse!(
+                        row < rows,
+                        "pair {pair} of offset {tap} names {side} row {row}, but there are {rows} {side} rows"
+                    );
                 }
             }
         }
-        let pairs = || (0..).zip(taps).flat_map(|(tap, pairs)| pairs.as_ref().iter().map(move |&(input, output)| (output as u32, input as u32, tap)));
+        let pairs = || {
+            (0..).zip(taps).flat_map(|(tap, pairs)| {
+                pairs
+                    .as_ref()
+                    .iter()
+                    .map(move |&(input, output)| (output as u32, input as u32, tap))
+            })
+        };
         Ok(Self::new(Links::from_pairs([output_rows, input_rows], taps.len(), pairs)))
     }
 
@@ -148,12 +171,20 @@ impl Map {
 
     /// The number of elements in each operand of `pass`, in the order that [`Pass`] names them.
     pub fn operand_lens(&self, channels: [usize; 2], pass: Pass) -> [usize; 2] {
-        pass.operands().map(|operand| self.result_shape(channels, operand).into_iter().fold(1, usize::saturating_mul))
+        pass.operands().map(|operand| {
+            self.result_shape(channels, operand).into_iter().fold(1, usize::saturating_mul)
+        })
     }
 }
 
 impl fmt::Debug for Map {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} rows -> {} rows by {} pairs", self.input_rows(), self.output_rows(), self.pair_count())
+        write!(
+            f,
+            "{} rows -> {} rows by {} pairs",
+            self.input_rows(),
+            self.output_rows(),
+            self.pair_count()
+        )
     }
 }

@@ -35,22 +35,37 @@ pub(super) fn links(fine: &Sites, coarse: &Sites, taps: Taps) -> Result<Links, S
         &found.pairs[found.starts[i] as usize..found.starts[i + 1] as usize]
     };
     let mut starts = vec![0; coarse.len() + 1];
-    starts[1..].par_iter_mut().with_min_len(TASK_ROWS).enumerate().for_each(|(row, count)| *count = pairs_of(row).len() as u32);
+    starts[1..]
+        .par_iter_mut()
+        .with_min_len(TASK_ROWS)
+        .enumerate()
+        .for_each(|(row, count)| *count = pairs_of(row).len() as u32);
     accumulate(&mut starts);
 
     let (mut sources, mut pair_taps) = (vec![0; total], vec![0; total]);
-    split_rows(&starts, TASK_ROWS, &mut sources, &mut pair_taps).into_par_iter().for_each(|(rows, sources, taps)| {
-        let mut at = 0;
-        for &pair in rows.flat_map(pairs_of) {
-            (sources[at], taps[at]) = pair;
-            at += 1;
-        }
-    });
-    Ok(Links::new(fine.len(), taps.iter().map(|taps| taps.count).product(), starts, sources, pair_taps))
+    split_rows(&starts, TASK_ROWS, &mut sources, &mut pair_taps).into_par_iter().for_each(
+        |(rows, sources, taps)| {
+            let mut at = 0;
+            for &pair in rows.flat_map(pairs_of) {
+                (sources[at], taps[at]) = pair;
+                at += 1;
+            }
+        },
+    );
+    Ok(Links::new(
+        fine.len(),
+        taps.iter().map(|taps| taps.count).product(),
+        starts,
+        sources,
+        pair_taps,
+    ))
 }
 
 fn sorted_keys<K: Keying>(keying: &K, sites: &Sites) -> Vec<K::Key> {
-    let keys = (0..sites.len()).into_par_iter().with_min_len(TASK_ROWS).map(|rank| keying.key(point(sites.site(sites.row_at(rank)))));
+    let keys = (0..sites.len())
+        .into_par_iter()
+        .with_min_len(TASK_ROWS)
+        .map(|rank| keying.key(point(sites.site(sites.row_at(rank)))));
     // The last key stops every cursor.
     keys.chain([K::END]).collect()
 }
@@ -71,7 +86,9 @@ fn search<K: Keying>(keying: &K, fine: &Sites, coarse: &Sites, taps: Taps) -> Ve
     let own_keys = (!fine.is(coarse)).then(|| sorted_keys(keying, coarse));
     let outputs = &own_keys.as_ref().unwrap_or(&inputs)[..coarse.len()];
     let chunk = |outputs: &[K::Key]| {
-        let start = |&[(low, _), _]: &[(K::Key, u16); 2]| inputs.partition_point(|&key| key < K::moved(outputs[0], low));
+        let start = |&[(low, _), _]: &[(K::Key, u16); 2]| {
+            inputs.partition_point(|&key| key < K::moved(outputs[0], low))
+        };
         let mut cursors: Vec<usize> = runs.iter().map(start).collect();
         let mut found = Found { starts: vec![0], pairs: Vec::with_capacity(8 * outputs.len()) };
         for &output in outputs {
@@ -80,11 +97,17 @@ fn search<K: Keying>(keying: &K, fine: &Sites, coarse: &Sites, taps: Taps) -> Ve
                 while inputs[*cursor] < low {
                     *cursor += 1;
                 }
-                for (rank, &input) in (*cursor..).zip(&inputs[*cursor..]).take_while(|&(_, &input)| input <= high) {
+                for (rank, &input) in
+                    (*cursor..).zip(&inputs[*cursor..]).take_while(|&(_, &input)| input <= high)
+                {
                     // A window's reach fits 32 bits, and that division is the faster.
-                    let (distance, step) = (K::distance(low, input, 1 + last) as u32, along.step as u32);
+                    let (distance, step) =
+                        (K::distance(low, input, 1 + last) as u32, along.step as u32);
                     if distance % step == 0 {
-                        found.pairs.push((fine.row_at(rank) as u32, first_tap + ((distance / step) as usize * run_taps) as u16));
+                        found.pairs.push((
+                            fine.row_at(rank) as u32,
+                            first_tap + ((distance / step) as usize * run_taps) as u16,
+                        ));
                     }
                 }
             }
@@ -104,7 +127,10 @@ fn runs(leading: &[super::window::AxisTaps]) -> (Vec<(Point, u16)>, usize) {
             offset[1 + axis] = taps.offset(i);
             (offset, tap + (i * pitch) as u16)
         };
-        runs = runs.into_iter().flat_map(|run| (0..taps.count).map(move |i| extended(run, i))).collect();
+        runs = runs
+            .into_iter()
+            .flat_map(|run| (0..taps.count).map(move |i| extended(run, i)))
+            .collect();
         pitch *= taps.count;
     }
     (runs, pitch)

@@ -57,7 +57,9 @@ impl Sites {
         if let Some(shared) = starts.windows(2).find(|site| site[1] - site[0] > 1) {
             let [first, second] = [0, 1].map(|i| rows[shared[0] as usize + i] as usize);
             let site = &coordinates[first * width..][..width];
-            return Err(SparseError::new(format!("rows {first} and {second} are both the site {site:?}; use `Voxels` to merge duplicates")));
+            return Err(SparseError::new(format!(
+                "rows {first} and {second} are both the site {site:?}; use `Voxels` to merge duplicates"
+            )));
         }
         Ok(Self::build(grid, coordinates, (!rows.is_sorted()).then_some(rows)))
     }
@@ -122,7 +124,9 @@ impl Sites {
 
     /// Built without the lock, which rayon could re-enter; of two racing threads the first one's stays.
     pub(super) fn derive(&self, derivation: Derivation) -> Result<Self, SparseError> {
-        let find = |derived: &[(Derivation, Self)]| derived.iter().find(|entry| entry.0 == derivation).map(|entry| entry.1.clone());
+        let find = |derived: &[(Derivation, Self)]| {
+            derived.iter().find(|entry| entry.0 == derivation).map(|entry| entry.1.clone())
+        };
         if let Some(found) = find(&locked(&self.0.derived)) {
             return Ok(found);
         }
@@ -137,7 +141,11 @@ impl Sites {
     /// The map from this set to `coarse`. Built as in [`Self::derive`].
     pub(super) fn map_to(&self, coarse: &Self, taps: Taps) -> Result<Map, SparseError> {
         let target = Arc::downgrade(&coarse.0);
-        let find = |maps: &[(Taps, Weak<Set>, Map)]| maps.iter().find(|entry| entry.0 == taps && entry.1.ptr_eq(&target)).map(|entry| entry.2.clone());
+        let find = |maps: &[(Taps, Weak<Set>, Map)]| {
+            maps.iter()
+                .find(|entry| entry.0 == taps && entry.1.ptr_eq(&target))
+                .map(|entry| entry.2.clone())
+        };
         if let Some(found) = find(&locked(&self.0.maps)) {
             return Ok(found);
         }
@@ -162,23 +170,47 @@ impl Sites {
         if self.is(other) {
             return Ok(());
         }
-        require_sparse!(self.grid() == other.grid(), "the site sets lie on different grids: {:?} and {:?}", self.grid(), other.grid());
-        require_sparse!(self.len() == other.len(), "the site sets differ: one has {} rows, the other {}", self.len(), other.len());
+        require_sparse!(
+            self.grid() == other.grid(),
+            "the site sets lie on different grids: {:?} and {:?}",
+            self.grid(),
+            other.grid()
+        );
+        require_sparse!(
+            self.len() == other.len(),
+            "the site sets differ: one has {} rows, the other {}",
+            self.len(),
+            other.len()
+        );
         match (0..self.len()).find(|&row| self.site(row) != other.site(row)) {
-            Some(row) => Err(SparseError::new(format!("the site sets differ at row {row}: {:?} and {:?}", self.site(row), other.site(row)))),
+            Some(row) => Err(SparseError::new(format!(
+                "the site sets differ at row {row}: {:?} and {:?}",
+                self.site(row),
+                other.site(row)
+            ))),
             None => Ok(()),
         }
     }
 
     /// The rows that `keep` marks, in their order, and the map that selects them.
     pub fn pruned(&self, keep: &[bool]) -> Result<(Self, Map), SparseError> {
-        require_sparse!(keep.len() == self.len(), "the mask has {} entries, but there are {} rows", keep.len(), self.len());
-        let kept: Vec<u32> = (0..).zip(keep).filter_map(|(row, &keep)| keep.then_some(row)).collect();
+        require_sparse!(
+            keep.len() == self.len(),
+            "the mask has {} entries, but there are {} rows",
+            keep.len(),
+            self.len()
+        );
+        let kept: Vec<u32> =
+            (0..).zip(keep).filter_map(|(row, &keep)| keep.then_some(row)).collect();
         let coordinates = kept.iter().flat_map(|&row| self.site(row as usize)).copied().collect();
         let order = self.0.order.as_ref().map(|order| {
             let mut new_rows = vec![0; self.len()];
             (0..).zip(&kept).for_each(|(new_row, &row)| new_rows[row as usize] = new_row);
-            order.iter().filter(|&&row| keep[row as usize]).map(|&row| new_rows[row as usize]).collect()
+            order
+                .iter()
+                .filter(|&&row| keep[row as usize])
+                .map(|&row| new_rows[row as usize])
+                .collect()
         });
         Ok((Self::build(self.grid().clone(), coordinates, order), Map::selecting(self.len(), kept)))
     }
@@ -196,16 +228,24 @@ impl Sites {
         const FAN_IN: usize = 128;
         get_or_build::<Vec<_>>(&self.0.levels, || {
             let (mut levels, mut sizes) = (Vec::new(), self.item_sizes());
-            let mut sources: Vec<u32> = (0..self.len()).map(|rank| self.row_at(rank) as u32).collect();
+            let mut sources: Vec<u32> =
+                (0..self.len()).map(|rank| self.row_at(rank) as u32).collect();
             loop {
                 let (last, mut starts) = (sizes.iter().all(|&size| size <= FAN_IN), vec![0]);
                 for size in &mut sizes {
-                    let (first, groups) = (starts[starts.len() - 1], if last { 1 } else { size.div_ceil(FAN_IN) });
-                    starts.extend((1..=groups).map(|group| first + (*size).min(group * FAN_IN) as u32));
+                    let (first, groups) =
+                        (starts[starts.len() - 1], if last { 1 } else { size.div_ceil(FAN_IN) });
+                    starts.extend(
+                        (1..=groups).map(|group| first + (*size).min(group * FAN_IN) as u32),
+                    );
                     *size = groups;
                 }
                 let groups = (0..starts.len() as u32 - 1).collect();
-                levels.push(Map::grouping(sources.len(), starts, std::mem::replace(&mut sources, groups)));
+                levels.push(Map::grouping(
+                    sources.len(),
+                    starts,
+                    std::mem::replace(&mut sources, groups),
+                ));
                 if last {
                     return levels;
                 }
@@ -226,7 +266,8 @@ mod tests {
     use crate::sparse::Window;
 
     fn line(coordinates: &[i32]) -> Sites {
-        Sites::new(&coordinates.iter().flat_map(|&x| [0, x]).collect::<Vec<_>>(), Grid::new(1)).unwrap()
+        Sites::new(&coordinates.iter().flat_map(|&x| [0, x]).collect::<Vec<_>>(), Grid::new(1))
+            .unwrap()
     }
 
     #[test]

@@ -18,16 +18,25 @@ impl Voxels {
     /// # Errors
     ///
     /// If a point is NaN, infinite or outside the range of `i32` voxels, or a size is not positive.
-    pub fn from_points<T: Copy + Into<f64>, const AXES: usize>(clouds: &[impl AsRef<[[T; AXES]]>], voxel_size: [f64; AXES]) -> Result<Self, SparseError> {
+    pub fn from_points<T: Copy + Into<f64>, const AXES: usize>(
+        clouds: &[impl AsRef<[[T; AXES]]>],
+        voxel_size: [f64; AXES],
+    ) -> Result<Self, SparseError> {
         let is_size = |size: &f64| size.is_finite() && *size > 0.0;
-        require_sparse!(voxel_size.iter().all(is_size), "the voxel size is {voxel_size:?}; each entry must be positive and finite");
+        require_sparse!(
+            voxel_size.iter().all(is_size),
+            "the voxel size is {voxel_size:?}; each entry must be positive and finite"
+        );
         let mut coordinates: Vec<i64> = Vec::new();
         for (item, cloud) in clouds.iter().enumerate() {
             for (row, point) in cloud.as_ref().iter().enumerate() {
                 let point = point.map(Into::into);
                 coordinates.push(item as i64);
                 for (value, size) in point.into_iter().zip(voxel_size) {
-                    require_sparse!(value.is_finite(), "row {row} of cloud {item} is {point:?}; points must be finite");
+                    require_sparse!(
+                        value.is_finite(),
+                        "row {row} of cloud {item} is {point:?}; points must be finite"
+                    );
                     let cell = (value / size).floor() as i64;
                     require_sparse!(
                         i32::try_from(cell).is_ok(),
@@ -45,7 +54,10 @@ impl Voxels {
     /// # Errors
     ///
     /// If a row does not lie on the grid or within `i32`.
-    pub fn from_coordinates<T: Copy + Into<i64>>(coordinates: &[T], grid: Grid) -> Result<Self, SparseError> {
+    pub fn from_coordinates<T: Copy + Into<i64>>(
+        coordinates: &[T],
+        grid: Grid,
+    ) -> Result<Self, SparseError> {
         let (grid, coordinates) = grid.admit(coordinates)?;
         let width = 1 + grid.axes();
         let sorted = Sorted::new(&coordinates, width);

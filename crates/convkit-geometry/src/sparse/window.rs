@@ -40,7 +40,12 @@ impl Window {
     /// This many taps along each axis, with stride 1 and dilation 1.
     pub fn new(kernel_size: impl Into<Vec<usize>>) -> Self {
         let kernel = kernel_size.into();
-        Self { stride: vec![1; kernel.len()], dilation: vec![1; kernel.len()], padding: None, kernel }
+        Self {
+            stride: vec![1; kernel.len()],
+            dilation: vec![1; kernel.len()],
+            padding: None,
+            kernel,
+        }
     }
 
     /// Sets how much coarser the output's grid is than the input's, or finer if transposed.
@@ -66,16 +71,30 @@ impl Window {
     #[doc(hidden)]
     pub fn tap_count(&self) -> Result<usize, SparseError> {
         let axes = self.kernel.len();
-        require_sparse!((1..=MAX_AXES).contains(&axes), "the kernel size is {:?}; it must have 1 to {MAX_AXES} axes", self.kernel);
-        for (name, values) in [("kernel size", &self.kernel), ("stride", &self.stride), ("dilation", &self.dilation)] {
+        require_sparse!(
+            (1..=MAX_AXES).contains(&axes),
+            "the kernel size is {:?}; it must have 1 to {MAX_AXES} axes",
+            self.kernel
+        );
+        for (name, values) in
+            [("kernel size", &self.kernel), ("stride", &self.stride), ("dilation", &self.dilation)]
+        {
             require_per_axis(name, values, axes)?;
         }
         if let Some(padding) = &self.padding {
-            let fits = padding.len() == axes && padding.iter().all(|&(before, after)| before.max(after) <= MAX_AXIS_LENGTH);
-            require_sparse!(fits, "the padding is {padding:?}; it must have {axes} pairs, each up to {MAX_AXIS_LENGTH}");
+            let fits = padding.len() == axes
+                && padding.iter().all(|&(before, after)| before.max(after) <= MAX_AXIS_LENGTH);
+            require_sparse!(
+                fits,
+                "the padding is {padding:?}; it must have {axes} pairs, each up to {MAX_AXIS_LENGTH}"
+            );
         }
         let taps = self.kernel.iter().fold(1usize, |taps, &size| taps.saturating_mul(size));
-        require_sparse!(taps <= MAX_TAPS, "the kernel size {:?} has more than the limit of {MAX_TAPS} taps", self.kernel);
+        require_sparse!(
+            taps <= MAX_TAPS,
+            "the kernel size {:?} has more than the limit of {MAX_TAPS} taps",
+            self.kernel
+        );
         Ok(taps)
     }
 
@@ -100,13 +119,19 @@ impl Window {
 
     pub(super) fn check(&self, grid: &Grid) -> Result<(), SparseError> {
         self.tap_count()?;
-        require_sparse!(self.kernel.len() == grid.axes(), "the kernel size is {:?}, but the sites have {} axes", self.kernel, grid.axes());
+        require_sparse!(
+            self.kernel.len() == grid.axes(),
+            "the kernel size is {:?}, but the sites have {} axes",
+            self.kernel,
+            grid.axes()
+        );
         Ok(())
     }
 
     pub(super) fn taps(&self, fine: &Grid, pooling: bool) -> Result<Taps, SparseError> {
         self.check(fine)?;
-        let (cell, mut taps) = (pooling && self.is_cell(), [AxisTaps { count: 1, first: 0, step: 1 }; MAX_AXES]);
+        let (cell, mut taps) =
+            (pooling && self.is_cell(), [AxisTaps { count: 1, first: 0, step: 1 }; MAX_AXES]);
         for (axis, (&count, &spacing)) in self.kernel.iter().zip(fine.stride()).enumerate() {
             let dilation = if cell || count == 1 { 1 } else { self.dilation[axis] };
             let before = match &self.padding {
@@ -115,8 +140,15 @@ impl Window {
                 None => (count / 2).saturating_mul(dilation),
             };
             let reach = (count - 1).saturating_mul(dilation).max(before).saturating_mul(spacing);
-            require_sparse!(reach <= MAX_AXIS_LENGTH, "on axis {axis} the window reaches further than the limit of {MAX_AXIS_LENGTH}");
-            taps[axis] = AxisTaps { count, first: -((before * spacing) as i64), step: (dilation * spacing) as i64 };
+            require_sparse!(
+                reach <= MAX_AXIS_LENGTH,
+                "on axis {axis} the window reaches further than the limit of {MAX_AXIS_LENGTH}"
+            );
+            taps[axis] = AxisTaps {
+                count,
+                first: -((before * spacing) as i64),
+                step: (dilation * spacing) as i64,
+            };
         }
         Ok(taps)
     }
@@ -124,18 +156,40 @@ impl Window {
     /// The grid of the outputs over `fine`.
     pub(super) fn coarser(&self, fine: &Grid) -> Result<Grid, SparseError> {
         self.check(fine)?;
-        let stride = fine.stride().iter().zip(&self.stride).map(|(&spacing, &stride)| spacing.saturating_mul(stride)).collect();
+        let stride = fine
+            .stride()
+            .iter()
+            .zip(&self.stride)
+            .map(|(&spacing, &stride)| spacing.saturating_mul(stride))
+            .collect();
         let shape = match (fine.shape(), &self.padding) {
             (None, None) => None,
-            (Some(shape), None) => Some(shape.iter().zip(&self.stride).map(|(len, &stride)| len.div_ceil(stride)).collect()),
-            (None, Some(_)) => return Err(SparseError::new("a window with padding needs a bounded grid; give one with `Grid::with_shape`")),
+            (Some(shape), None) => Some(
+                shape.iter().zip(&self.stride).map(|(len, &stride)| len.div_ceil(stride)).collect(),
+            ),
+            (None, Some(_)) => {
+                return Err(SparseError::new(
+                    "a window with padding needs a bounded grid; give one with `Grid::with_shape`",
+                ));
+            }
             (Some(shape), Some(padding)) => {
                 let length = |axis: usize| {
                     let padding = crate::Padding::Explicit(padding[axis].0, padding[axis].1);
-                    let window = crate::Window { stride: self.stride[axis], dilation: self.dilation[axis], padding };
-                    window.slide(&format!("axis {axis}"), self.kernel[axis], shape[axis]).map(|axis| axis.output)
+                    let window = crate::Window {
+                        stride: self.stride[axis],
+                        dilation: self.dilation[axis],
+                        padding,
+                    };
+                    window
+                        .slide(&format!("axis {axis}"), self.kernel[axis], shape[axis])
+                        .map(|axis| axis.output)
                 };
-                Some((0..shape.len()).map(length).collect::<Result<_, _>>().map_err(SparseError::new)?)
+                Some(
+                    (0..shape.len())
+                        .map(length)
+                        .collect::<Result<_, _>>()
+                        .map_err(SparseError::new)?,
+                )
             }
         };
         fine.resampled(stride, shape)
@@ -146,7 +200,12 @@ impl Window {
         self.check(coarse)?;
         let pairs = || coarse.stride().iter().zip(&self.stride);
         let divides = pairs().all(|(spacing, &stride)| spacing.is_multiple_of(stride));
-        require_sparse!(divides, "the tensor stride {:?} cannot be divided by the stride {:?}", coarse.stride(), self.stride);
+        require_sparse!(
+            divides,
+            "the tensor stride {:?} cannot be divided by the stride {:?}",
+            coarse.stride(),
+            self.stride
+        );
         Ok(pairs().map(|(spacing, stride)| spacing / stride).collect())
     }
 }

@@ -57,7 +57,10 @@ pub(crate) fn widened<B: Backend>(values: FloatTensor<B>) -> Tensor<B, 1> {
 }
 
 /// The inverse of [`widened`], and flat too.
-pub(crate) fn narrowed<B: Backend, const D: usize>(values: Tensor<B, D>, dtype: DType) -> FloatTensor<B> {
+pub(crate) fn narrowed<B: Backend, const D: usize>(
+    values: Tensor<B, D>,
+    dtype: DType,
+) -> FloatTensor<B> {
     let flat = flatten(values);
     primitive(if flat.dtype() == dtype { flat } else { flat.cast(dtype) })
 }

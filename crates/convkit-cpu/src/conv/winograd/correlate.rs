@@ -10,11 +10,11 @@ use bytemuck::cast_slice;
 use super::strip::Strip;
 use super::transforms::{Group, Run};
 use super::{Unit, lines, panels, work};
-use crate::parts::{even_part, parts};
 use crate::index::{Matrix, Strided, Table};
 use crate::microkernel::{PANEL_VECTORS, Panel, Store, panel_product, tile_rows};
 use crate::output::Output;
 use crate::parallel::Workers;
+use crate::parts::{even_part, parts};
 use crate::scratch::Scratch;
 use crate::simd::Simd;
 

@@ -15,10 +15,10 @@ use std::ops::Range;
 use convkit_geometry::conv::{ConvGeometry, Pass};
 use convkit_geometry::winograd::{Tile, Tiling};
 
-use crate::parts::{parts};
 use crate::index::Table;
 use crate::microkernel::PANEL_VECTORS;
 use crate::output::Output;
+use crate::parts::parts;
 use crate::simd::Simd;
 use strip::PointPitches;
 use transforms::Group;

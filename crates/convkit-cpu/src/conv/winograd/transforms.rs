@@ -6,9 +6,9 @@ use convkit_geometry::winograd::{TiledImage, Tiling};
 
 use super::lines::{self, Stage};
 use super::strip::{PointPitches, Spacing, Strip};
-use crate::parts::{even_part, parts};
 use crate::conv::correlation::unravel;
 use crate::output::Output;
+use crate::parts::{even_part, parts};
 use crate::rows::prefetch;
 use crate::simd::Simd;
 use crate::transpose::{Lanes, load_transposed, partial_vector};

@@ -1,0 +1,84 @@
+//! The network.
+
+use burn::nn::{BatchNorm, BatchNormConfig};
+use burn::prelude::*;
+use burn::tensor::activation::relu;
+use burn_convkit::ConvkitBackend;
+use burn_convkit::nn::{
+    SparseConv, SparseConvConfig, SparseConvTranspose, SparseConvTransposeConfig, SparsePool,
+    SparsePoolConfig,
+};
+use burn_convkit::sparse::{PoolMode, SparseError, SparseTensor};
+
+/// Channels on the finer and the coarser side of each level.
+const LEVELS: [[usize; 2]; 3] = [[16, 24], [24, 32], [32, 48]];
+
+#[derive(Config, Debug)]
+pub struct UNetConfig {
+    /// The LAS code of each logit.
+    pub classes: Vec<u8>,
+    /// In the units of the files, usually metres.
+    pub voxel_size: f64,
+}
+
+/// A convolution with its batch norm.
+#[derive(Module, Debug)]
+struct Unit<B: Backend, C> {
+    conv: C,
+    norm: BatchNorm<B>,
+}
+
+impl<B: Backend, C> Unit<B, C> {
+    fn activate(&self, convolved: SparseTensor<B>) -> SparseTensor<B> {
+        convolved.map_features(|rows| relu(self.norm.forward(rows)))
+    }
+}
+
+#[derive(Module, Debug)]
+pub struct UNet<B: Backend> {
+    stem: Unit<B, SparseConv<B>>,
+    pool: SparsePool,
+    encode: Vec<Unit<B, SparseConv<B>>>,
+    up: Vec<Unit<B, SparseConvTranspose<B>>>,
+    decode: Vec<Unit<B, SparseConv<B>>>,
+    head: SparseConv<B>,
+}
+
+impl<B: ConvkitBackend> UNet<B> {
+    pub fn new(config: &UNetConfig, device: &B::Device) -> Self {
+        let norm = |channels| BatchNormConfig::new(channels).init(device);
+        let unit = |channels: [usize; 2], kernel| Unit {
+            conv: SparseConvConfig::new(channels, [kernel; 3]).init(device),
+            norm: norm(channels[1]),
+        };
+        let up = |&[fine, coarse]: &[usize; 2]| {
+            let config = SparseConvTransposeConfig::new([coarse, fine], [2; 3]).with_stride([2; 3]);
+            Unit { conv: config.init(device), norm: norm(fine) }
+        };
+        Self {
+            stem: unit([2, 16], 5),
+            pool: SparsePoolConfig::new(PoolMode::Average, [2; 3]).with_stride([2; 3]).init(),
+            encode: LEVELS.iter().map(|&channels| unit(channels, 3)).collect(),
+            up: LEVELS.iter().rev().map(up).collect(),
+            decode: LEVELS.iter().rev().map(|&[fine, _]| unit([2 * fine, fine], 3)).collect(),
+            head: SparseConvConfig::new([16, config.classes.len()], [1; 3])
+                .with_bias(true)
+                .init(device),
+        }
+    }
+
+    /// Logits `[voxels, classes]`.
+    pub fn forward(&self, input: &SparseTensor<B>) -> Result<Tensor<B, 2>, SparseError> {
+        let mut x = self.stem.activate(self.stem.conv.forward(input)?);
+        let mut skips = Vec::new();
+        for encode in &self.encode {
+            let coarse = encode.activate(encode.conv.forward(&self.pool.forward(&x)?)?);
+            skips.push(std::mem::replace(&mut x, coarse));
+        }
+        for ((up, decode), skip) in self.up.iter().zip(&self.decode).zip(skips.into_iter().rev()) {
+            let fine = up.activate(up.conv.forward(&x, skip.sites())?);
+            x = decode.activate(decode.conv.forward(&fine.cat(skip)?)?);
+        }
+        Ok(self.head.forward(&x)?.features())
+    }
+}
