@@ -94,7 +94,8 @@ fn a_bad_config_is_refused_before_anything_is_allocated() {
 #[cfg(feature = "wgpu")]
 mod wgpu_only {
     use burn::backend::Wgpu;
-    use burn::backend::wgpu::{WgpuDevice, graphics::AutoGraphicsApi, init_device, init_setup};
+    use burn::backend::wgpu::WgpuDevice;
+    use burn::tensor::backend::Device as _;
 
     use super::*;
 
@@ -111,17 +112,23 @@ mod wgpu_only {
 
     #[test]
     fn mixed_devices_are_refused() {
-        // A second handle on the same adapter is another device to Burn.
-        #[allow(deprecated)]
-        let other = init_device(
-            init_setup::<AutoGraphicsApi>(&WgpuDevice::BestAvailable, Default::default()),
-            Default::default(),
-        );
+        // The default adapter is another device to Burn when it is named by its kind.
+        let kinds = [
+            WgpuDevice::DiscreteGpu(0),
+            WgpuDevice::IntegratedGpu(0),
+            WgpuDevice::VirtualGpu(0),
+            WgpuDevice::Cpu,
+        ];
+        let other = kinds
+            .into_iter()
+            .find(|kind| Wgpu::<f32>::device_count(kind.to_id().type_id) > 0)
+            .unwrap();
         let weight = Tensor::<Wgpu, 5>::ones([1; 5], &other);
         let message = panic_message(|| conv3d(random([1; 5]), weight, None, ConvOptions::new()));
         assert!(
-            message
-                .starts_with("conv3d: the input is on DefaultDevice but the weight is on Existing"),
+            message.starts_with(&format!(
+                "conv3d: the input is on DefaultDevice but the weight is on {other:?}"
+            )),
             "{message}"
         );
     }

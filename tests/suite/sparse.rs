@@ -287,6 +287,16 @@ fn sites_at_the_ends_of_i32_find_their_neighbours() {
 }
 
 #[test]
+fn a_target_between_the_inputs_lattice_points_finds_nothing_there() {
+    let coarse = line::<Flex>(&[0, 2], &[1.0, 2.0]).pool(&halving(), PoolMode::Sum).unwrap();
+    assert_line(
+        &coarse.pool_onto(&Window::new([3]), PoolMode::Sum, &sites(&[1, 2])).unwrap(),
+        &[1, 2],
+        &[0.0, 3.0],
+    );
+}
+
+#[test]
 fn dense_tensors_convert_both_ways_with_gradients() {
     let dense = tensor::<Autodiff<Flex>, 4>(
         vec![0., 1., 0., 0., 0., 0., 0., 2., 0., 3., 0., 0.],

@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 use crate::Element;
+use crate::parallel::Workers;
 use crate::rows::{copy_to, prefetch};
 use crate::simd::Simd;
 use crate::transpose::{Lanes, store_transposed};
@@ -36,6 +37,17 @@ impl<T: Element> Output<'_, T> {
         values
     }
 
+    /// Shares out the first touch of a very large result's pages. Where tasks span all channels,
+    /// every thread would otherwise fault on the same huge page at once, and each clear one for it.
+    /// Call it before any write.
+    pub(crate) fn fault_in<S: Simd<Elem = T>>(&self) {
+        let page = HUGE_PAGE / size_of::<T>();
+        if self.len >= 8 * page {
+            Workers::for_work(self.len as f64)
+                .for_each((0..self.len).step_by(page), |at| self.write::<S>(at, &[T::ZERO]));
+        }
+    }
+
     #[inline(always)]
     pub(crate) fn write<S: Simd<Elem = T>>(&self, at: usize, values: &[T]) {
         assert!(at <= self.len && values.len() <= self.len - at);
@@ -65,10 +77,11 @@ impl<T: Element> Output<'_, T> {
     }
 }
 
+pub(crate) const HUGE_PAGE: usize = 2 << 20;
+
 /// Asks for 2 MiB pages under a large new buffer. Faulting it in 4 KiB at a time can take longer
 /// than the convolution that fills it.
 pub(crate) fn advise_huge_pages<T>(buffer: &mut [T]) {
-    const HUGE_PAGE: usize = 2 << 20;
     let skipped = buffer.as_ptr().addr().wrapping_neg() % HUGE_PAGE;
     let bytes = size_of_val(buffer).saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
     if bytes > 0 {

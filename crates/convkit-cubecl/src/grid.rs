@@ -24,11 +24,6 @@ pub(crate) fn unit_number() -> u32 {
     CUBE_POS as u32 * CUBE_DIM + UNIT_POS
 }
 
-#[cube]
-pub(crate) fn div_ceil(value: u32, divisor: u32) -> u32 {
-    (value + divisor - 1) / divisor
-}
-
 /// Adds up each of `count` runs of [`UNITS`] values into the run's first entry, in a fixed order.
 #[cube]
 pub(crate) fn sum_across_units<A: Float>(values: &mut SharedMemory<A>, #[comptime] count: usize) {

@@ -247,6 +247,7 @@ mod tests {
 
     /// Output `j` must receive tap `k` times input `j + k`, and no other product.
     #[test]
+    #[allow(clippy::needless_range_loop, reason = "the indices are the identity")]
     fn the_matrices_compute_a_correlation() {
         for tile in [Tile::One, Tile::Two, Tile::Four] {
             let [a, g, b] = [Transform::Output, Transform::Weight, Transform::Input]

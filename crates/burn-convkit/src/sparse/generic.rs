@@ -142,10 +142,11 @@ pub(super) fn divide_rows<B: Backend>(
     values: Tensor<B, 2>,
     counts: impl Iterator<Item = usize>,
 ) -> Tensor<B, 2> {
-    let counts =
-        TensorData::new(counts.map(|count| count.max(1) as f64).collect(), [values.dims()[0], 1]);
-    let counts = Tensor::from_data(counts, (&values.device(), values.dtype()));
-    values / counts
+    // Not a division: Burn differentiates that with `recip`, which NdArray only approximates.
+    let shares = counts.map(|count| 1.0 / count.max(1) as f64).collect();
+    let shares = TensorData::new(shares, [values.dims()[0], 1]);
+    let shares = Tensor::from_data(shares, (&values.device(), values.dtype()));
+    values * shares
 }
 
 /// The rows that have sources, each with the same number of slots; its last source fills the spare ones.

@@ -259,6 +259,7 @@ pub(super) fn run<S: Simd>(
     };
     let tasks = [plan.blocking.len(), correlation.groups, plan.vectors.div_ceil(plan.task_vectors)];
     let kernel = |output: &Output<S::Elem>| {
+        output.fault_in::<S>();
         workers.for_each_with(0..tasks.iter().product(), worker, |worker, task| {
             let [block, group, share] = unravel(task, tasks);
             let (block, vectors) =

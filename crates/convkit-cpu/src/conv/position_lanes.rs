@@ -283,6 +283,7 @@ pub(super) fn run<S: Simd>(
         result_channels.div_ceil(plan.task_channels),
     ];
     let kernel = |output: &Output<S::Elem>| {
+        output.fault_in::<S>();
         workers.for_each_with(0..tasks.iter().product(), worker, |worker, task| {
             let [block, group_share, share] = unravel(task, tasks);
             let (block, channels) =

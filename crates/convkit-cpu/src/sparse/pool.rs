@@ -6,7 +6,7 @@ use bytemuck::cast_slice;
 use convkit_geometry::sparse::{Links, Map, Pool, Scale};
 
 use crate::Element;
-use crate::output::Output;
+use crate::output::{HUGE_PAGE, Output};
 use crate::parallel::Workers;
 use crate::parts::parts;
 use crate::rows::prefetch;
@@ -28,25 +28,17 @@ pub(crate) fn run<S: Simd>(
     log::trace!("{pool:?} of {map:?}: Gather on {}", S::NAME);
     let features = Rows { values: operands[0], channels };
     match pool {
-        Pool::Sum(Scale::None) => sum(simd, map.links(), features, |_, _| one()),
-        Pool::Sum(Scale::ByResult) => {
-            let shares = reciprocals(map.links());
-            sum(
-                simd,
-                map.links(),
-                features,
-                #[inline(always)]
-                |row, _| shares[row],
-            )
-        }
+        Pool::Sum(Scale::None) => sum(simd, map.links(), features, |_| one(), |_| one()),
+        Pool::Sum(Scale::ByResult) => sum(simd, map.links(), features, |_| one(), reciprocal),
         Pool::Sum(Scale::BySource) => {
-            let shares = reciprocals(map.reversed().links());
+            let reversed = map.reversed();
+            let counts = reversed.links();
             sum(
                 simd,
                 map.links(),
                 features,
-                #[inline(always)]
-                |_, source| shares[source],
+                |source| reciprocal(counts.pairs(source).len()),
+                |_| one(),
             )
         }
         Pool::Max => max(simd, map.links(), features),
@@ -71,8 +63,9 @@ fn one<T: Element>() -> T {
     T::from_f64(1.0)
 }
 
-fn reciprocals<T: Element>(links: &Links) -> Vec<T> {
-    links.starts().windows(2).map(|row| T::from_f64(1.0 / f64::from(row[1] - row[0]))).collect()
+#[inline(always)]
+fn reciprocal<T: Element>(count: usize) -> T {
+    T::from_f64(1.0 / f64::from(count.max(1) as u32))
 }
 
 fn workers(links: &Links, channels: usize) -> Workers {
@@ -91,29 +84,30 @@ fn row_by_row<S: Simd>(
     let (channels, sources) = (gathered.channels, links.sources());
     let kernel = |output: &Output<S::Elem>| {
         let buffer = || vec![S::Elem::ZERO; channels];
-        workers(links, channels).for_each_with(
-            parts(0..links.rows(), TASK_ROWS),
-            buffer,
-            |buffer, rows| {
-                let (buffer, fill) = (&mut buffer[..], &fill);
-                simd.vectorize(
-                    #[inline(always)]
-                    move || {
-                        for row in rows {
-                            let pairs = links.pairs(row);
-                            for &ahead in sources
-                                .get(pairs.start + LOOKAHEAD..pairs.end + LOOKAHEAD)
-                                .unwrap_or(&[])
-                            {
-                                prefetch(gathered.values, ahead as usize * channels, channels);
-                            }
-                            fill(row, &sources[pairs], buffer);
-                            output.write::<S>(row * channels, buffer);
+        let workers = workers(links, channels);
+        // Whole huge pages where there are enough, so that a thread writes a fresh page while the
+        // zeros that the system put there are still in its cache.
+        let page_rows = 2 * HUGE_PAGE / (channels.max(1) * size_of::<S::Elem>());
+        let task_rows = (links.rows() / workers.balanced_tasks()).min(page_rows).max(TASK_ROWS);
+        workers.for_each_with(parts(0..links.rows(), task_rows), buffer, |buffer, rows| {
+            let (buffer, fill) = (&mut buffer[..], &fill);
+            simd.vectorize(
+                #[inline(always)]
+                move || {
+                    for row in rows {
+                        let pairs = links.pairs(row);
+                        for &ahead in sources
+                            .get(pairs.start + LOOKAHEAD..pairs.end + LOOKAHEAD)
+                            .unwrap_or(&[])
+                        {
+                            prefetch(gathered.values, ahead as usize * channels, channels);
                         }
-                    },
-                );
-            },
-        );
+                        fill(row, &sources[pairs], buffer);
+                        output.write::<S>(row * channels, buffer);
+                    }
+                },
+            );
+        });
     };
     #[allow(unsafe_code)]
     // SAFETY: the tasks partition the rows, and each row is written whole.
@@ -122,12 +116,13 @@ fn row_by_row<S: Simd>(
     }
 }
 
-/// `factor(row, source)` weighs each term.
+/// Each term is weighed by a function of its source, and each sum by one of its number of terms.
 fn sum<S: Simd>(
     simd: S,
     links: &Links,
     features: Rows<S::Elem>,
-    factor: impl Fn(usize, usize) -> S::Elem + Sync,
+    term_factor: impl Fn(usize) -> S::Elem + Sync,
+    sum_factor: impl Fn(usize) -> S::Elem + Sync,
 ) -> Vec<S::Elem> {
     let channels = features.channels;
     row_by_row(
@@ -135,17 +130,21 @@ fn sum<S: Simd>(
         links,
         features,
         #[inline(always)]
-        |row, sources, sums| {
+        |_, sources, sums| {
+            let sum_factor = sum_factor(sources.len());
             macro_rules! in_registers {
                 ($vectors:literal, $first:expr) => {{
                     let (first, mut vectors) = ($first, [simd.zero(); $vectors]);
                     for &source in sources {
                         let values = &features.row(source)[first..][..$vectors * S::LANES];
-                        let factor = simd.splat(factor(row, source as usize));
+                        let factor = simd.splat(term_factor(source as usize));
                         for (i, vector) in vectors.iter_mut().enumerate() {
                             *vector =
                                 simd.mul_add(simd.load(&values[i * S::LANES..]), factor, *vector);
                         }
+                    }
+                    for vector in &mut vectors {
+                        *vector = simd.mul(*vector, simd.splat(sum_factor));
                     }
                     sums[first..][..$vectors * S::LANES].copy_from_slice(cast_slice(&vectors));
                     first + $vectors * S::LANES
@@ -154,9 +153,10 @@ fn sum<S: Simd>(
             if channels < S::LANES {
                 for (channel, sum) in sums.iter_mut().enumerate() {
                     let term = |&source: &u32| {
-                        features.row(source)[channel] * factor(row, source as usize)
+                        features.row(source)[channel] * term_factor(source as usize)
                     };
-                    *sum = sources.iter().map(term).fold(S::Elem::ZERO, |sum, term| sum + term);
+                    *sum = sources.iter().map(term).fold(S::Elem::ZERO, |sum, term| sum + term)
+                        * sum_factor;
                 }
                 return;
             }

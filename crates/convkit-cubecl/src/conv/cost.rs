@@ -1,19 +1,10 @@
 //! Picks between the direct path and Winograd's, from the shape alone so that results repeat.
 
-use convkit_geometry::conv::{ConvGeometry, Pass};
-use convkit_geometry::winograd::Tiling;
+use convkit_geometry::conv::ConvGeometry;
 
 /// `geometry` with the algorithm that should be fastest on a GPU.
+///
+/// That is the direct one: Winograd takes four launches, and has not been shown to repay them.
 pub fn fastest(geometry: &ConvGeometry) -> ConvGeometry {
-    geometry.cheapest_by(microseconds)
-}
-
-/// The time of one pass. The constants are fitted to this crate's benchmark on a large GPU.
-fn microseconds(geometry: &ConvGeometry) -> f64 {
-    let _ = Tiling::new(
-        geometry,
-        geometry.winograd().unwrap_or([convkit_geometry::winograd::Tile::One; 3]),
-        Pass::Forward,
-    );
-    geometry.winograd().map_or(0.0, |_| 1.0)
+    *geometry
 }

@@ -7,7 +7,7 @@ use cubecl::prelude::*;
 use super::Contiguous;
 use super::layout::Product;
 use crate::argument::Quad;
-use crate::grid::{div_ceil, read_if};
+use crate::grid::read_if;
 
 /// Outer, z, y and x.
 pub(super) type Digits = Vector<u32, Const<4>>;
@@ -82,8 +82,8 @@ impl View {
                 while tap < kernel && tap * dilations[axis] % stride != padded % stride {
                     tap += 1;
                 }
-                depth_lens[axis] = div_ceil(kernel - tap, tap_steps[axis]);
-                column_lens[axis] = div_ceil(column_lens[axis] - phase, stride);
+                depth_lens[axis] = (kernel - tap).div_ceil(tap_steps[axis]);
+                column_lens[axis] = (column_lens[axis] - phase).div_ceil(stride);
                 origin[axis] = padded / stride - tap * dilations[axis] / stride;
                 matrix_start += tap * matrix_pitches[axis];
                 result_start += phase * result_pitches[axis];

@@ -8,7 +8,7 @@ use cubecl::prelude::*;
 use cubecl::server::Handle;
 
 use crate::gpu::{Buffer, Gpu, GpuError};
-use crate::grid::{UNITS, cubes, div_ceil, read_if, unit_number, units};
+use crate::grid::{UNITS, cubes, read_if, unit_number, units};
 use crate::shares::{Bias, Shares, Sum, bias_of};
 
 /// Channels along each side of a weight-gradient tile, and pairs in one of its steps.
@@ -234,7 +234,7 @@ fn weight_grad<E: Float, A: Float, O: Float>(
     #[define(E, A, O)] _types: [StorageType; 3],
 ) {
     let tile = comptime![TILE as u32];
-    let (input_tiles, output_tiles) = (div_ceil(inputs, tile), div_ceil(outputs, tile));
+    let (input_tiles, output_tiles) = (inputs.div_ceil(tile), outputs.div_ceil(tile));
     let first_output = CUBE_POS as u32 % output_tiles * tile;
     let first_input = CUBE_POS as u32 / output_tiles % input_tiles * tile;
     // Counted through all the shares.

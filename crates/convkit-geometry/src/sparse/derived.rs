@@ -1,11 +1,13 @@
 //! The output sites of an operator, and its map.
 
+use std::ops::Range;
+
 use rayon::prelude::*;
 
 use super::keys::Sorted;
 use super::links::require_countable;
-use super::window::{AxisTaps, Taps};
-use super::{Grid, MAX_AXES, Map, Sites, SparseError, TASK_ROWS, Window};
+use super::window::Taps;
+use super::{Grid, Map, Sites, SparseError, TASK_ROWS, Window};
 use crate::require_sparse;
 
 /// A set on `grid` that another set gives rise to.
@@ -91,6 +93,7 @@ impl Sites {
 impl Derivation {
     pub(super) fn apply(&self, from: &Sites) -> Result<Sites, SparseError> {
         let width = 1 + self.grid.axes();
+        let distinct = |sites: Vec<i32>| Sorted::new(&sites, width).distinct(&sites, width);
         let most_each = match &self.rule {
             Rule::Floor => 1,
             Rule::Reaching(taps) | Rule::Spreading(taps) => {
@@ -100,74 +103,80 @@ impl Derivation {
         if matches!(self.rule, Rule::Spreading(_)) {
             require_countable("pairs", from.len().saturating_mul(most_each))?;
         }
-        // In site order, so that a task's candidates mostly repeat each other and are dropped early.
-        let task_rows = (4 * TASK_ROWS / most_each).max(1);
+        let task_rows = (TASK_ROWS / most_each).max(64);
         let tasks = (0..from.len().div_ceil(task_rows)).into_par_iter().map(|task| {
             let ranks = task * task_rows..from.len().min((task + 1) * task_rows);
-            let candidates = self.candidates(from, ranks.map(|rank| from.row_at(rank)))?;
-            Ok(Sorted::new(&candidates, width).distinct(&candidates, width))
+            // In site order a task's candidates mostly repeat each other, and are dropped early.
+            let in_order = ranks.clone().map(|rank| from.row_at(rank));
+            match &self.rule {
+                Rule::Floor => self.floored(from, ranks),
+                Rule::Reaching(taps) => self.at_taps(from, in_order, taps, -1).map(distinct),
+                Rule::Spreading(taps) => self.at_taps(from, in_order, taps, 1).map(distinct),
+            }
         });
+        // Gathered first, so that the error is the first task's on any number of threads.
         let parts: Vec<Result<Vec<i32>, SparseError>> = tasks.collect();
         let candidates = parts.into_iter().collect::<Result<Vec<_>, _>>()?.concat();
         require_countable("rows", candidates.len() / width)?;
-        Ok(Sites::build(
-            self.grid.clone(),
-            Sorted::new(&candidates, width).distinct(&candidates, width),
-            None,
-        ))
+        Ok(Sites::build(self.grid.clone(), distinct(candidates), None))
     }
 
-    fn candidates(
-        &self,
-        from: &Sites,
-        rows: impl Iterator<Item = usize>,
-    ) -> Result<Vec<i32>, SparseError> {
-        let (axes, mut sites) = (self.grid.axes(), Vec::new());
-        let mut choices: [Vec<i32>; MAX_AXES] = Default::default();
-        for row in rows {
-            let site = from.site(row);
-            for (axis, choices) in choices[..axes].iter_mut().enumerate() {
-                choices.clear();
-                for value in self.along(axis, site[1 + axis].into()) {
-                    let overflow = |_| {
-                        SparseError::new(format!(
-                            "row {row}, the site {site:?}, gives the coordinate {value}, outside the range of i32"
-                        ))
-                    };
-                    choices.push(i32::try_from(value).map_err(overflow)?);
-                }
-            }
-            for mut combination in 0..choices[..axes].iter().map(Vec::len).product() {
-                sites.push(site[0]);
-                for choices in &choices[..axes] {
-                    sites.push(if let [only] = choices[..] {
-                        only
-                    } else {
-                        choices[combination % choices.len()]
-                    });
-                    combination = if combination == 0 { 0 } else { combination / choices.len() };
-                }
+    fn floored(&self, from: &Sites, rows: Range<usize>) -> Result<Vec<i32>, SparseError> {
+        let width = 1 + self.grid.axes();
+        let mut sites = from.coordinates()[rows.start * width..rows.end * width].to_vec();
+        for (row, site) in rows.zip(sites.chunks_exact_mut(width)) {
+            for (value, &stride) in site[1..].iter_mut().zip(self.grid.stride()) {
+                let excess = if stride.is_power_of_two() {
+                    *value & (stride as i32 - 1)
+                } else {
+                    value.rem_euclid(stride as i32)
+                };
+                *value = narrow(from, row, i64::from(*value) - i64::from(excess))?;
             }
         }
         Ok(sites)
     }
 
-    /// The coordinates that `value` gives rise to on one axis.
-    fn along(&self, axis: usize, value: i64) -> impl Iterator<Item = i64> {
-        let stride = self.grid.stride()[axis] as i64;
-        let (taps, direction) = match &self.rule {
-            Rule::Floor => (AxisTaps { count: 1, first: value.rem_euclid(stride), step: 0 }, -1),
-            Rule::Reaching(taps) => (taps[axis], -1),
-            Rule::Spreading(taps) => (taps[axis], 1),
-        };
-        let end = self
-            .grid
-            .shape()
-            .filter(|_| self.rule != Rule::Floor)
-            .map(|shape| shape[axis] as i64 * stride);
-        let on_grid = move |value: &i64| {
-            end.is_none_or(|end| (0..end).contains(value) && value % stride == 0)
-        };
-        (0..taps.count).map(move |tap| value + direction * taps.offset(tap)).filter(on_grid)
+    /// The sites of the grid that lie `direction` times a tap's offset from any of `rows`.
+    fn at_taps(
+        &self,
+        from: &Sites,
+        rows: impl Iterator<Item = usize>,
+        taps: &Taps,
+        direction: i64,
+    ) -> Result<Vec<i32>, SparseError> {
+        let (mut choices, mut sites) = (vec![Vec::new(); self.grid.axes()], Vec::new());
+        for row in rows {
+            let site = from.site(row);
+            for (axis, choices) in choices.iter_mut().enumerate() {
+                let stride = self.grid.stride()[axis] as i64;
+                let end = self.grid.shape().map(|shape| shape[axis] as i64 * stride);
+                choices.clear();
+                for tap in 0..taps[axis].count {
+                    let value = i64::from(site[1 + axis]) + direction * taps[axis].offset(tap);
+                    if end.is_none_or(|end| (0..end).contains(&value) && value % stride == 0) {
+                        choices.push(narrow(from, row, value)?);
+                    }
+                }
+            }
+            for mut combination in 0..choices.iter().map(Vec::len).product() {
+                sites.push(site[0]);
+                for choices in &choices {
+                    sites.push(choices[combination % choices.len()]);
+                    combination /= choices.len();
+                }
+            }
+        }
+        Ok(sites)
     }
+}
+
+#[inline]
+fn narrow(from: &Sites, row: usize, value: i64) -> Result<i32, SparseError> {
+    i32::try_from(value).map_err(|_| {
+        SparseError::new(format!(
+            "row {row}, the site {:?}, gives the coordinate {value}, outside the range of i32",
+            from.site(row)
+        ))
+    })
 }

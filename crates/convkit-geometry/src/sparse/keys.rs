@@ -21,12 +21,17 @@ pub(super) struct Bounds {
 
 impl Bounds {
     pub(super) fn of(rows: &[i32], width: usize) -> Self {
-        let points =
-            rows.chunks_exact(width).map(point).map(|point| Self { low: point, high: point });
-        points.reduce(Self::union).unwrap_or(Self { low: [0; _], high: [0; _] })
+        let (mut low, mut high) = ([0; _], [0; _]);
+        for column in 0..width.min(rows.len()) {
+            let values = rows[column..].iter().step_by(width);
+            let (least, most) = values.fold((i32::MAX, i32::MIN), |(least, most), &value| {
+                (least.min(value), most.max(value))
+            });
+            (low[column], high[column]) = (least.into(), most.into());
+        }
+        Self { low, high }
     }
 
-    #[inline]
     pub(super) fn union(self, other: Self) -> Self {
         Self {
             low: std::array::from_fn(|i| self.low[i].min(other.low[i])),
@@ -41,7 +46,7 @@ impl Bounds {
             pitches[column] = volume;
             volume = volume.checked_mul(self.high[column] - self.low[column] + 1)?;
         }
-        Some(Packed { low: self.low, pitches })
+        Some(Packed { low: self.low, pitches, volume })
     }
 }
 
@@ -56,6 +61,7 @@ pub(super) trait Keying: Sync {
     /// The point must stay inside the box.
     fn moved(key: Self::Key, offset: Self::Key) -> Self::Key;
     /// Between two points that differ only in the last axis in use, which is `column`.
+    /// For other keys the result means nothing.
     fn distance(from: Self::Key, to: Self::Key, column: usize) -> i64;
 }
 
@@ -63,6 +69,7 @@ pub(super) trait Keying: Sync {
 pub(super) struct Packed {
     low: Point,
     pitches: Point,
+    volume: i64,
 }
 
 impl Keying for Packed {
@@ -86,7 +93,7 @@ impl Keying for Packed {
 
     #[inline]
     fn distance(from: i64, to: i64, _: usize) -> i64 {
-        to - from
+        to.wrapping_sub(from)
     }
 }
 
@@ -110,23 +117,18 @@ impl Keying for Wide {
     }
 
     fn distance(from: Point, to: Point, column: usize) -> i64 {
-        to[column] - from[column]
+        to[column].wrapping_sub(from[column])
     }
 }
 
-/// Evaluates `$body` with the cheapest [`Keying`] of `$bounds`.
-macro_rules! with_keying {
-    ($bounds:expr, |$keying:ident| $body:expr) => {
-        match &$bounds.packed() {
-            Some($keying) => $body,
-            None => {
-                let $keying = &$crate::sparse::keys::Wide;
-                $body
-            }
-        }
-    };
+/// The standard library's sort, which is several times faster than rayon's, on parts cut at medians.
+fn sort<K: Ord + Send>(keys: &mut [K], threads: usize) {
+    if threads < 2 || keys.len() < 4 * TASK_ROWS || keys.is_sorted() {
+        return keys.sort_unstable();
+    }
+    let (low, _, high) = keys.select_nth_unstable(keys.len() / 2);
+    rayon::join(|| sort(low, threads.div_ceil(2)), || sort(high, threads.div_ceil(2)));
 }
-pub(super) use with_keying;
 
 /// Rows grouped by site.
 pub(super) struct Sorted {
@@ -138,20 +140,41 @@ pub(super) struct Sorted {
 
 impl Sorted {
     pub(super) fn new(rows: &[i32], width: usize) -> Self {
-        with_keying!(Bounds::of(rows, width), |keying| Self::by(keying, rows, width))
+        let row_bits = (rows.len() / width).next_power_of_two().ilog2();
+        match Bounds::of(rows, width)
+            .packed()
+            .filter(|packed| packed.volume.leading_zeros() > row_bits)
+        {
+            // With the row in the key's low bits, the sort compares single integers.
+            Some(packed) => {
+                let join = |site, row| packed.key(site) << row_bits | i64::from(row);
+                Self::by(rows, width, join, |key| {
+                    (key >> row_bits, (key & ((1 << row_bits) - 1)) as u32)
+                })
+            }
+            None => Self::by(rows, width, |site, row| (site, row), |key| key),
+        }
     }
 
-    fn by<K: Keying>(keying: &K, rows: &[i32], width: usize) -> Self {
+    fn by<K: Copy + Ord + Send, S: Eq>(
+        rows: &[i32],
+        width: usize,
+        join: impl Fn(Point, u32) -> K + Sync,
+        split: impl Fn(K) -> (S, u32),
+    ) -> Self {
         let sites = rows.par_chunks_exact(width).with_min_len(TASK_ROWS).enumerate();
-        let mut keys: Vec<(K::Key, u32)> =
-            sites.map(|(row, site)| (keying.key(point(site)), row as u32)).collect();
-        keys.par_sort_unstable();
-        let starts =
-            (0..=keys.len()).filter(|&i| i == 0 || i == keys.len() || keys[i].0 != keys[i - 1].0);
-        Self {
-            starts: starts.map(|i| i as u32).collect(),
-            rows: keys.iter().map(|key| key.1).collect(),
+        let mut keys: Vec<K> = sites.map(|(row, site)| join(point(site), row as u32)).collect();
+        sort(&mut keys, rayon::current_num_threads());
+
+        // Without a branch, since whether a site repeats is unpredictable.
+        let (mut starts, mut count) = (vec![0; keys.len() + 1], keys.len().min(1));
+        for i in 1..keys.len() {
+            starts[count] = i as u32;
+            count += usize::from(split(keys[i]).0 != split(keys[i - 1]).0);
         }
+        starts[count] = keys.len() as u32;
+        starts.truncate(count + 1);
+        Self { starts, rows: keys.into_iter().map(|key| split(key).1).collect() }
     }
 
     /// Each site once, in order.

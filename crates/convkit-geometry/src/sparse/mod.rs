@@ -24,3 +24,9 @@ pub use window::{MAX_TAPS, Window};
 
 /// Rows in one parallel task.
 const TASK_ROWS: usize = 4096;
+
+/// Enters rayon's pool once for several parallel steps. From outside, each step would put the
+/// caller to sleep and wake the workers again.
+fn in_pool<T: Send>(rows: usize, steps: impl FnOnce() -> T + Send) -> T {
+    if rows > TASK_ROWS { rayon::scope(|_| steps()) } else { steps() }
+}

@@ -5,14 +5,15 @@
 
 use rayon::prelude::*;
 
-use super::keys::{Bounds, Keying, Point, point, with_keying};
+use super::keys::{Keying, Point, Wide, point};
 use super::links::{accumulate, require_countable, split_rows};
-use super::window::Taps;
+use super::window::{AxisTaps, Taps};
 use super::{Links, Sites, SparseError, TASK_ROWS};
 
 /// The pairs of consecutive outputs, in site order.
 struct Found {
     starts: Vec<u32>,
+    /// The input's rank in site order, and the tap.
     pairs: Vec<(u32, u16)>,
 }
 
@@ -23,8 +24,10 @@ pub(super) fn links(fine: &Sites, coarse: &Sites, taps: Taps) -> Result<Links, S
         reached.low[1 + axis] += taps.first;
         reached.high[1 + axis] += taps.offset(taps.count - 1);
     }
-    let bounds: Bounds = reached.union(coarse.bounds()).union(fine.bounds());
-    let found = with_keying!(bounds, |keying| search(keying, fine, coarse, taps));
+    let found = match reached.union(coarse.bounds()).union(fine.bounds()).packed() {
+        Some(packed) => search(&packed, fine, coarse, taps),
+        None => search(&Wide, fine, coarse, taps),
+    };
     let total = found.iter().map(|found| found.pairs.len()).sum();
     require_countable("pairs", total)?;
 
@@ -45,11 +48,9 @@ pub(super) fn links(fine: &Sites, coarse: &Sites, taps: Taps) -> Result<Links, S
     let (mut sources, mut pair_taps) = (vec![0; total], vec![0; total]);
     split_rows(&starts, TASK_ROWS, &mut sources, &mut pair_taps).into_par_iter().for_each(
         |(rows, sources, taps)| {
-            let mut at = 0;
-            for &pair in rows.flat_map(pairs_of) {
-                (sources[at], taps[at]) = pair;
-                at += 1;
-            }
+            rows.flat_map(pairs_of).enumerate().for_each(|(at, &(rank, tap))| {
+                (sources[at], taps[at]) = (fine.row_at(rank as usize) as u32, tap);
+            });
         },
     );
     Ok(Links::new(
@@ -61,13 +62,18 @@ pub(super) fn links(fine: &Sites, coarse: &Sites, taps: Taps) -> Result<Links, S
     ))
 }
 
-fn sorted_keys<K: Keying>(keying: &K, sites: &Sites) -> Vec<K::Key> {
-    let keys = (0..sites.len())
-        .into_par_iter()
-        .with_min_len(TASK_ROWS)
-        .map(|rank| keying.key(point(sites.site(sites.row_at(rank)))));
-    // The last key stops every cursor.
-    keys.chain([K::END]).collect()
+/// Followed by `ends` keys that stop every cursor.
+fn sorted_keys<K: Keying>(keying: &K, sites: &Sites, ends: usize) -> Vec<K::Key> {
+    let ranks = (0..sites.len() + ends).into_par_iter().with_min_len(TASK_ROWS);
+    ranks
+        .map(|rank| {
+            if rank < sites.len() {
+                keying.key(point(sites.site(sites.row_at(rank))))
+            } else {
+                K::END
+            }
+        })
+        .collect()
 }
 
 fn search<K: Keying>(keying: &K, fine: &Sites, coarse: &Sites, taps: Taps) -> Vec<Found> {
@@ -82,8 +88,20 @@ fn search<K: Keying>(keying: &K, fine: &Sites, coarse: &Sites, taps: Taps) -> Ve
     };
     let runs: Vec<_> = runs.into_iter().map(ends).collect();
 
-    let inputs = sorted_keys(keying, fine);
-    let own_keys = (!fine.is(coarse)).then(|| sorted_keys(keying, coarse));
+    // A window's reach fits 32 bits.
+    let (step, column) = (along.step as u32, 1 + last);
+    let tap_at =
+        |first: u16, entry: u32| first.wrapping_add((entry as u16).wrapping_mul(run_taps as u16));
+    // Then every site in a run is a tap, and there are few enough to look at them all.
+    let on_lattice = |sites: &Sites| sites.grid().stride()[last].is_multiple_of(step as usize);
+    let is_short = along.count <= 8
+        && step.is_power_of_two()
+        && on_lattice(fine)
+        && on_lattice(coarse)
+        && along.first % along.step == 0;
+
+    let inputs = sorted_keys(keying, fine, along.count + 1);
+    let own_keys = (!fine.is(coarse)).then(|| sorted_keys(keying, coarse, 0));
     let outputs = &own_keys.as_ref().unwrap_or(&inputs)[..coarse.len()];
     let chunk = |outputs: &[K::Key]| {
         let start = |&[(low, _), _]: &[(K::Key, u16); 2]| {
@@ -91,26 +109,32 @@ fn search<K: Keying>(keying: &K, fine: &Sites, coarse: &Sites, taps: Taps) -> Ve
         };
         let mut cursors: Vec<usize> = runs.iter().map(start).collect();
         let mut found = Found { starts: vec![0], pairs: Vec::with_capacity(8 * outputs.len()) };
+        let mut own = vec![(0, 0); runs.len() * along.count + 1];
         for &output in outputs {
+            let mut len = 0;
             for (cursor, &[(low, first_tap), (high, _)]) in cursors.iter_mut().zip(&runs) {
                 let (low, high) = (K::moved(output, low), K::moved(output, high));
+                // The usual steps and hits take no branch: real scans make them unpredictable.
+                *cursor += inputs[*cursor..][..2].iter().filter(|&&input| input < low).count();
                 while inputs[*cursor] < low {
                     *cursor += 1;
                 }
-                for (rank, &input) in
-                    (*cursor..).zip(&inputs[*cursor..]).take_while(|&(_, &input)| input <= high)
-                {
-                    // A window's reach fits 32 bits, and that division is the faster.
-                    let (distance, step) =
-                        (K::distance(low, input, 1 + last) as u32, along.step as u32);
-                    if distance % step == 0 {
-                        found.pairs.push((
-                            fine.row_at(rank) as u32,
-                            first_tap + ((distance / step) as usize * run_taps) as u16,
-                        ));
+                let run = (*cursor as u32..).zip(&inputs[*cursor..]);
+                if is_short {
+                    for (rank, &input) in run.take(along.count) {
+                        let entry = K::distance(low, input, column) as u32 >> step.trailing_zeros();
+                        own[len] = (rank, tap_at(first_tap, entry));
+                        len += usize::from(input <= high);
+                    }
+                } else {
+                    for (rank, &input) in run.take_while(|&(_, &input)| input <= high) {
+                        let distance = K::distance(low, input, column) as u32;
+                        own[len] = (rank, tap_at(first_tap, distance / step));
+                        len += usize::from(distance.is_multiple_of(step));
                     }
                 }
             }
+            found.pairs.extend_from_slice(&own[..len]);
             found.starts.push(found.pairs.len() as u32);
         }
         found
@@ -120,7 +144,7 @@ fn search<K: Keying>(keying: &K, fine: &Sites, coarse: &Sites, taps: Taps) -> Ve
 
 /// The offset and first tap of each run, in site order, and the taps from one entry of a run to the
 /// next. Taps are numbered with the first axis fastest.
-fn runs(leading: &[super::window::AxisTaps]) -> (Vec<(Point, u16)>, usize) {
+fn runs(leading: &[AxisTaps]) -> (Vec<(Point, u16)>, usize) {
     let (mut runs, mut pitch) = (vec![([0; _], 0)], 1);
     for (axis, taps) in leading.iter().enumerate() {
         let extended = |(mut offset, tap): (Point, u16), i: usize| {

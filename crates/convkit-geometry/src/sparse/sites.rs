@@ -7,7 +7,7 @@ use super::derived::Derivation;
 use super::keys::{Bounds, Sorted};
 use super::links::get_or_build;
 use super::window::Taps;
-use super::{Grid, Map, SparseError, search};
+use super::{Grid, Map, SparseError, in_pool, search};
 use crate::require_sparse;
 
 /// Distinct integer sites in a batch of grids, one for each row of a sparse tensor.
@@ -53,7 +53,8 @@ impl Sites {
     pub fn new<T: Copy + Into<i64>>(coordinates: &[T], grid: Grid) -> Result<Self, SparseError> {
         let (grid, coordinates) = grid.admit(coordinates)?;
         let width = 1 + grid.axes();
-        let Sorted { rows, starts } = Sorted::new(&coordinates, width);
+        let Sorted { rows, starts } =
+            in_pool(coordinates.len() / width, || Sorted::new(&coordinates, width));
         if let Some(shared) = starts.windows(2).find(|site| site[1] - site[0] > 1) {
             let [first, second] = [0, 1].map(|i| rows[shared[0] as usize + i] as usize);
             let site = &coordinates[first * width..][..width];
@@ -130,7 +131,7 @@ impl Sites {
         if let Some(found) = find(&locked(&self.0.derived)) {
             return Ok(found);
         }
-        let built = derivation.apply(self)?;
+        let built = in_pool(self.len(), || derivation.apply(self))?;
         let mut derived = locked(&self.0.derived);
         Ok(find(&derived).unwrap_or_else(|| {
             derived.push((derivation.clone(), built.clone()));
@@ -149,7 +150,7 @@ impl Sites {
         if let Some(found) = find(&locked(&self.0.maps)) {
             return Ok(found);
         }
-        let built = Map::new(search::links(self, coarse, taps)?);
+        let built = Map::new(in_pool(coarse.len(), || search::links(self, coarse, taps))?);
         let mut sources = locked(&coarse.0.mapped_from);
         sources.retain(|fine| fine.strong_count() > 0);
         sources.push(Arc::downgrade(&self.0));

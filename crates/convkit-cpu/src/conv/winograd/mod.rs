@@ -33,6 +33,7 @@ pub(super) fn run<S: Simd>(
 ) -> Vec<S::Elem> {
     let (tiling, count) = (&Tiling::new(geometry, tiles, pass), geometry.groups());
     let kernel = |output: &Output<S::Elem>| {
+        output.fault_in::<S>();
         for group in (0..count).map(|index| Group { tiling, index, count }) {
             match pass {
                 Pass::WeightGrad => weight_grad::run(simd, group, operands, output),

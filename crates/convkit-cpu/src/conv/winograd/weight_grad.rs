@@ -41,7 +41,7 @@ pub(super) fn run<S: Simd>(
         let (sums, pitches) = accumulate(simd, group, operands, panels);
         let sources = tiling.source.channels;
         let tasks: Vec<_> = (panels.iter().enumerate())
-            .flat_map(|panel| parts(0..sources, 32).map(move |sources| (panel.clone(), sources)))
+            .flat_map(|panel| parts(0..sources, 32).map(move |sources| (panel, sources)))
             .collect();
         let workers = Workers::for_work(work(tiling)).with_scratch(Strip::<S>::BYTES);
         workers.for_each_with(
