@@ -1,14 +1,18 @@
 //! Reads and writes NIfTI-1 volumes.
 
+use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use convkit_harness::replace_file;
+use flate2::read::MultiGzDecoder;
 use ndarray::{Array4, Axis, ShapeBuilder};
 use nifti::writer::WriterOptions;
-use nifti::{InMemNiftiVolume, IntoNdArray, NiftiHeader, NiftiObject, NiftiType, ReaderOptions};
+use nifti::{InMemNiftiVolume, IntoNdArray, NiftiHeader, NiftiType};
 
 use crate::scan::{Labels, Scan};
+
+const HEADER_BYTES: usize = 352;
 
 /// The file's name without `.nii` or `.nii.gz`; nothing for other files.
 pub fn volume_name(path: &Path) -> Option<String> {
@@ -69,8 +73,12 @@ pub fn write_labels(path: &Path, labels: &Labels, scan: &NiftiHeader) -> Result<
 /// `[channel, x, y, z]`, scaled as the header says.
 fn read(path: &Path) -> Result<(Array4<f64>, NiftiHeader)> {
     let decode = || -> Result<_> {
-        let object = ReaderOptions::new().read_file(path)?;
-        let mut header = object.header().clone();
+        // Not through the crate's file reader, which ignores a gap between the header and the voxels.
+        let bytes = unzipped(std::fs::read(path)?)?;
+        let mut header = NiftiHeader::from_reader(&bytes[..])?;
+        let voxels = bytes
+            .get((header.vox_offset as usize).max(HEADER_BYTES)..)
+            .context("it ends before its voxels")?;
         let kind = header.data_type()?;
         use NiftiType::{Complex64, Complex128, Complex256, Float128, Rgb24, Rgba32};
         ensure!(
@@ -81,9 +89,7 @@ fn read(path: &Path) -> Result<(Array4<f64>, NiftiHeader)> {
         for factor in [&mut header.scl_slope, &mut header.scl_inter] {
             *factor = if factor.is_finite() { *factor } else { 0.0 };
         }
-        let values =
-            InMemNiftiVolume::from_raw_data(&header, object.into_volume().into_raw_data())?
-                .into_ndarray::<f64>()?;
+        let values = InMemNiftiVolume::from_reader(voxels, &header)?.into_ndarray::<f64>()?;
         let &[x, y, z, ref rest @ ..] = values.shape() else {
             bail!("it has {} axes; a volume needs 3", values.ndim())
         };
@@ -92,4 +98,28 @@ fn read(path: &Path) -> Result<(Array4<f64>, NiftiHeader)> {
         Ok((values.permuted_axes([3, 0, 1, 2]), header))
     };
     decode().with_context(|| format!("cannot read {} as a NIfTI-1 volume", path.display()))
+}
+
+fn unzipped(bytes: Vec<u8>) -> std::io::Result<Vec<u8>> {
+    if !bytes.starts_with(&[0x1f, 0x8b]) {
+        return Ok(bytes);
+    }
+    let mut plain = Vec::new();
+    MultiGzDecoder::new(&bytes[..]).read_to_end(&mut plain).map(|_| plain)
+}
+
+#[test]
+fn voxels_start_at_the_offset_that_the_header_gives() {
+    const OFFSET_FIELD: std::ops::Range<usize> = 108..112;
+    let folder = tempfile::tempdir().unwrap();
+    let (path, labels) = (
+        folder.path().join("LABELS.NII"),
+        Labels::from_shape_fn([2, 3, 4], |(x, y, z)| (x + 2 * y + 6 * z) as u8),
+    );
+    write_labels(&path, &labels, &NiftiHeader::default()).unwrap();
+    let mut bytes = std::fs::read(&path).unwrap();
+    bytes[OFFSET_FIELD].copy_from_slice(&400f32.to_ne_bytes());
+    bytes.splice(HEADER_BYTES..HEADER_BYTES, [0; 400 - HEADER_BYTES]);
+    std::fs::write(&path, bytes).unwrap();
+    assert_eq!(read_labels(&path).unwrap(), labels);
 }
