@@ -25,7 +25,9 @@ fn nanoseconds(geometry: &ConvGeometry) -> f64 {
         let weights = geometry.taps() as f64 * inputs * output_lanes.min(1.5 * outputs);
         let (products, copies, packing) =
             (0.0114 * positions * weights, 0.18 * positions * (inputs + outputs), 0.48 * weights);
-        return 24e3 + groups * (products + copies + packing);
+        // A panel of one vector has too few sums to hide the multiply-add's latency.
+        let slowdown = if geometry.group_outputs() <= LANES { 1.3 } else { 1.0 };
+        return 24e3 + groups * (slowdown * products + copies + packing);
     };
     let tiling = Tiling::new(geometry, tiles, Pass::Forward);
     let (points, count, channels) =
