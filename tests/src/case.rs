@@ -83,6 +83,10 @@ impl<B: Backend> Case<B> {
         Ok(Tensor::from_data(self.data(name)?.clone(), (&self.device, self.dtype)))
     }
 
+    pub(crate) fn bias(&self) -> Result<Option<Tensor<B, 1>>> {
+        self.has("bias").then(|| self.given("bias")).transpose()
+    }
+
     pub(crate) fn integers(&self, name: &str) -> Result<Vec<i32>> {
         Ok(self.data(name)?.iter().collect())
     }

@@ -1,20 +1,17 @@
 //! Dense convolution cases.
 
 use anyhow::Result;
-use burn::backend::Autodiff;
 use burn::prelude::*;
 use burn_convkit::generic::{self, ConvGradients};
 use burn_convkit::ops::{self, ConvOptions, ConvTransposeOptions};
 use burn_convkit::{Algorithm, ConvkitBackend};
-use convkit_harness::backward_from;
 
 use crate::Report;
 use crate::case::Case;
+use crate::results::{Results, TOLERANCE, Tracked};
 
-const TOLERANCE: f64 = 1e-5;
 const F4_TOLERANCE: f64 = 1e-4;
 
-type Tracked<B, const D: usize> = Tensor<Autodiff<B>, D>;
 type Function<B, const D: usize, const N: usize> =
     fn(Tracked<B, D>, Tracked<B, D>, Option<Tracked<B, 1>>, ConvOptions<N>) -> Tracked<B, D>;
 
@@ -40,7 +37,7 @@ pub(crate) fn run<B: ConvkitBackend, const D: usize, const N: usize>(
                     |x, w, b| generic::conv(x, w, b, options),
                     |x, w, g| generic::conv_backward(x, w, g, options),
                 ),
-                false => tracked(case, |x, w, b| function(x, w, b, options)),
+                false => Results::tracked(case, |x, w, b| function(x, w, b, options)),
             };
             results?.check(
                 case,
@@ -98,51 +95,9 @@ pub(crate) fn conv_transpose3d<B: ConvkitBackend>(case: &Case<B>, generic: bool)
             |x, w, b| generic::conv_transpose(x, w, b, options),
             |x, w, g| generic::conv_transpose_backward(x, w, g, options),
         ),
-        false => tracked(case, |x, w, b| ops::conv_transpose3d(x, w, b, options)),
+        false => Results::tracked(case, |x, w, b| ops::conv_transpose3d(x, w, b, options)),
     };
     results?.check(case, TOLERANCE)
-}
-
-struct Results<B: Backend, const D: usize> {
-    output: Tensor<B, D>,
-    input_grad: Option<Tensor<B, D>>,
-    weight_grad: Option<Tensor<B, D>>,
-    bias_grad: Option<Tensor<B, 1>>,
-}
-
-impl<B: Backend, const D: usize> Results<B, D> {
-    fn check(self, case: &Case<B>, tolerance: f64) -> Result<()> {
-        case.expect("output", Some(self.output), tolerance)?;
-        case.expect("grad_input", self.input_grad, tolerance)?;
-        case.expect("grad_weight", self.weight_grad, tolerance)?;
-        if case.has("bias") { case.expect("grad_bias", self.bias_grad, tolerance) } else { Ok(()) }
-    }
-}
-
-fn bias<B: Backend>(case: &Case<B>) -> Result<Option<Tensor<B, 1>>> {
-    case.has("bias").then(|| case.given("bias")).transpose()
-}
-
-/// Through `Autodiff`.
-fn tracked<B: Backend, const D: usize>(
-    case: &Case<B>,
-    forward: impl Fn(
-        Tensor<Autodiff<B>, D>,
-        Tensor<Autodiff<B>, D>,
-        Option<Tensor<Autodiff<B>, 1>>,
-    ) -> Tensor<Autodiff<B>, D>,
-) -> Result<Results<B, D>> {
-    let [input, weight] = [case.given("input")?, case.given("weight")?]
-        .map(|leaf| Tensor::from_inner(leaf).require_grad());
-    let bias = bias(case)?.map(|leaf| Tensor::from_inner(leaf).require_grad());
-    let output = forward(input.clone(), weight.clone(), bias.clone());
-    let grads = backward_from(output.clone(), case.given("grad_output")?);
-    Ok(Results {
-        output: output.inner(),
-        input_grad: input.grad(&grads),
-        weight_grad: weight.grad(&grads),
-        bias_grad: bias.and_then(|bias| bias.grad(&grads)),
-    })
 }
 
 /// Through the functions that `Autodiff` calls on a backend with no kernels.
@@ -152,7 +107,7 @@ fn explicit<B: Backend, const D: usize>(
     backward: impl Fn(Tensor<B, D>, Tensor<B, D>, Tensor<B, D>) -> ConvGradients<B, D, D>,
 ) -> Result<Results<B, D>> {
     let (input, weight) = (case.given("input")?, case.given("weight")?);
-    let output = forward(input.clone(), weight.clone(), bias(case)?);
+    let output = forward(input.clone(), weight.clone(), case.bias()?);
     let grads = backward(input, weight, case.given("grad_output")?);
     Ok(Results {
         output,

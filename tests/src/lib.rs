@@ -3,7 +3,10 @@
 #![recursion_limit = "256"]
 
 mod case;
+mod columns;
 mod conv;
+mod results;
+mod row;
 mod sparse;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -91,6 +94,10 @@ impl Job for &Conformance {
                     }
                     "conv_transpose3d" => {
                         report.record(&name, || conv::conv_transpose3d(&case, self.generic))
+                    }
+                    "row_conv" => report.record(&name, || row::run(&case, self.generic)),
+                    "im2col" | "col2im" => {
+                        report.record(&name, || columns::run(&case, self.generic))
                     }
                     op if op.starts_with("sparse_") => {
                         report.record(&name, || sparse::run(&case, self.generic))

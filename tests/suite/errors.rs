@@ -88,7 +88,7 @@ fn a_bad_config_is_refused_before_anything_is_allocated() {
     assert!(message.starts_with("conv3d: 3 input channels cannot be split into 2"), "{message}");
     let message =
         panic_message(|| ConvTranspose3dConfig::new([1, 1], [1 << 30; 3]).init::<Flex>(&device));
-    assert!(message.starts_with("conv_transpose3d: the weight would have shape"), "{message}");
+    assert!(message.starts_with("conv_transpose3d: the kernel [1073741824, "), "{message}");
 }
 
 #[cfg(feature = "wgpu")]

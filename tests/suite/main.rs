@@ -5,14 +5,21 @@
 #[macro_use]
 mod support;
 
+mod columns;
 mod conformance;
 mod drop_in;
 mod errors;
 mod faults;
 mod gradients;
+mod guarantees;
 mod kernels_run;
-mod scratch;
+mod limits;
+mod memory;
+mod norm;
+mod row;
+mod several_devices;
 mod sparse;
 mod sparse_errors;
 mod sparse_networks;
+mod stored;
 mod winograd;

@@ -2,17 +2,15 @@
 
 use burn::backend::{Autodiff, Flex};
 use burn::module::{ModuleVisitor, Param};
-use burn::nn::{BatchNorm, BatchNormConfig};
 use burn::prelude::*;
 use burn::record::{BinBytesRecorder, FullPrecisionSettings, Recorder};
-use burn::tensor::activation::relu;
 use burn::tensor::backend::AutodiffBackend;
-use burn_convkit::ConvkitBackend;
+use burn_convkit::{Activation, ConvkitBackend};
 use burn_convkit::nn::*;
 use burn_convkit::sparse::{
     Grid, Origin, PoolMode, Sites, SparseError, SparseTensor, load_weights,
 };
-use burn_convkit::store::{ModuleStore, SafetensorsStore};
+use burn_convkit::store::SafetensorsStore;
 
 use crate::support::*;
 
@@ -24,19 +22,19 @@ struct Unit<B: Backend, C> {
     norm: BatchNorm<B>,
 }
 
-impl<B: Backend, C> Unit<B, C> {
+impl<B: ConvkitBackend, C> Unit<B, C> {
     fn new(conv: C, channels: usize) -> Self {
-        Self { conv, norm: BatchNormConfig::new(channels).init(&Default::default()) }
+        Self { conv, norm: BatchNormConfig::new(channels).with_activation(Activation::Relu).init(&Default::default()) }
     }
 
     fn finish(&self, convolved: Outcome<B>) -> Outcome<B> {
-        Ok(convolved?.map_features(|rows| relu(self.norm.forward(rows))))
+        Ok(convolved?.map_features(|rows| self.norm.forward(rows)))
     }
 }
 
 type ConvUnit<B> = Unit<B, SparseConv<B>>;
 
-fn unit<B: Backend>(config: SparseConvConfig) -> ConvUnit<B> {
+fn unit<B: ConvkitBackend>(config: SparseConvConfig) -> ConvUnit<B> {
     Unit::new(config.init(&Default::default()), config.channels[1])
 }
 
@@ -47,7 +45,7 @@ impl<B: ConvkitBackend> ConvUnit<B> {
 }
 
 #[derive(Module, Debug)]
-struct MinkUNet<B: Backend> {
+pub struct MinkUNet<B: Backend> {
     stem: ConvUnit<B>,
     pool: SparsePool,
     encode: Vec<ConvUnit<B>>,
@@ -57,7 +55,7 @@ struct MinkUNet<B: Backend> {
 }
 
 impl<B: ConvkitBackend> MinkUNet<B> {
-    fn new(classes: usize) -> Self {
+    pub fn new(classes: usize) -> Self {
         let (widths, device) = ([[16, 24], [24, 32], [32, 48]], Default::default());
         let up = |&[fine, coarse]: &[usize; 2]| {
             Unit::new(
@@ -81,7 +79,7 @@ impl<B: ConvkitBackend> MinkUNet<B> {
         }
     }
 
-    fn forward(&self, x: &SparseTensor<B>) -> Outcome<B> {
+    pub fn forward(&self, x: &SparseTensor<B>) -> Outcome<B> {
         let (mut x, mut skips) = (self.stem.forward(x)?, Vec::new());
         for encode in &self.encode {
             let coarse = encode.forward(&self.pool.forward(&x)?)?;
@@ -100,9 +98,8 @@ fn checkpoint(name: &str) -> SafetensorsStore {
 
 /// The input that was saved with a checkpoint, and its library's output.
 fn sample<B: Backend>(network: &str, grid: Grid) -> (SparseTensor<B>, Vec<f64>) {
-    let mut store = checkpoint(&format!("{network}.sample"));
     let [coordinates, input, output] = ["coordinates", "input", "output"]
-        .map(|name| store.get_snapshot(name).unwrap().unwrap().to_data().unwrap());
+        .map(|name| saved_tensor(&format!("fixtures/checkpoints/{network}.sample.safetensors"), name));
     let sites = Sites::new(&coordinates.iter::<i32>().collect::<Vec<_>>(), grid).unwrap();
     (
         SparseTensor::new(sites, Tensor::from_data(input, &Default::default())).unwrap(),
@@ -141,6 +138,7 @@ fn a_checkpoint_that_does_not_fit_names_the_tensor_and_changes_nothing() {
         load_weights(&mut net, &mut checkpoint("spconv_net.weights"), Origin::Spconv).unwrap_err();
     assert!(error.to_string().contains("stem.conv.weight is missing"), "{error}");
     assert_eq!(values(net.stem.conv.weight.val()), before);
+    assert_eq!(values(net.stem.norm.running_mean.value()), [0.0; 16]);
 }
 
 #[test]

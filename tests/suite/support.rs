@@ -8,6 +8,7 @@ use burn::backend::Autodiff;
 use burn::prelude::*;
 use burn::tensor::DType;
 use burn_convkit::ops::{ConvOptions, conv3d};
+use burn_convkit::store::{ModuleStore, SafetensorsStore};
 use burn_convkit::{Algorithm, ConvkitBackend, generic};
 use convkit_geometry::conv::Pass;
 use convkit_harness::backward_from;
@@ -37,6 +38,11 @@ macro_rules! on_every_backend {
 
 pub fn fixture(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// One tensor of a safetensors fixture.
+pub fn saved_tensor(path: &str, name: &str) -> TensorData {
+    SafetensorsStore::from_file(fixture(path)).get_snapshot(name).unwrap().unwrap().to_data().unwrap()
 }
 
 pub fn tensor<B: Backend, const D: usize>(
@@ -165,4 +171,10 @@ pub fn kernels_logged(subject: &str, run: impl FnOnce()) -> Vec<(String, String)
         .filter_map(|line| line.split_once(&middle))
         .map(|(pass, kernel)| (pass.into(), kernel.into()))
         .collect()
+}
+
+/// The `passes` ran, in this order, and none on the generic path.
+#[track_caller]
+pub fn assert_own_kernels(run: &[(String, String)], passes: &[&str]) {
+    assert!(run.iter().map(|(pass, _)| pass).eq(passes) && run.iter().all(|(_, kernel)| kernel.contains(" on ")), "{run:?}");
 }

@@ -29,33 +29,23 @@
 #![forbid(unsafe_code)]
 
 mod backend;
+#[cfg(feature = "autodiff")]
+mod backward;
+mod call;
+mod columns;
 mod conv;
+mod flat;
+pub mod generic;
 pub mod nn;
+mod norm;
 mod operands;
+pub mod ops;
+mod row;
+mod sliding;
 pub mod sparse;
 
 pub use backend::{ConvkitAutodiffBackend, ConvkitBackend};
 #[cfg(feature = "store")]
 pub use burn_store as store;
 pub use conv::algorithm::Algorithm;
-pub use convkit_geometry::ShapeError;
-
-/// The operators as functions on tensors.
-pub mod ops {
-    pub use crate::conv::functions::{conv_transpose3d, conv2d, conv3d};
-    pub use crate::conv::options::{ConvOptions, ConvTransposeOptions, Padding};
-    pub use crate::sparse::functions::{sparse_conv, sparse_pool};
-}
-
-/// The operators in plain tensor operations, for any [`Backend`](burn::prelude::Backend).
-///
-/// These are many times slower than [`ops`]. They serve backends that lack
-/// [`ConvkitBackend`], and as a second opinion. Under `Autodiff`, Burn differentiates them step by
-/// step; the `_backward` functions give the same gradients without keeping the steps.
-/// [`Algorithm::Auto`] means [`Algorithm::Gemm`] here.
-pub mod generic {
-    pub use crate::conv::generic::functions::{
-        ConvGradients, conv, conv_backward, conv_transpose, conv_transpose_backward,
-    };
-    pub use crate::sparse::generic::{sparse_conv, sparse_pool};
-}
+pub use convkit_geometry::{Activation, ShapeError};

@@ -1,15 +1,14 @@
 //! Dense convolution workloads.
 
-use anyhow::{Context, Result};
-use burn::backend::Autodiff;
+use anyhow::Result;
 use burn::prelude::*;
-use burn::tensor::{Distribution, module, ops::ConvOptions as BurnOptions};
+use burn::tensor::{module, ops::ConvOptions as BurnOptions};
 use burn_convkit::ops::{self, ConvOptions};
 use burn_convkit::{Algorithm, ConvkitBackend};
-use convkit_harness::backward_from;
 use serde::Deserialize;
 
-use crate::timing::{Operator, Pass, Subject, Work};
+use crate::operator::{array, operator, random};
+use crate::timing::{Pass, Subject, Work};
 
 #[derive(Deserialize)]
 pub struct Conv {
@@ -36,21 +35,19 @@ macro_rules! subject {
                 .with_padding(padding)
                 .with_groups(self.groups);
             let options = if gemm { options.with_algorithm(Algorithm::Gemm) } else { options };
-            let (tensors, flops) = self.tensors::<B, $rank, $axes>(options, device)?;
-            let groups = self.groups;
+            let ([input, weight, grad], flops) =
+                self.tensors::<B, $rank, $axes>(options, device)?;
+            let (operands, groups) = ([input, weight], self.groups);
             let burn = move || BurnOptions::new(stride, padding, [1; $axes], groups);
             Ok(Subject {
                 passes: &[Pass::Forward, Pass::Train],
-                ours: operator(
-                    tensors.clone(),
-                    move |x, w| ops::$function(x, w, None, options),
-                    move |x, w| ops::$function(x, w, None, options),
-                ),
-                burn: Some(operator(
-                    tensors,
-                    move |x, w| module::$function(x, w, None, burn()),
-                    move |x, w| module::$function(x, w, None, burn()),
-                )),
+                ours: operator!(operands, grad, move |[x, w]| ops::$function(x, w, None, options)),
+                burn: Some(operator!(operands, grad, move |[x, w]| module::$function(
+                    x,
+                    w,
+                    None,
+                    burn()
+                ))),
                 work: Work::Flops(flops),
             })
         }
@@ -72,32 +69,6 @@ impl Conv {
         let weight: [usize; D] = array("weight", &[&channels, &self.kernel[..]].concat())?;
         let output = options.output_shape(input, weight)?;
         let flops = 2.0 * output.iter().chain(&weight[1..]).map(|&len| len as f64).product::<f64>();
-        Ok((
-            [input, weight, output]
-                .map(|shape| Tensor::random(shape, Distribution::Uniform(-1.0, 1.0), device)),
-            flops,
-        ))
+        Ok(([input, weight, output].map(|shape| random(shape, device)), flops))
     }
-}
-
-fn array<const N: usize>(name: &str, values: &[usize]) -> Result<[usize; N]> {
-    values.try_into().with_context(|| format!("the {name} is {values:?}; it must have {N} entries"))
-}
-
-fn operator<B: Backend, const D: usize>(
-    [input, weight, grad]: [Tensor<B, D>; 3],
-    plain: impl Fn(Tensor<B, D>, Tensor<B, D>) -> Tensor<B, D> + 'static,
-    tracked: impl Fn(Tensor<Autodiff<B>, D>, Tensor<Autodiff<B>, D>) -> Tensor<Autodiff<B>, D> + 'static,
-) -> Operator {
-    Box::new(move |pass| match pass {
-        Pass::Cold | Pass::Forward => Box::new(plain(input.clone(), weight.clone())),
-        Pass::Train => {
-            let [input, weight] =
-                [&input, &weight].map(|leaf| Tensor::from_inner(leaf.clone()).require_grad());
-            let output = tracked(input.clone(), weight.clone());
-            let kept = output.clone().inner();
-            let grads = backward_from(output, grad.clone());
-            Box::new((kept, [input, weight].map(|leaf| leaf.grad(&grads).expect("a tracked leaf"))))
-        }
-    })
 }

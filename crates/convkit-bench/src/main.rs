@@ -2,7 +2,10 @@
 
 #![recursion_limit = "256"]
 
+mod columns;
 mod conv;
+mod operator;
+mod row;
 mod sparse;
 mod timing;
 mod workload;
@@ -55,6 +58,9 @@ impl Job for &Arguments {
             let subject = match workload {
                 Workload::Conv2d(conv) => conv.conv2d::<B>(device, self.gemm),
                 Workload::Conv3d(conv) => conv.conv3d::<B>(device, self.gemm),
+                Workload::RowConv(row) => row.subject::<B>(device),
+                Workload::Im2col(columns) => columns.subject::<B>(false, device),
+                Workload::Col2im(columns) => columns.subject::<B>(true, device),
                 Workload::SparseConv(sparse) => {
                     sparse.subject::<B>(true, self.scans.as_deref(), device)
                 }

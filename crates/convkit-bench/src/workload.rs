@@ -5,7 +5,9 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
+use crate::columns::Columns;
 use crate::conv::Conv;
+use crate::row::Row;
 use crate::sparse::Sparse;
 
 #[derive(Deserialize)]
@@ -13,6 +15,9 @@ use crate::sparse::Sparse;
 pub enum Workload {
     Conv2d(Conv),
     Conv3d(Conv),
+    RowConv(Row),
+    Im2col(Columns),
+    Col2im(Columns),
     SparseConv(Sparse),
     SparsePool(Sparse),
 }

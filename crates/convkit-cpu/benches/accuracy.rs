@@ -1,6 +1,7 @@
 //! Prints the error of each algorithm in f32: `cargo bench -p convkit-cpu --bench accuracy`.
 
 use convkit_cpu::{Element, Isa};
+use convkit_geometry::Op;
 use convkit_geometry::conv::Pass;
 use convkit_reference::conv::algorithm_name;
 use convkit_reference::shapes::Shape;
@@ -17,8 +18,9 @@ fn error(shape: Shape, algorithm: usize, pass: Pass) -> f64 {
         a.iter_mut().for_each(|value| *value = value.max(floor));
         let [single_a, single_b] =
             [&a, &b].map(|values| values.iter().map(|&value| value as f32).collect::<Vec<_>>());
-        let got = f32::conv(Isa::best(), &geometry, pass, [&single_a, &single_b], None);
-        let want = f64::conv(Isa::best(), &direct, pass, [&a, &b], None);
+        let got =
+            f32::run(Isa::best(), &Op::Conv(geometry, pass), &[&single_a, &single_b]).remove(0);
+        let want = f64::run(Isa::best(), &Op::Conv(direct, pass), &[&a, &b]).remove(0);
         relative_error(&got.into_iter().map(f64::from).collect::<Vec<_>>(), &want)
     };
     [-1.0, 0.0].map(trial).into_iter().fold(0.0, f64::max)

@@ -5,6 +5,7 @@ use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use convkit_cpu::{Element, Isa, conv::fastest};
+use convkit_geometry::Op;
 use convkit_geometry::conv::{ConvGeometry, Pass};
 use convkit_reference::Rng;
 use convkit_reference::sweep::compare_algorithms;
@@ -23,7 +24,7 @@ fn times(algorithms: &[ConvGeometry], rng: &mut Rng) -> Vec<[f64; 3]> {
         for (geometry, times) in algorithms.iter().zip(&mut times) {
             for ((pass, [a, b]), least) in Pass::ALL.into_iter().zip(&operands).zip(times) {
                 let call = Instant::now();
-                black_box(f32::conv(Isa::best(), geometry, pass, [a, b], None));
+                black_box(f32::run(Isa::best(), &Op::Conv(*geometry, pass), &[a, b]));
                 *least = least.min(call.elapsed().as_secs_f64() * 1e3);
             }
         }

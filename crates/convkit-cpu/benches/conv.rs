@@ -4,6 +4,7 @@ use std::hint::black_box;
 use std::time::Duration;
 
 use convkit_cpu::{Element, Isa};
+use convkit_geometry::Op;
 use convkit_geometry::conv::Pass;
 use convkit_reference::conv::algorithm_name;
 use convkit_reference::shapes::network_layers;
@@ -22,7 +23,7 @@ fn main() {
                     .operand_lens(pass)
                     .map(|len| (0..len).map(|_| rng.f32() - 0.5).collect::<Vec<_>>());
                 let ms = median_ms(Duration::from_millis(250), || {
-                    black_box(f32::conv(Isa::best(), &geometry, pass, [&a, &b], None));
+                    black_box(f32::run(Isa::best(), &Op::Conv(geometry, pass), &[&a, &b]));
                 });
                 print!("{ms:9.2}{:5.0}", 2e-6 * geometry.multiply_adds() / ms);
             }

@@ -4,7 +4,6 @@ use crate::Element;
 use crate::parallel::Workers;
 
 pub(crate) fn run<T: Element>(values: &[T], [outer, channels, positions]: [usize; 3]) -> Vec<T> {
-    assert_eq!(values.len(), outer * channels * positions);
     if positions == 1 {
         return column_sums(values, channels);
     }

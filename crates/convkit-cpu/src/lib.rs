@@ -5,14 +5,18 @@
 //! Results have the same bits for any number of threads: how a sum is split depends on the shape
 //! alone, and threads only decide who computes which part.
 
+mod activation;
 mod channel_sum;
+mod columns;
 pub mod conv;
 mod element;
 mod index;
 mod microkernel;
+mod norm;
 mod output;
 mod parallel;
 mod parts;
+mod row;
 mod rows;
 mod scratch;
 mod simd;

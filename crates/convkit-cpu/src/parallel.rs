@@ -4,6 +4,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use crate::output::finish_streams;
+
 /// Scratch that the workers of one call may hold together.
 const WORKER_SCRATCH_BYTES: usize = 24 << 20;
 /// Multiply-adds that take about as long as waking a thread.
@@ -59,6 +61,7 @@ impl Workers {
             while let Some(task) = next() {
                 run(own.get_or_insert_with(&state), task);
             }
+            finish_streams();
         });
     }
 }

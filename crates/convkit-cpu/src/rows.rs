@@ -1,4 +1,4 @@
-//! Copies of rows that are too short to be worth a call to `memcpy`.
+//! Moves rows that are too short to be worth a call to `memcpy`, and fetches rows ahead of use.
 
 #![allow(unsafe_code)]
 
@@ -59,17 +59,72 @@ pub(crate) fn gather<S: Simd>(simd: S, row: &mut [S::Elem], source: &[S::Elem], 
     }
 }
 
+/// Adds `row` to every `step`th element of `sums`.
+#[inline(always)]
+pub(crate) fn add_row<S: Simd>(simd: S, sums: &mut [S::Elem], row: &[S::Elem], step: usize) {
+    if step == 1 && row.len() >= S::LANES {
+        let (sums, last) = (&mut sums[..row.len()], row.len() - S::LANES);
+        // It overlaps the vector before it, so it is summed before that one is stored.
+        let tail = simd.add(simd.load(&sums[last..]), simd.load(&row[last..]));
+        for (sums, values) in sums.chunks_exact_mut(S::LANES).zip(row.chunks_exact(S::LANES)) {
+            simd.store(sums, simd.add(simd.load(sums), simd.load(values)));
+        }
+        simd.store(&mut sums[last..], tail);
+    } else {
+        for (i, &value) in row.iter().enumerate() {
+            sums[i * step] += value;
+        }
+    }
+}
+
+const CACHE_LINE: usize = 64;
+
 /// Starts fetching `len` elements from `values[at]` into the cache. Any range is harmless.
 #[inline(always)]
 pub(crate) fn prefetch<T>(values: *const [T], at: usize, len: usize) {
-    const CACHE_LINE: usize = 64;
     let first = values.cast::<T>().wrapping_add(at).cast::<i8>();
     for line in 0..(len * size_of::<T>()).div_ceil(CACHE_LINE) {
-        let _address = first.wrapping_add(line * CACHE_LINE);
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: a prefetch never faults, and every x86-64 processor has it.
-        unsafe {
-            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(_address);
+        prefetch_line(first.wrapping_add(line * CACHE_LINE));
+    }
+}
+
+#[inline(always)]
+fn prefetch_line(_address: *const i8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, and every x86-64 processor has it.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(_address);
+    }
+}
+
+/// Rows of memory that are prefetched a little at a time, so that the wait hides behind arithmetic.
+#[derive(Default)]
+pub(crate) struct Region {
+    row: *const i8,
+    rows_left: usize,
+    row_bytes: usize,
+    pitch_bytes: usize,
+    fetched: usize,
+}
+
+impl Region {
+    pub(crate) fn new<T>(first: *const T, [rows, len]: [usize; 2], pitch: usize) -> Self {
+        let [row_bytes, pitch_bytes] = [len, pitch].map(|elements| elements * size_of::<T>());
+        Self { row: first.cast(), rows_left: rows, row_bytes, pitch_bytes, fetched: 0 }
+    }
+
+    /// Starts fetching the next `bytes`, if any are left.
+    #[inline(always)]
+    pub(crate) fn fetch(&mut self, bytes: usize) {
+        if self.rows_left > 0 {
+            for line in 0..bytes.div_ceil(CACHE_LINE) {
+                prefetch_line(self.row.wrapping_add(self.fetched + line * CACHE_LINE));
+            }
+            self.fetched += bytes;
+            if self.fetched >= self.row_bytes {
+                self.row = self.row.wrapping_add(self.pitch_bytes);
+                (self.rows_left, self.fetched) = (self.rows_left - 1, 0);
+            }
         }
     }
 }

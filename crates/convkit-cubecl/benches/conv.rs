@@ -6,6 +6,7 @@
 use std::time::Duration;
 
 use convkit_cubecl::{Gpu, fastest_conv};
+use convkit_geometry::Op;
 use convkit_geometry::conv::{ConvGeometry, Pass};
 use convkit_reference::conv::algorithm_name;
 use convkit_reference::shapes::network_layers;
@@ -30,12 +31,13 @@ fn times(algorithms: &[ConvGeometry]) -> Vec<[f64; 3]> {
     };
     let operands = Pass::ALL.map(|pass| (pass, algorithms[0].operand_lens(pass).map(&mut random)));
     let time = |geometry: &ConvGeometry| {
-        operands.each_ref().map(|(pass, [a, b])| {
+        operands.each_ref().map(|(pass, operands)| {
+            let op = Op::Conv(*geometry, *pass);
             let batch = || {
-                (0..BATCH).for_each(|_| drop(gpu.conv(geometry, *pass, [a, b], None).unwrap()));
+                (0..BATCH).for_each(|_| drop(gpu.run(&op, operands).unwrap()));
                 cubecl::future::block_on(client.sync()).unwrap();
             };
-            gpu.check_conv(geometry)
+            gpu.check(&op)
                 .map_or(f64::INFINITY, |()| median_ms(Duration::ZERO, batch) / BATCH as f64)
         })
     };

@@ -2,6 +2,7 @@
 //!
 //! Arithmetic on them wraps, so a negative number is stored as its two's complement.
 
+use convkit_geometry::Axis;
 use cubecl::prelude::*;
 
 /// Declares a struct that is passed to kernels field by field.
@@ -20,6 +21,7 @@ macro_rules! kernel_argument {
         }
     };
     (@field u32, $value:expr) => { $value };
+    (@field f32, $value:expr) => { $value };
     (@field $type:ident, $value:expr) => { $value.arg() };
 }
 pub(crate) use kernel_argument;
@@ -57,4 +59,49 @@ impl Quad {
     pub(crate) fn every(self, steps: Self) -> [usize; 4] {
         std::array::from_fn(|digit| self.digits()[digit].div_ceil(steps.digits()[digit]))
     }
+}
+
+kernel_argument! {
+    /// An [`Axis`].
+    Slide as SlideLaunch {
+        input: u32,
+        output: u32,
+        kernel: u32,
+        stride: u32,
+        dilation: u32,
+        pad_before: u32,
+        /// From one tap that reads an input to the next that does.
+        tap_step: u32,
+        /// Back from the window of the one to that of the next.
+        window_step: u32,
+    }
+}
+
+impl Slide {
+    pub(crate) fn new(axis: Axis) -> Self {
+        let [input, output, kernel, stride, dilation, pad_before] =
+            [axis.input, axis.output, axis.kernel, axis.stride, axis.dilation, axis.pad_before]
+                .map(|len| len as u32);
+        let [tap_step, window_step] = axis.tap_and_output_steps().map(|step| step as u32);
+        Self { input, output, kernel, stride, dilation, pad_before, tap_step, window_step }
+    }
+}
+
+kernel_argument! {
+    /// A number in two parts, since most devices take no f64.
+    Real as RealLaunch {
+        high: f32,
+        low: f32,
+    }
+}
+
+impl Real {
+    pub(crate) fn new(value: f64) -> Self {
+        Self { high: value as f32, low: (value - f64::from(value as f32)) as f32 }
+    }
+}
+
+#[cube]
+pub(crate) fn real<A: Float>(value: Real) -> A {
+    A::cast_from(value.high) + A::cast_from(value.low)
 }

@@ -1,74 +1,167 @@
-//! The gradient of a bias.
+//! Sums over all that belongs to a channel: a bias's gradient, and what a normalisation needs.
 
 use cubecl::prelude::*;
-use cubecl::server::Handle;
 
-use crate::gpu::{Gpu, GpuError};
-use crate::grid::{UNITS, cubes, sum_across_units, units};
+use crate::activation::{Kind, chain};
+use crate::argument::{Real, kernel_argument};
+use crate::gpu::{Buffer, Gpu};
+use crate::grid::{UNITS, cubes, sum_along, units, units_across};
+use crate::norm::{Affine, affine_of};
 use crate::shares::{Shares, Sum};
 
-impl<R: Runtime> Gpu<R> {
-    /// The sum of each channel of `values`, which has the shape `[outer, channels, positions]`.
-    pub fn channel_sum(
-        &self,
-        values: &Handle,
-        [outer, channels, positions]: [usize; 3],
-    ) -> Result<Handle, GpuError> {
-        let values =
-            self.operand(values, outer.saturating_mul(channels).saturating_mul(positions))?;
-        self.check_len(channels)?;
-        let result = self.empty(channels, self.element);
-        if values.len() == 0 {
-            self.add_shares(&values, &result, None);
-            return Ok(result.into_handle());
-        }
-        let terms = outer * positions;
-        let shares =
-            Shares::of(Sum { terms, step: UNITS, runs: UNITS, cubes: channels, results: channels });
-        self.in_shares(shares, &result, None, |parts, _| {
-            channel_sum::launch(
-                &self.client,
-                cubes(parts.len()),
-                units(),
-                values.arg(),
-                parts.arg(),
-                channels as u32,
-                positions as u32,
-                terms as u32,
-                shares.terms as u32,
-                [self.element, self.accumulator, parts.element()],
-            );
-        });
-        Ok(result.into_handle())
+/// What is summed.
+pub(crate) enum Terms<'a> {
+    Values,
+    /// Squared deviations from a mean, which this many neighbouring channels share.
+    Squares(&'a Buffer, usize),
+    /// Two sums: of a normalised value's gradient times the standardised input, and of the gradient.
+    Gradients {
+        table: &'a Buffer,
+        grad: &'a Buffer,
+        kind: Kind,
+        slope: Real,
+    },
+}
+
+kernel_argument! {
+    Layout as LayoutLaunch {
+        channels: u32,
+        positions: u32,
+        /// Of one channel.
+        terms: u32,
+        share_terms: u32,
+        /// Neighbouring units that take neighbouring channels.
+        across: u32,
     }
 }
 
-/// One cube for each share of each channel.
+impl<R: Runtime> Gpu<R> {
+    pub(crate) fn channel_sum(&self, layout: [usize; 3], values: &Buffer, result: &Buffer) {
+        self.sum_terms(layout, values, Terms::Values, result);
+    }
+
+    /// `values` is `[outer, channels, positions]`, and not empty.
+    pub(crate) fn sum_terms(
+        &self,
+        [outer, channels, positions]: [usize; 3],
+        values: &Buffer,
+        terms: Terms,
+        result: &Buffer,
+    ) {
+        let across = if positions == 1 { units_across(channels) } else { 1 };
+        let (along, blocks, count) = (UNITS / across, channels.div_ceil(across), outer * positions);
+        let shares = Shares::of(Sum {
+            terms: count,
+            step: along,
+            runs: along,
+            cubes: blocks,
+            results: result.len(),
+        });
+        let [channels, positions, count, share_terms, across] =
+            [channels, positions, count, shares.terms, across].map(|len| len as u32);
+        let layout = Layout { channels, positions, terms: count, share_terms, across };
+        let (table, sharing, grad, kind, slope) = match terms {
+            Terms::Values => (None, 1, None, Kind::Identity, Real::new(0.0)),
+            Terms::Squares(means, sharing) => {
+                (Some(means), sharing, None, Kind::Identity, Real::new(0.0))
+            }
+            Terms::Gradients { table, grad, kind, slope } => {
+                (Some(table), 1, Some(grad), kind, slope)
+            }
+        };
+        self.in_shares(shares, result, None, |parts, _| {
+            sum_terms::launch(
+                &self.client,
+                cubes(blocks * shares.count),
+                units(),
+                values.arg(),
+                table.map(Buffer::arg).into(),
+                grad.map(Buffer::arg).into(),
+                parts.arg(),
+                layout.arg(),
+                sharing as u32,
+                slope.arg(),
+                kind,
+                [self.element, self.accumulator, parts.element()],
+            );
+        });
+    }
+}
+
+/// A cube takes one share of `across` channels.
 #[cube(launch)]
-fn channel_sum<E: Float, A: Float, O: Float>(
+fn sum_terms<E: Float, A: Float, O: Float>(
     values: &Array<E>,
+    table: &ComptimeOption<Array<A>>,
+    grad: &ComptimeOption<Array<E>>,
     parts: &mut Array<O>,
-    channels: u32,
-    positions: u32,
-    terms: u32,
-    share_terms: u32,
+    layout: Layout,
+    sharing: u32,
+    slope: Real,
+    #[comptime] kind: Kind,
     #[define(E, A, O)] _types: [StorageType; 3],
 ) {
-    if CUBE_POS >= parts.len() {
+    let (channels, positions, across) = (layout.channels, layout.positions, layout.across);
+    let (blocks, along) = (channels.div_ceil(across), CUBE_DIM / across);
+    let share = CUBE_POS as u32 / blocks;
+    if share * layout.share_terms >= layout.terms {
         terminate!();
     }
-    let channel = CUBE_POS as u32 % channels;
-    let first = CUBE_POS as u32 / channels * share_terms;
-    let mut sum = A::from_int(0);
-    for term in range_stepped(first + UNIT_POS, terms.min(first + share_terms), CUBE_DIM) {
-        let item = term / positions;
-        sum +=
-            A::cast_from(values[((item * (channels - 1) + channel) * positions + term) as usize]);
+    let channel = CUBE_POS as u32 % blocks * across + UNIT_POS % across;
+    let first = share * layout.share_terms + UNIT_POS / across;
+    let end = select(channel < channels, layout.terms.min((share + 1) * layout.share_terms), 0u32);
+
+    let (zero, known) = (A::from_int(0), channel.min(channels - 1));
+    let mut affine = Affine::<A> { mean: zero, factor: zero, gamma: zero, beta: zero };
+    #[comptime]
+    if let ComptimeOption::Some(table) = table {
+        if grad.is_some() {
+            let own = affine_of::<A>(table, known);
+            affine.mean = own.mean;
+            affine.factor = own.factor;
+            affine.gamma = own.gamma;
+            affine.beta = own.beta;
+        } else {
+            affine.mean = table[(known / sharing) as usize];
+        }
     }
-    let mut sums = SharedMemory::<A>::new(UNITS);
-    sums[UNIT_POS as usize] = sum;
-    sum_across_units(&mut sums, 1usize);
-    if UNIT_POS == 0 {
-        parts[CUBE_POS] = O::cast_from(sums[0]);
+
+    // The position and the start of its plane advance with a carry instead of a division.
+    let (mut position, mut plane) =
+        (first % positions, (first / positions * channels + channel) * positions);
+    let (part, whole) = (along % positions, along / positions * channels * positions);
+    let mut sums = Vector::<A, Const<2>>::new(zero);
+    for _ in range_stepped(first, end, along) {
+        let at = (plane + position) as usize;
+        let value = A::cast_from(values[at]) - affine.mean;
+        #[comptime]
+        match grad {
+            ComptimeOption::Some(grad) => {
+                let standard = value * affine.factor;
+                let grad = chain::<A>(
+                    fma(standard, affine.gamma, affine.beta),
+                    A::cast_from(grad[at]),
+                    slope,
+                    kind,
+                );
+                sums[0] += grad * standard;
+                sums[1] += grad;
+            }
+            ComptimeOption::None => sums[0] += if table.is_some() { value * value } else { value },
+        }
+        let carries = position + part >= positions;
+        position += part - select(carries, positions, 0u32);
+        plane += whole + select(carries, channels * positions, 0u32);
+    }
+
+    let mut shared = SharedMemory::<Vector<A, Const<2>>>::new(UNITS);
+    let totals = sum_along::<A, Const<2>>(&mut shared, sums, across);
+    if UNIT_POS < across && channel < channels {
+        if grad.is_some() {
+            parts[(2 * share * channels + channel) as usize] = O::cast_from(totals[0]);
+            parts[((2 * share + 1) * channels + channel) as usize] = O::cast_from(totals[1]);
+        } else {
+            parts[(share * channels + channel) as usize] = O::cast_from(totals[0]);
+        }
     }
 }

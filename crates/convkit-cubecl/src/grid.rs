@@ -14,6 +14,21 @@ pub(crate) fn cubes(count: usize) -> CubeCount {
     CubeCount::Static(count.div_ceil(rows).max(1) as u32, rows as u32, 1)
 }
 
+/// At least `count` units.
+pub(crate) fn cubes_for(count: usize) -> CubeCount {
+    cubes(count.div_ceil(UNITS))
+}
+
+/// The widest vector, up to 4, that divides a row.
+pub(crate) fn vector_width(len: usize) -> usize {
+    [4, 2].into_iter().find(|&width| len.is_multiple_of(width)).unwrap_or(1)
+}
+
+/// How many neighbouring units take neighbouring `columns` of a matrix whose rows a cube sums.
+pub(crate) fn units_across(columns: usize) -> usize {
+    columns.next_power_of_two().min(32)
+}
+
 pub(crate) fn units() -> CubeDim {
     CubeDim::new_1d(UNITS as u32)
 }
@@ -40,6 +55,41 @@ pub(crate) fn sum_across_units<A: Float>(values: &mut SharedMemory<A>, #[comptim
         }
     }
     sync_cube();
+}
+
+/// Gives each of the first `across` units the sum over every `across`th, in a fixed order.
+#[cube]
+pub(crate) fn sum_along<A: Float, N: Size>(
+    shared: &mut SharedMemory<Vector<A, N>>,
+    value: Vector<A, N>,
+    across: u32,
+) -> Vector<A, N> {
+    let own = UNIT_POS as usize;
+    shared[own] = value;
+    let mut half = CUBE_DIM / 2;
+    while half >= across {
+        sync_cube();
+        if UNIT_POS < half {
+            shared[own] = shared[own] + shared[own + half as usize];
+        }
+        half /= 2;
+    }
+    sync_cube();
+    shared[own]
+}
+
+/// As [`read_if`].
+#[cube]
+pub(crate) fn read_vector_if<E: Float, A: Float, N: Size>(
+    values: &Array<Vector<E, N>>,
+    at: u32,
+    wanted: bool,
+) -> Vector<A, N> {
+    select(
+        wanted,
+        Vector::cast_from(values[select(wanted, at, 0u32) as usize]),
+        Vector::new(A::from_int(0)),
+    )
 }
 
 /// Has no branch, so that a unit's loads are all in flight together.

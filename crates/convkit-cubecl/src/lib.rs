@@ -5,14 +5,20 @@
 //! Kernels stay within WebGPU's default limits, use no atomics and no matrix units, and take sizes
 //! as arguments, so a new image size compiles no new shader.
 
+mod activation;
 mod argument;
 mod channel_sum;
+mod columns;
 mod conv;
 mod gpu;
 mod grid;
+mod norm;
+mod op;
 mod product;
+mod row;
 mod shares;
 mod sparse;
+mod transpose;
 
 pub use conv::cost::fastest as fastest_conv;
 pub use gpu::{Gpu, GpuError};

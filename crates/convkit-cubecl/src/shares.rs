@@ -3,7 +3,7 @@
 use cubecl::prelude::*;
 
 use crate::gpu::{Buffer, Gpu};
-use crate::grid::{BUSY_CUBES, UNITS, cubes, unit_number, units};
+use crate::grid::{BUSY_CUBES, cubes_for, unit_number, units};
 
 /// All the shares of one result together.
 const SHARES_BYTES: usize = 16 << 20;
@@ -67,11 +67,16 @@ impl<R: Runtime> Gpu<R> {
         self.add_shares(&parts, result, bias);
     }
 
+    /// With the bias, or with zero.
+    pub(crate) fn fill(&self, result: &Buffer, bias: Option<Bias>) {
+        self.add_shares(&self.empty(0, self.element), result, bias);
+    }
+
     /// Sums the copies of `result` in `parts`; zero if there are none.
     pub(crate) fn add_shares(&self, parts: &Buffer, result: &Buffer, bias: Option<Bias>) {
         add_shares::launch(
             &self.client,
-            cubes(result.len().div_ceil(UNITS)),
+            cubes_for(result.len()),
             units(),
             parts.arg(),
             bias.map(|bias| bias.values.arg()).into(),

@@ -25,16 +25,3 @@ macro_rules! require {
     };
 }
 pub(crate) use require;
-
-/// The most elements whose bytes an `isize` can count in every supported type.
-const MAX_ELEMENTS: usize = isize::MAX as usize / size_of::<f64>();
-
-/// Refuses a shape whose strides or element count would wrap.
-pub(crate) fn require_addressable(name: &str, shape: &[usize]) -> Result<(), String> {
-    let elements = (shape.iter()).try_fold(1usize, |count, &len| count.checked_mul(len.max(1)));
-    require!(
-        elements.is_some_and(|count| count <= MAX_ELEMENTS),
-        "the {name} would have shape {shape:?}, more than the limit of {MAX_ELEMENTS} elements"
-    );
-    Ok(())
-}

@@ -4,11 +4,19 @@
 
 #![forbid(unsafe_code)]
 
+mod activation;
+pub mod columns;
 pub mod conv;
 mod error;
+pub mod limits;
+pub mod norm;
+mod op;
+pub mod row;
 pub mod sparse;
 mod window;
 pub mod winograd;
 
+pub use activation::Activation;
 pub use error::ShapeError;
-pub use window::{Axis, MAX_AXIS_LENGTH, Padding, Window};
+pub use op::{Op, Wanted};
+pub use window::{Axis, Padding, Window};

@@ -1,9 +1,17 @@
 //! How a kernel slides along one axis.
 
-use crate::error::require;
+use std::ops::Range;
 
-/// The limit on a padded axis, a stride and a kernel's reach, so that GPU coordinates fit an `i32`.
-pub const MAX_AXIS_LENGTH: usize = i32::MAX as usize;
+use crate::error::require;
+use crate::limits::MAX_AXIS_LENGTH;
+
+pub(crate) const AXIS_NAMES: [&str; 3] = ["depth", "height", "width"];
+
+/// The names of `rank` spatial axes.
+pub(crate) fn axis_names(rank: usize) -> Result<&'static [&'static str], String> {
+    require!((1..=3).contains(&rank), "{rank} spatial axes were given; 1 to 3 are supported");
+    Ok(&AXIS_NAMES[3 - rank..])
+}
 
 /// Zeros added around one axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,6 +65,40 @@ impl Axis {
     /// The input position that `tap` reads for output 0.
     pub fn tap_offset(&self, tap: usize) -> isize {
         (tap * self.dilation) as isize - self.pad_before as isize
+    }
+
+    /// From one tap that reads an input to the next that does, and back between their outputs.
+    pub fn tap_and_output_steps(&self) -> [usize; 2] {
+        let (mut divisor, mut rest) = (self.stride, self.dilation);
+        while rest > 0 {
+            (divisor, rest) = (rest, divisor % rest);
+        }
+        [self.stride / divisor, self.dilation / divisor]
+    }
+
+    /// The outputs whose `tap` reads one of `inputs`.
+    pub fn outputs_reading(&self, tap: usize, inputs: &Range<usize>) -> Range<usize> {
+        let first_from = |input: usize| {
+            let distance = (input + self.pad_before).saturating_sub(tap * self.dilation);
+            distance.div_ceil(self.stride).min(self.output)
+        };
+        first_from(inputs.start)..first_from(inputs.end)
+    }
+
+    /// The input that `tap` of `output` reads, which must not be padding before the axis.
+    pub fn input_at(&self, tap: usize, output: usize) -> usize {
+        output * self.stride + tap * self.dilation - self.pad_before
+    }
+
+    /// How many windows hold each of `inputs`.
+    pub fn coverage(&self, inputs: &Range<usize>) -> Vec<u32> {
+        let mut counts = vec![0; inputs.len()];
+        for tap in 0..self.kernel {
+            for output in self.outputs_reading(tap, inputs) {
+                counts[self.input_at(tap, output) - inputs.start] += 1;
+            }
+        }
+        counts
     }
 }
 

@@ -4,6 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use burn::prelude::*;
+use burn::record::{FullPrecisionSettings, NamedMpkFileRecorder};
+use image::{DynamicImage, ImageDecoder, ImageReader};
 
 /// The files of `folder` in order of name, without hidden ones such as macOS's `._*`.
 pub fn visible_files(folder: &Path) -> Result<Vec<PathBuf>> {
@@ -18,6 +21,18 @@ pub fn visible_files(folder: &Path) -> Result<Vec<PathBuf>> {
     });
     paths.sort();
     Ok(paths)
+}
+
+/// Whatever its extension says, and upright.
+pub fn read_image(path: &Path) -> Result<DynamicImage> {
+    let read = || -> Result<DynamicImage> {
+        let mut decoder = ImageReader::open(path)?.with_guessed_format()?.into_decoder()?;
+        let orientation = decoder.orientation()?;
+        let mut image = DynamicImage::from_decoder(decoder)?;
+        image.apply_orientation(orientation);
+        Ok(image)
+    };
+    read().with_context(|| format!("cannot read {} as a PNG or JPEG image", path.display()))
 }
 
 /// Call it before a long run, so that a bad output folder does not lose the work.
@@ -38,6 +53,15 @@ pub fn replace_file(path: &Path, write: impl FnOnce(&Path) -> Result<()>) -> Res
         Ok(fs::rename(staged, &path)?)
     };
     replace().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// What [`save_weights`] writes.
+pub const WEIGHTS_FILE: &str = "weights.mpk";
+
+/// Replaces the weights in `folder`.
+pub fn save_weights<B: Backend>(model: impl Module<B>, folder: &Path) -> Result<()> {
+    let recorder = NamedMpkFileRecorder::<FullPrecisionSettings>::new();
+    replace_file(&folder.join(WEIGHTS_FILE), |path| Ok(model.save_file(path, &recorder)?))
 }
 
 #[test]

@@ -5,9 +5,12 @@ mod files;
 mod gradient;
 mod palette;
 mod steps;
+pub mod testing;
 
 pub use backend::{BackendChoice, Job};
-pub use files::{create_folder, replace_file, visible_files};
+pub use files::{
+    WEIGHTS_FILE, create_folder, read_image, replace_file, save_weights, visible_files,
+};
 pub use gradient::backward_from;
 pub use palette::class_colour;
-pub use steps::Steps;
+pub use steps::{Steps, cosine_decay};

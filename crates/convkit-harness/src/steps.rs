@@ -37,9 +37,14 @@ impl Steps {
         let start = Instant::now();
         let (model, loss) = step()?;
         B::sync(&loss.device())?;
-        self.times.push(start.elapsed());
+        self.record(start.elapsed(), loss.into_scalar().elem())?;
+        Ok(model)
+    }
 
-        let (loss, done): (f64, _) = (loss.into_scalar().elem(), self.times.len());
+    /// Counts a step that has run elsewhere. Fails if its loss is not finite.
+    pub fn record(&mut self, time: Duration, loss: f64) -> Result<()> {
+        self.times.push(time);
+        let done = self.times.len();
         ensure!(loss.is_finite(), "the loss became {loss} in step {done}");
         self.bar.set_message(format!("loss {loss:.3}"));
         self.bar.inc(1);
@@ -48,19 +53,27 @@ impl Steps {
             let mean = self.losses.drain(..).sum::<f64>() / self.report_every as f64;
             self.bar.suspend(|| println!("step {done}: mean loss {mean:.3}"));
         }
-        Ok(model)
+        Ok(())
     }
 
-    /// Prints the median step time and a test score, and writes both to `out/summary.json`.
-    pub fn finish(mut self, score_name: &str, score: f64, out: Option<&Path>) -> Result<()> {
+    /// Prints the median step time and the test scores, and writes them to `out/summary.json`.
+    pub fn finish(mut self, scores: &[(&str, f64)], out: Option<&Path>) -> Result<()> {
         self.bar.finish_and_clear();
         self.times.sort();
         let step_ms = self.times[self.times.len() / 2].as_secs_f64() * 1e3;
-        println!("median step {step_ms:.0} ms, test {score_name} {score:.3}");
+        let printed: Vec<_> =
+            scores.iter().map(|(name, score)| format!("{name} {score:.3}")).collect();
+        println!("median step {step_ms:.0} ms, test {}", printed.join(", "));
         let Some(out) = out else { return Ok(()) };
-        let summary = serde_json::json!({ "step_ms": step_ms, score_name: score });
+        let summary =
+            serde_json::Value::from_iter(scores.iter().copied().chain([("step_ms", step_ms)]));
         replace_file(&out.join("summary.json"), |path| {
             Ok(std::fs::write(path, format!("{summary:#}\n"))?)
         })
     }
+}
+
+/// From 1 at the first of `count` steps towards 0, for a learning rate.
+pub fn cosine_decay(step: usize, count: usize) -> f64 {
+    (1.0 + (std::f64::consts::PI * step as f64 / count as f64).cos()) / 2.0
 }

@@ -1,14 +1,12 @@
 //! The network.
 
-use burn::nn::{BatchNorm, BatchNormConfig};
 use burn::prelude::*;
-use burn::tensor::activation::relu;
-use burn_convkit::ConvkitBackend;
 use burn_convkit::nn::{
-    SparseConv, SparseConvConfig, SparseConvTranspose, SparseConvTransposeConfig, SparsePool,
-    SparsePoolConfig,
+    BatchNorm, BatchNormConfig, SparseConv, SparseConvConfig, SparseConvTranspose,
+    SparseConvTransposeConfig, SparsePool, SparsePoolConfig,
 };
 use burn_convkit::sparse::{PoolMode, SparseError, SparseTensor};
+use burn_convkit::{Activation, ConvkitBackend};
 
 /// Channels on the finer and the coarser side of each level.
 const LEVELS: [[usize; 2]; 3] = [[16, 24], [24, 32], [32, 48]];
@@ -21,16 +19,16 @@ pub struct UNetConfig {
     pub voxel_size: f64,
 }
 
-/// A convolution with its batch norm.
+/// A convolution with its batch norm and ReLU.
 #[derive(Module, Debug)]
 struct Unit<B: Backend, C> {
     conv: C,
     norm: BatchNorm<B>,
 }
 
-impl<B: Backend, C> Unit<B, C> {
+impl<B: ConvkitBackend, C> Unit<B, C> {
     fn activate(&self, convolved: SparseTensor<B>) -> SparseTensor<B> {
-        convolved.map_features(|rows| relu(self.norm.forward(rows)))
+        convolved.map_features(|rows| self.norm.forward(rows))
     }
 }
 
@@ -46,7 +44,9 @@ pub struct UNet<B: Backend> {
 
 impl<B: ConvkitBackend> UNet<B> {
     pub fn new(config: &UNetConfig, device: &B::Device) -> Self {
-        let norm = |channels| BatchNormConfig::new(channels).init(device);
+        let norm = |channels| {
+            BatchNormConfig::new(channels).with_activation(Activation::Relu).init(device)
+        };
         let unit = |channels: [usize; 2], kernel| Unit {
             conv: SparseConvConfig::new(channels, [kernel; 3]).init(device),
             norm: norm(channels[1]),

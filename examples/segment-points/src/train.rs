@@ -1,7 +1,7 @@
 //! Training and testing.
 
 use std::collections::BTreeSet;
-use std::f64::consts::{PI, TAU};
+use std::f64::consts::TAU;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
@@ -10,10 +10,9 @@ use burn::backend::Autodiff;
 use burn::module::AutodiffModule;
 use burn::optim::{AdamConfig, GradientsParams, Optimizer};
 use burn::prelude::*;
-use burn::record::{FullPrecisionSettings, NamedMpkFileRecorder};
 use burn::tensor::activation::log_softmax;
 use burn_convkit::{ConvkitAutodiffBackend, ConvkitBackend};
-use convkit_harness::{Job, Steps, create_folder, replace_file};
+use convkit_harness::{Job, Steps, cosine_decay, create_folder, replace_file, save_weights};
 use fastrand::Rng;
 
 use crate::cloud::Cloud;
@@ -68,11 +67,10 @@ impl Job for Train {
         let winners = net.forward(&test.tensor(device)?)?.argmax(1).into_data();
         let predicted: Vec<u8> =
             winners.iter::<u32>().map(|logit| config.classes[logit as usize]).collect();
-        steps.finish("mean_iou", test.mean_iou(&predicted), self.out.as_deref())?;
+        steps.finish(&[("mean_iou", test.mean_iou(&predicted))], self.out.as_deref())?;
 
         let Some(out) = &self.out else { return Ok(()) };
-        let recorder = NamedMpkFileRecorder::<FullPrecisionSettings>::new();
-        replace_file(&out.join("weights.mpk"), |path| Ok(net.save_file(path, &recorder)?))?;
+        save_weights(net, out)?;
         replace_file(&out.join("config.json"), |path| Ok(config.save(path)?))?;
         let by_point: Vec<u8> =
             test.voxels.point_rows().into_iter().map(|row| predicted[row]).collect();
@@ -101,7 +99,7 @@ fn train<B: ConvkitAutodiffBackend>(
             .flat_map(|class| config.classes.iter().map(move |known| f32::from(known == class)));
         let truth =
             TensorData::new(one_hot.collect(), [example.classes.len(), config.classes.len()]);
-        let rate = LEARNING_RATE * (1.0 + (PI * step as f64 / count as f64).cos()) / 2.0;
+        let rate = LEARNING_RATE * cosine_decay(step, count);
         net = steps.run(|| {
             let log_p = log_softmax(net.forward(&example.tensor(device)?)?, 1);
             let loss =

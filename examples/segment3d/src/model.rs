@@ -4,14 +4,13 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use burn::module::{ModuleVisitor, Param};
-use burn::nn::{GroupNorm, GroupNormConfig};
 use burn::prelude::*;
 use burn::record::{FullPrecisionSettings, NamedMpkFileRecorder};
-use burn::tensor::activation::relu;
-use burn_convkit::ConvkitBackend;
 use burn_convkit::nn::{
-    Conv3d, Conv3dConfig, ConvTranspose3d, ConvTranspose3dConfig, PaddingConfig3d,
+    Conv3d, Conv3dConfig, ConvTranspose3d, ConvTranspose3dConfig, GroupNorm, GroupNormConfig,
+    PaddingConfig3d,
 };
+use burn_convkit::{Activation, ConvkitBackend};
 use convkit_harness::replace_file;
 
 /// The network halves each axis twice, so sizes must be multiples of this.
@@ -52,13 +51,16 @@ impl<B: ConvkitBackend> Block<B> {
             let conv = Conv3dConfig::new([inputs, outputs], [3; 3])
                 .with_padding(PaddingConfig3d::Same)
                 .with_bias(false);
-            (conv.init(device), GroupNormConfig::new(4, outputs).init(device))
+            (
+                conv.init(device),
+                GroupNormConfig::new(4, outputs).with_activation(Activation::Relu).init(device),
+            )
         };
         Self { units: vec![unit(inputs), unit(outputs)] }
     }
 
     fn forward(&self, x: Tensor<B, 5>) -> Tensor<B, 5> {
-        self.units.iter().fold(x, |x, (conv, norm)| relu(norm.forward(conv.forward(x))))
+        self.units.iter().fold(x, |x, (conv, norm)| norm.forward(conv.forward(x)))
     }
 }
 

@@ -63,7 +63,7 @@ impl Job for Train {
         let dice =
             if scores.is_empty() { 1.0 } else { scores.iter().sum::<f64>() / scores.len() as f64 };
 
-        steps.finish("dice", dice, self.out.as_deref())?;
+        steps.finish(&[("dice", dice)], self.out.as_deref())?;
         let Some(out) = &self.out else { return Ok(()) };
         net.save(&data.config, out)?;
         replace_file(&out.join("slices.png"), |path| {

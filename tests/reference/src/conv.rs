@@ -2,42 +2,12 @@
 
 use convkit_geometry::Axis;
 use convkit_geometry::conv::{ConvGeometry, Pass};
-use convkit_geometry::winograd::Tile;
-use fastrand::Rng;
-
-use crate::random_values;
-
-/// The error allowed in f32, relative to the largest value.
-pub fn f32_tolerance(geometry: &ConvGeometry) -> f64 {
-    if geometry.winograd().is_some_and(|tiles| tiles.contains(&Tile::Four)) { 1e-4 } else { 1e-5 }
-}
 
 /// `direct`, or the outputs in a tile along each axis.
 pub fn algorithm_name(geometry: &ConvGeometry) -> String {
     geometry.winograd().map_or("direct".into(), |[d, h, w]| {
         format!("{}x{}x{}", d.outputs(), h.outputs(), w.outputs())
     })
-}
-
-/// Random operands of one pass, and the right result.
-pub struct Sample {
-    /// In the order that [`Pass`] names them.
-    pub operands: [Vec<f64>; 2],
-    /// Never present for a weight gradient.
-    pub bias: Option<Vec<f64>>,
-    /// The result.
-    pub expected: Vec<f64>,
-}
-
-impl Sample {
-    /// Draws the operands, and half the time a bias.
-    pub fn new(rng: &mut Rng, geometry: &ConvGeometry, pass: Pass) -> Self {
-        let operands = geometry.operand_lens(pass).map(|len| random_values(rng, len));
-        let channels = geometry.result_layout(pass)[1];
-        let bias = (pass != Pass::WeightGrad && rng.bool()).then(|| random_values(rng, channels));
-        let expected = compute(geometry, pass, [&operands[0], &operands[1]], bias.as_deref());
-        Self { operands, bias, expected }
-    }
 }
 
 /// One pass, by visiting every (input, weight, output) triple that the convolution joins.
@@ -51,7 +21,7 @@ pub fn compute(
     let start = |i: usize| bias.map_or(0.0, |bias| bias[i / positions % channels]);
     let mut result: Vec<f64> = (0..geometry.result_len(pass)).map(start).collect();
 
-    let links = geometry.axes().into_iter().fold(vec![[0; 3]], extend_links);
+    let links = links(geometry.axes());
     let (inputs, outputs, groups) =
         (geometry.group_inputs(), geometry.group_outputs(), geometry.groups());
     for item in 0..geometry.batch() {
@@ -72,6 +42,11 @@ pub fn compute(
         }
     }
     result
+}
+
+/// The flat (input, tap, output) positions that a kernel joins.
+pub(crate) fn links(axes: [Axis; 3]) -> Vec<[usize; 3]> {
+    axes.into_iter().fold(vec![[0; 3]], extend_links)
 }
 
 /// Appends one axis to flat (input, tap, output) positions.

@@ -1,13 +1,42 @@
 //! Slow f64 answers and sample shapes for tests and kernel benchmarks. It shares no arithmetic with
 //! the kernels.
 
+mod columns;
 pub mod conv;
+mod norm;
+pub mod ops;
+mod row;
+mod sample;
 pub mod shapes;
+mod sparse;
 pub mod sweep;
 
 use std::time::{Duration, Instant};
 
 pub use fastrand::Rng;
+pub use sample::{Sample, compute};
+
+/// Makes a test of each function of a [`Family`](ops::Family), for each family.
+#[macro_export]
+macro_rules! for_every_family {
+    ($($test:ident),+) => {
+        $(mod $test {
+            $crate::for_every_family!(@ $test: conv Conv, winograd Winograd, sparse Sparse, row Row, columns Columns, norm Norm);
+        })+
+    };
+    (@ $test:ident: $($name:ident $family:ident),+) => {
+        $(#[test]
+        fn $name() {
+            super::$test($crate::ops::Family::$family);
+        })+
+    };
+}
+
+/// The number in an environment variable, or `default` if that is unset.
+pub fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name)
+        .map_or(default, |text| text.parse().unwrap_or_else(|error| panic!("{name}: {error}")))
+}
 
 /// Values in `[-1, 1)` that f32 holds exactly.
 pub fn random_values(rng: &mut Rng, len: usize) -> Vec<f64> {

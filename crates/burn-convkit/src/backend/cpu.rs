@@ -6,10 +6,11 @@ use burn::tensor::backend::Backend;
 use burn::tensor::ops::FloatTensor;
 use burn::tensor::{DType, FloatDType, TensorData, TensorMetadata};
 use convkit_cpu::{Element as Kernels, Isa};
-use convkit_geometry::conv::{ConvGeometry, Pass};
-use convkit_geometry::sparse::{Map, Pool};
+use convkit_geometry::Op;
+use convkit_geometry::conv::ConvGeometry;
 
 use crate::ConvkitBackend;
+use crate::operands::result_dtype;
 
 /// A type that both Burn and the kernels know.
 pub(super) trait Element: Kernels + burn::tensor::Element {}
@@ -24,30 +25,22 @@ pub(super) trait Host: Backend {
     fn adopt(data: TensorData) -> FloatTensor<Self>;
 }
 
-/// Evaluates `$kernel` with `$inputs` as slices, in f64 or else in f32, and wraps its result.
-macro_rules! on_slices {
-    ($inputs:ident, $shape:expr, $kernel:expr) => {
-        match $inputs[0].dtype() {
-            DType::F64 => call::<Self, f64>($inputs, $shape, |$inputs| $kernel),
-            _ => call::<Self, f32>($inputs, $shape, |$inputs| $kernel),
-        }
-    };
-}
-
-fn call<B: Host, T: Element>(
-    inputs: Vec<FloatTensor<B>>,
-    shape: Vec<usize>,
-    kernel: impl FnOnce(&[&[T]]) -> Vec<T>,
-) -> FloatTensor<B> {
+/// Computes in `T`, to which it converts any operand of another type.
+fn run<B: Host, T: Element>(op: &Op, operands: Vec<FloatTensor<B>>) -> Vec<FloatTensor<B>> {
     let cast = |tensor: FloatTensor<B>, dtype: DType| match tensor.dtype() == dtype {
         true => tensor,
+        false if tensor.shape().num_elements() == 0 => {
+            B::float_zeros(tensor.shape(), &B::float_device(&tensor), dtype.into())
+        }
         false => B::float_cast(tensor, FloatDType::from(dtype)),
     };
-    let dtype = inputs[0].dtype();
-    let inputs: Vec<_> = inputs.into_iter().map(|input| cast(input, T::dtype())).collect();
-    let values: Vec<_> = inputs.iter().map(B::values::<T>).collect();
-    let result = kernel(&values.iter().map(AsRef::as_ref).collect::<Vec<_>>());
-    cast(B::adopt(TensorData::new(result, shape)), dtype)
+    let dtype = result_dtype(op, operands[0].dtype());
+    let operands: Vec<_> = operands.into_iter().map(|operand| cast(operand, T::dtype())).collect();
+    let values: Vec<_> = operands.iter().map(B::values::<T>).collect();
+    let results = T::run(Isa::best(), op, &values.iter().map(AsRef::as_ref).collect::<Vec<_>>());
+    let tensor =
+        |(result, shape)| cast(B::adopt(TensorData::new::<T, Vec<usize>>(result, shape)), dtype);
+    results.into_iter().zip(op.result_shapes()).map(tensor).collect()
 }
 
 /// `impl ConvkitBackend` for each host backend. Rust allows no blanket impl beside the others.
@@ -58,50 +51,11 @@ macro_rules! cpu_kernels {
                 convkit_cpu::conv::fastest(geometry)
             }
 
-            fn convkit_conv(
-                geometry: &ConvGeometry,
-                pass: Pass,
-                operands: [FloatTensor<Self>; 2],
-                bias: Option<FloatTensor<Self>>,
-            ) -> FloatTensor<Self> {
-                let inputs: Vec<_> = operands.into_iter().chain(bias).collect();
-                on_slices!(inputs, geometry.result_shape(pass), {
-                    let (operands, bias) = ([inputs[0], inputs[1]], inputs.get(2).copied());
-                    Kernels::conv(Isa::best(), geometry, pass, operands, bias)
-                })
-            }
-
-            fn convkit_sparse_conv(
-                map: &Map,
-                channels: [usize; 2],
-                pass: Pass,
-                operands: [FloatTensor<Self>; 2],
-                bias: Option<FloatTensor<Self>>,
-            ) -> FloatTensor<Self> {
-                let inputs: Vec<_> = operands.into_iter().chain(bias).collect();
-                on_slices!(inputs, map.result_shape(channels, pass), {
-                    let (operands, bias) = ([inputs[0], inputs[1]], inputs.get(2).copied());
-                    Kernels::sparse_conv(Isa::best(), map, channels, pass, operands, bias)
-                })
-            }
-
-            fn convkit_sparse_pool(
-                map: &Map,
-                pool: Pool,
-                inputs: Vec<FloatTensor<Self>>,
-            ) -> FloatTensor<Self> {
-                let channels = inputs[0].shape()[1];
-                on_slices!(inputs, vec![pool.rows(map).1, channels], {
-                    Kernels::sparse_pool(Isa::best(), map, channels, pool, inputs)
-                })
-            }
-
-            fn convkit_channel_sum(
-                values: FloatTensor<Self>,
-                layout: [usize; 3],
-            ) -> FloatTensor<Self> {
-                let inputs = vec![values];
-                on_slices!(inputs, vec![layout[1]], Kernels::channel_sum(inputs[0], layout))
+            fn convkit_run(op: &Op, operands: Vec<FloatTensor<Self>>) -> Vec<FloatTensor<Self>> {
+                match operands[0].dtype() {
+                    DType::F64 => run::<Self, f64>(op, operands),
+                    _ => run::<Self, f32>(op, operands),
+                }
             }
         }
     };

@@ -1,7 +1,7 @@
 //! The extension trait, and one file for each way of implementing it.
 
 #[cfg(feature = "autodiff")]
-pub(crate) mod autodiff;
+mod autodiff;
 #[cfg(any(feature = "ndarray", feature = "flex"))]
 mod cpu;
 #[cfg(feature = "cubecl")]
@@ -16,17 +16,15 @@ mod ndarray;
 use burn::tensor::DType;
 use burn::tensor::backend::{AutodiffBackend, Backend};
 use burn::tensor::ops::FloatTensor;
-use convkit_geometry::conv::{ConvGeometry, Pass};
-use convkit_geometry::sparse::{Map, Pool};
-
-use crate::{conv, sparse};
+use convkit_geometry::Op;
+use convkit_geometry::conv::ConvGeometry;
 
 /// A Burn backend that runs this crate's operators.
 ///
 /// | Backend | Feature | Runs |
 /// |---|---|---|
 /// | `NdArray`, `Flex` | `ndarray`, `flex` | SIMD kernels on rayon's threads |
-/// | `Wgpu`, `Cuda` and other CubeCL backends, fused or not | `wgpu`, `cubecl` | GPU kernels |
+/// | `Wgpu`, `Cuda` and other CubeCL backends, fused or not | `wgpu`, `cuda`, `cubecl` | GPU kernels |
 /// | `Autodiff<B, C>` | `autodiff` | `B`'s kernels, forward and backward |
 /// | `LibTorch`, `Router`, `Dispatch` | `tch`, `router`, `dispatch` | The [`generic`](crate::generic) path |
 ///
@@ -43,65 +41,17 @@ pub trait ConvkitBackend: Backend {
         *geometry
     }
 
-    /// Why a convolution cannot be computed here. Asked on the caller's thread, since a lazy
-    /// backend would lose a panic in the kernel.
+    /// Why `op` cannot be computed here. Asked on the caller's thread, since a lazy backend would
+    /// lose a panic in the kernel.
     #[doc(hidden)]
-    fn convkit_check_conv(
-        _geometry: &ConvGeometry,
-        _device: &Self::Device,
-        _dtype: DType,
-    ) -> Result<(), String> {
+    fn convkit_check(_op: &Op, _device: &Self::Device, _dtype: DType) -> Result<(), String> {
         Ok(())
     }
 
-    /// One pass of a convolution on the operands that `Pass` names, plus a bias for each channel.
+    /// The results of `op`.
     #[doc(hidden)]
-    fn convkit_conv(
-        geometry: &ConvGeometry,
-        pass: Pass,
-        operands: [FloatTensor<Self>; 2],
-        bias: Option<FloatTensor<Self>>,
-    ) -> FloatTensor<Self> {
-        conv::generic::run::<Self>(geometry, pass, operands, bias)
-    }
-
-    /// As `convkit_check_conv`, for a map and tensors of up to `len` elements.
-    #[doc(hidden)]
-    fn convkit_check_sparse(
-        _map: &Map,
-        _device: &Self::Device,
-        _dtype: DType,
-        _len: usize,
-    ) -> Result<(), String> {
-        Ok(())
-    }
-
-    /// One pass of a sparse convolution between `channels`. Only the forward pass takes a bias.
-    #[doc(hidden)]
-    fn convkit_sparse_conv(
-        map: &Map,
-        channels: [usize; 2],
-        pass: Pass,
-        operands: [FloatTensor<Self>; 2],
-        bias: Option<FloatTensor<Self>>,
-    ) -> FloatTensor<Self> {
-        sparse::generic::conv::<Self>(map, channels, pass, operands, bias)
-    }
-
-    /// One pass of a sparse pool, on the operands that `Pool` names.
-    #[doc(hidden)]
-    fn convkit_sparse_pool(
-        map: &Map,
-        pool: Pool,
-        operands: Vec<FloatTensor<Self>>,
-    ) -> FloatTensor<Self> {
-        sparse::generic::pool::<Self>(map, pool, operands)
-    }
-
-    /// The sum of each channel of `values`, seen as `[outer, channels, positions]`.
-    #[doc(hidden)]
-    fn convkit_channel_sum(values: FloatTensor<Self>, layout: [usize; 3]) -> FloatTensor<Self> {
-        conv::generic::channel_sum::<Self>(values, layout)
+    fn convkit_run(op: &Op, operands: Vec<FloatTensor<Self>>) -> Vec<FloatTensor<Self>> {
+        crate::generic::run::<Self>(op, operands)
     }
 }
 

@@ -4,34 +4,8 @@ use burn::tensor::ops as burn_ops;
 use convkit_geometry::conv::{ConvGeometry, ConvRequest};
 use convkit_geometry::{ShapeError, Window};
 
+use crate::sliding::{Padding, Sliding, sliding_builders};
 use crate::{Algorithm, ConvkitBackend};
-
-/// Zeros around each of `N` spatial axes. For a transposed convolution, outputs cropped instead.
-///
-/// `[usize; N]` converts to the same amount on both sides, and `[(usize, usize); N]` to `Explicit`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Padding<const N: usize> {
-    /// None.
-    Valid,
-    /// As much as makes the output `ceil(input / stride)` long, or `input * stride` for a
-    /// transposed convolution. An odd amount has its extra one after.
-    Same,
-    /// The amounts before and after each axis.
-    Explicit([(usize, usize); N]),
-}
-
-impl<const N: usize> From<[usize; N]> for Padding<N> {
-    fn from(amounts: [usize; N]) -> Self {
-        Self::Explicit(amounts.map(|amount| (amount, amount)))
-    }
-}
-
-impl<const N: usize> From<[(usize, usize); N]> for Padding<N> {
-    fn from(amounts: [(usize, usize); N]) -> Self {
-        Self::Explicit(amounts)
-    }
-}
 
 /// Either kind of options, with the number of axes erased.
 pub(crate) struct Request {
@@ -69,71 +43,19 @@ impl Request {
     }
 }
 
-/// What both kinds of convolution are told about their windows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct Sliding<const N: usize> {
-    stride: [usize; N],
-    dilation: [usize; N],
-    padding: Padding<N>,
-    groups: usize,
-}
-
-impl<const N: usize> Default for Sliding<N> {
-    fn default() -> Self {
-        Self { stride: [1; N], dilation: [1; N], padding: Padding::Valid, groups: 1 }
-    }
-}
-
-impl<const N: usize> Sliding<N> {
-    fn request(&self, operator: &'static str) -> ConvRequest {
-        use convkit_geometry::Padding::{Explicit, Same};
-        let window = |axis: usize| Window {
-            stride: self.stride[axis],
-            dilation: self.dilation[axis],
-            padding: match self.padding {
-                Padding::Valid => Explicit(0, 0),
-                Padding::Same => Same,
-                Padding::Explicit(amounts) => Explicit(amounts[axis].0, amounts[axis].1),
-            },
-        };
-        ConvRequest {
-            operator,
-            windows: (0..N).map(window).collect(),
-            groups: self.groups,
-            output_padding: None,
-        }
-    }
-}
-
 /// The methods that both kinds of options have.
-macro_rules! sliding_methods {
+macro_rules! conv_methods {
     () => {
         /// Stride 1, dilation 1, no padding and one group.
         pub fn new() -> Self {
             Self::default()
         }
 
-        /// Sets the step between neighbouring windows.
-        pub fn with_stride(mut self, stride: [usize; N]) -> Self {
-            self.sliding.stride = stride;
-            self
-        }
-
-        /// Sets the step between neighbouring taps.
-        pub fn with_dilation(mut self, dilation: [usize; N]) -> Self {
-            self.sliding.dilation = dilation;
-            self
-        }
-
-        /// Sets the [`Padding`].
-        pub fn with_padding(mut self, padding: impl Into<Padding<N>>) -> Self {
-            self.sliding.padding = padding.into();
-            self
-        }
+        sliding_builders!();
 
         /// Splits the channels into this many independent groups.
         pub fn with_groups(mut self, groups: usize) -> Self {
-            self.sliding.groups = groups;
+            self.groups = groups;
             self
         }
 
@@ -158,14 +80,21 @@ macro_rules! sliding_methods {
 /// Options of a convolution over `N` spatial axes. Burn's `ConvOptions` convert to these.
 ///
 /// Each output axis is `(before + input + after - dilation * (kernel - 1) - 1) / stride + 1` long.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ConvOptions<const N: usize> {
     sliding: Sliding<N>,
+    groups: usize,
     algorithm: Algorithm,
 }
 
+impl<const N: usize> Default for ConvOptions<N> {
+    fn default() -> Self {
+        Self { sliding: Sliding::default(), groups: 1, algorithm: Algorithm::Auto }
+    }
+}
+
 impl<const N: usize> ConvOptions<N> {
-    sliding_methods!();
+    conv_methods!();
 
     /// Sets the [`Algorithm`].
     pub fn with_algorithm(mut self, algorithm: Algorithm) -> Self {
@@ -190,7 +119,13 @@ impl<const N: usize> ConvOptions<N> {
 
     pub(crate) fn request(&self) -> Request {
         let operator = ["conv", "conv1d", "conv2d", "conv3d"].get(N).unwrap_or(&"conv");
-        Request { shapes: self.sliding.request(operator), algorithm: self.algorithm }
+        let shapes = ConvRequest {
+            operator,
+            windows: self.sliding.windows(),
+            groups: self.groups,
+            output_padding: None,
+        };
+        Request { shapes, algorithm: self.algorithm }
     }
 }
 
@@ -214,17 +149,18 @@ impl<const N: usize> From<burn_ops::ConvOptions<N>> for ConvOptions<N> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ConvTransposeOptions<const N: usize> {
     sliding: Sliding<N>,
+    groups: usize,
     padding_out: [usize; N],
 }
 
 impl<const N: usize> Default for ConvTransposeOptions<N> {
     fn default() -> Self {
-        Self { sliding: Sliding::default(), padding_out: [0; N] }
+        Self { sliding: Sliding::default(), groups: 1, padding_out: [0; N] }
     }
 }
 
 impl<const N: usize> ConvTransposeOptions<N> {
-    sliding_methods!();
+    conv_methods!();
 
     /// Lengthens the end of each output axis, as PyTorch's `output_padding` does.
     pub fn with_padding_out(mut self, padding_out: [usize; N]) -> Self {
@@ -236,7 +172,9 @@ impl<const N: usize> ConvTransposeOptions<N> {
         let operator = if N == 3 { "conv_transpose3d" } else { "conv_transpose" };
         let shapes = ConvRequest {
             output_padding: Some(self.padding_out.to_vec()),
-            ..self.sliding.request(operator)
+            operator,
+            windows: self.sliding.windows(),
+            groups: self.groups,
         };
         Request { shapes, algorithm: Algorithm::Gemm }
     }
@@ -246,6 +184,6 @@ impl<const N: usize> From<burn_ops::ConvTransposeOptions<N>> for ConvTransposeOp
     fn from(options: burn_ops::ConvTransposeOptions<N>) -> Self {
         let burn_ops::ConvTransposeOptions { stride, padding, padding_out, dilation, groups } =
             options;
-        Self { sliding: Sliding { stride, dilation, padding: padding.into(), groups }, padding_out }
+        Self { sliding: Sliding { stride, dilation, padding: padding.into() }, groups, padding_out }
     }
 }

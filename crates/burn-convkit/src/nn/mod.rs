@@ -6,16 +6,25 @@ mod config;
 #[macro_use]
 mod module;
 
+mod columns;
 mod conv;
 mod conv_transpose;
+mod norm;
 mod padding;
+mod row_conv;
+mod row_stream;
 pub(crate) mod sparse_conv;
 mod sparse_pool;
 
+pub use crate::ops::{RowLayout, RowPadding};
 pub use burn::nn::PaddingConfig2d;
+pub use columns::{Fold, FoldConfig, Unfold, UnfoldConfig};
 pub use conv::{Conv2d, Conv2dConfig, Conv3d, Conv3dConfig};
 pub use conv_transpose::{ConvTranspose3d, ConvTranspose3dConfig};
+pub use norm::{BatchNorm, BatchNormConfig, GroupNorm, GroupNormConfig};
 pub use padding::PaddingConfig3d;
+pub use row_conv::{RowConv, RowConvConfig};
+pub use row_stream::RowConvState;
 pub use sparse_conv::{
     SparseConv, SparseConvConfig, SparseConvRecord, SparseConvTranspose, SparseConvTransposeConfig,
 };

@@ -5,12 +5,13 @@
 //! or by a later release.
 
 /// Implements `Module` for a layer with `weight`, `bias` and the listed settings. Those before the
-/// semicolon have an empty entry in the record. `$container` names the layer to burn-store's adapters.
+/// first semicolon have an empty entry in the record, and any after a second are only such entries.
+/// `$container` names the layer to burn-store's adapters.
 macro_rules! weighted_module {
-    ($layer:ident as $record:ident { $($shared:ident),* ; $($own:ident),* }) => {
-        weighted_module!($layer as $record { $($shared),* ; $($own),* }, |_| concat!("Struct:", stringify!($layer)));
+    ($layer:ident as $record:ident { $($shared:ident),* ; $($own:ident),* $(; $($entry:ident),+)? }) => {
+        weighted_module!($layer as $record { $($shared),* ; $($own),* $(; $($entry),+)? }, |_| concat!("Struct:", stringify!($layer)));
     };
-    ($layer:ident as $record:ident { $($shared:ident),* ; $($own:ident),* }, $container:expr) => {
+    ($layer:ident as $record:ident { $($shared:ident),* ; $($own:ident),* $(; $($entry:ident),+)? }, $container:expr) => {
         const _: () = {
             use burn::module::*;
             use burn::tensor::backend::{AutodiffBackend, Backend};
@@ -63,7 +64,7 @@ macro_rules! weighted_module {
                 }
 
                 fn into_record(self) -> Self::Record {
-                    $record { weight: self.weight.into_record(), bias: self.bias.into_record(), $($shared: EmptyRecord,)* }
+                    $record { weight: self.weight.into_record(), bias: self.bias.into_record(), $($shared: EmptyRecord,)* $($($entry: EmptyRecord,)+)? }
                 }
             }
 
@@ -77,10 +78,6 @@ macro_rules! weighted_module {
                 fn from_inner(inner: Self::InnerModule) -> Self {
                     rebuilt!(inner, AutodiffModule::<B>::from_inner(inner.weight), AutodiffModule::<B>::from_inner(inner.bias))
                 }
-            }
-
-            impl<B: AutodiffBackend> HasAutodiffModule<B> for $layer<B::InnerBackend> {
-                type TrainModule = $layer<B>;
             }
 
             impl<B: Backend> ModuleDisplayDefault for $layer<B> {
@@ -98,17 +95,117 @@ macro_rules! weighted_module {
                 }
             }
 
-            impl<B: Backend> ModuleDisplay for $layer<B> {
-                fn custom_settings(&self) -> Option<DisplaySettings> {
-                    DisplaySettings::new().with_new_line_after_attribute(false).optional()
+            module_extras!($layer);
+        };
+    };
+}
+
+/// Declares a layer that is Burn's of the same name plus an activation. To records, visitors and
+/// burn-store it is just Burn's.
+macro_rules! wrapped_module {
+    ($(#[$doc:meta])* $layer:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug)]
+        pub struct $layer<B: Backend> {
+            layer: burn::nn::$layer<B>,
+            activation: Activation,
+        }
+
+        const _: () = {
+            use burn::module::*;
+            use burn::tensor::backend::AutodiffBackend;
+
+            impl<B: Backend> std::ops::Deref for $layer<B> {
+                type Target = burn::nn::$layer<B>;
+
+                fn deref(&self) -> &Self::Target {
+                    &self.layer
                 }
             }
 
-            impl<B: Backend> std::fmt::Display for $layer<B> {
-                fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                    f.write_str(&self.format(DisplaySettings::default()))
+            impl<B: Backend> std::ops::DerefMut for $layer<B> {
+                fn deref_mut(&mut self) -> &mut Self::Target {
+                    &mut self.layer
                 }
             }
+
+            impl<B: Backend> Module<B> for $layer<B> {
+                type Record = <burn::nn::$layer<B> as Module<B>>::Record;
+
+                fn collect_devices(&self, devices: Devices<B>) -> Devices<B> {
+                    self.layer.collect_devices(devices)
+                }
+
+                fn fork(self, device: &B::Device) -> Self {
+                    Self { layer: self.layer.fork(device), ..self }
+                }
+
+                fn to_device(self, device: &B::Device) -> Self {
+                    Self { layer: self.layer.to_device(device), ..self }
+                }
+
+                fn visit<V: ModuleVisitor<B>>(&self, visitor: &mut V) {
+                    self.layer.visit(visitor);
+                }
+
+                fn map<M: ModuleMapper<B>>(self, mapper: &mut M) -> Self {
+                    Self { layer: self.layer.map(mapper), ..self }
+                }
+
+                fn load_record(self, record: Self::Record) -> Self {
+                    Self { layer: self.layer.load_record(record), ..self }
+                }
+
+                fn into_record(self) -> Self::Record {
+                    self.layer.into_record()
+                }
+            }
+
+            impl<B: AutodiffBackend> AutodiffModule<B> for $layer<B> {
+                type InnerModule = $layer<B::InnerBackend>;
+
+                fn valid(&self) -> Self::InnerModule {
+                    $layer { layer: self.layer.valid(), activation: self.activation }
+                }
+
+                fn from_inner(inner: Self::InnerModule) -> Self {
+                    Self { layer: AutodiffModule::<B>::from_inner(inner.layer), activation: inner.activation }
+                }
+            }
+
+            impl<B: Backend> ModuleDisplayDefault for $layer<B> {
+                fn content(&self, content: Content) -> Option<Content> {
+                    let content = self.layer.custom_content(content.set_top_level_type(stringify!($layer)))?;
+                    content.add_debug_attribute("activation", &self.activation).optional()
+                }
+
+                fn num_params(&self) -> usize {
+                    Module::num_params(self)
+                }
+            }
+
+            module_extras!($layer);
         };
+    };
+}
+
+/// The traits that are the same for both kinds of layer.
+macro_rules! module_extras {
+    ($layer:ident) => {
+        impl<B: AutodiffBackend> HasAutodiffModule<B> for $layer<B::InnerBackend> {
+            type TrainModule = $layer<B>;
+        }
+
+        impl<B: Backend> ModuleDisplay for $layer<B> {
+            fn custom_settings(&self) -> Option<DisplaySettings> {
+                DisplaySettings::new().with_new_line_after_attribute(false).optional()
+            }
+        }
+
+        impl<B: Backend> std::fmt::Display for $layer<B> {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str(&self.format(DisplaySettings::default()))
+            }
+        }
     };
 }

@@ -7,7 +7,7 @@ use convkit_geometry::sparse::{Grid, MAX_ROWS, Map, Sites, SparseError, Voxels};
 use super::functions::pool;
 use super::{PoolMode, SparseTensor};
 use crate::ConvkitBackend;
-use crate::conv::generic::reshape;
+use crate::flat::reshape;
 
 /// How the points of one voxel become one row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,16 +1,17 @@
 //! Sparse operators as functions on features.
 
 use burn::prelude::*;
-use burn::tensor::TensorMetadata;
-use burn::tensor::ops::FloatTensor;
+use convkit_geometry::Op;
 use convkit_geometry::conv::Pass;
+use convkit_geometry::limits::require_tensor;
 use convkit_geometry::require_sparse;
 use convkit_geometry::sparse::{Map, Pool, Scale, SparseError};
 use serde::{Deserialize, Serialize};
 
 use super::KernelMap;
 use crate::ConvkitBackend;
-use crate::operands::{primitive, require_alike, tensor};
+use crate::call::Call;
+use crate::operands::{primitive, tensor};
 
 /// How a pool combines the inputs that are present. With none, it gives 0 and no gradient.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,14 +54,17 @@ pub(super) fn pool<B: ConvkitBackend>(
     map: &Map,
     mode: PoolMode,
 ) -> Result<Tensor<B, 2>, SparseError> {
+    run(pool_call(features, map, mode)?)
+}
+
+pub(super) fn pool_call<B: Backend>(
+    features: Tensor<B, 2>,
+    map: &Map,
+    mode: PoolMode,
+) -> Result<Call<B>, SparseError> {
     require_rows(&features, map)?;
-    let ([_, channels], features) = (features.dims(), primitive(features));
-    require_room::<B>(
-        map,
-        &features,
-        map.input_rows().max(map.output_rows()).saturating_mul(channels),
-    )?;
-    Ok(tensor(B::convkit_sparse_pool(map, mode.into(), vec![features])))
+    let op = Op::SparsePool(map.clone(), features.dims()[1], mode.into());
+    Ok(Call::new("sparse_pool", op, primitive(features), []))
 }
 
 /// For each pair of the map, adds the input row times its tap's matrix to the output row.
@@ -86,59 +90,39 @@ pub fn sparse_conv<B: ConvkitBackend>(
     weight: Tensor<B, 3>,
     bias: Option<Tensor<B, 1>>,
 ) -> Result<Tensor<B, 2>, SparseError> {
-    let (map, call) = (&map.map, ConvCall::new(features, &map.map, weight, bias)?);
-    let lens = Pass::ALL.map(|pass| map.operand_lens(call.channels, pass));
-    require_room::<B>(map, &call.operands[0], lens.into_iter().flatten().fold(0, usize::max))?;
-    Ok(tensor(B::convkit_sparse_conv(map, call.channels, Pass::Forward, call.operands, call.bias)))
+    run(conv_call(features, &map.map, weight, bias)?)
 }
 
-/// A caller's tensors, checked.
-pub(super) struct ConvCall<B: Backend> {
-    pub channels: [usize; 2],
-    pub operands: [FloatTensor<B>; 2],
-    pub bias: Option<FloatTensor<B>>,
-}
-
-impl<B: Backend> ConvCall<B> {
-    #[track_caller]
-    pub(super) fn new(
-        features: Tensor<B, 2>,
-        map: &Map,
-        weight: Tensor<B, 3>,
-        bias: Option<Tensor<B, 1>>,
-    ) -> Result<Self, SparseError> {
-        require_rows(&features, map)?;
-        let ([_, given], shape @ [taps, inputs, outputs]) = (features.dims(), weight.dims());
-        require_sparse!(inputs > 0 && outputs > 0, "the weight {shape:?} has no channels");
-        require_sparse!(
-            taps == map.tap_count(),
-            "the weight {shape:?} has {taps} taps, but the kernel has {}",
-            map.tap_count()
-        );
-        require_sparse!(
-            given == inputs,
-            "the features have {given} channels, but the weight {shape:?} takes {inputs}"
-        );
-        let entries = bias.as_ref().map_or(outputs, |bias| bias.dims()[0]);
-        require_sparse!(
-            entries == outputs,
-            "the bias has {entries} entries, but there are {outputs} output channels"
-        );
-        let (features, weight, bias) =
-            (primitive(features), primitive(weight), bias.map(primitive));
-        require_alike::<B>(
-            "sparse_conv",
-            &features,
-            &[("weight", Some(&weight)), ("bias", bias.as_ref())],
-        );
-        Ok(Self { channels: [inputs, outputs], operands: [features, weight], bias })
-    }
-}
-
-pub(super) fn require_rows<B: Backend>(
-    features: &Tensor<B, 2>,
+#[track_caller]
+pub(super) fn conv_call<B: Backend>(
+    features: Tensor<B, 2>,
     map: &Map,
-) -> Result<(), SparseError> {
+    weight: Tensor<B, 3>,
+    bias: Option<Tensor<B, 1>>,
+) -> Result<Call<B>, SparseError> {
+    require_rows(&features, map)?;
+    let ([_, given], shape @ [taps, inputs, outputs]) = (features.dims(), weight.dims());
+    require_sparse!(inputs > 0 && outputs > 0, "the weight {shape:?} has no channels");
+    require_sparse!(
+        taps == map.tap_count(),
+        "the weight {shape:?} has {taps} taps, but the kernel has {}",
+        map.tap_count()
+    );
+    require_sparse!(
+        given == inputs,
+        "the features have {given} channels, but the weight {shape:?} takes {inputs}"
+    );
+    let entries = bias.as_ref().map_or(outputs, |bias| bias.dims()[0]);
+    require_sparse!(
+        entries == outputs,
+        "the bias has {entries} entries, but there are {outputs} output channels"
+    );
+    let op = Op::SparseConv(map.clone(), [inputs, outputs], Pass::Forward);
+    let parameters = [("weight", Some(primitive(weight))), ("bias", bias.map(primitive))];
+    Ok(Call::new("sparse_conv", op, primitive(features), parameters))
+}
+
+fn require_rows<B: Backend>(features: &Tensor<B, 2>, map: &Map) -> Result<(), SparseError> {
     let [rows, _] = features.dims();
     require_sparse!(
         rows == map.input_rows(),
@@ -148,11 +132,7 @@ pub(super) fn require_rows<B: Backend>(
     Ok(())
 }
 
-fn require_room<B: ConvkitBackend>(
-    map: &Map,
-    like: &FloatTensor<B>,
-    len: usize,
-) -> Result<(), SparseError> {
-    B::convkit_check_sparse(map, &B::float_device(like), like.dtype(), len)
-        .map_err(SparseError::new)
+fn run<B: ConvkitBackend>(call: Call<B>) -> Result<Tensor<B, 2>, SparseError> {
+    require_tensor("result", &call.op.result_shapes()[0]).map_err(SparseError::new)?;
+    call.try_run().map(tensor).map_err(SparseError::new)
 }

@@ -1,15 +1,14 @@
 //! The sparse operators in plain, differentiable tensor operations: select, then add into place.
 
 use burn::prelude::*;
-use burn::tensor::ops::FloatTensor;
-use burn::tensor::{DType, IndexingUpdateOp, TensorMetadata};
+use burn::tensor::IndexingUpdateOp;
 use convkit_geometry::conv::Pass;
 use convkit_geometry::sparse::{Links, Map, Pool, Scale, SparseError};
 
-use super::functions::{ConvCall, require_rows};
+use super::functions::{conv_call, pool_call};
 use super::{KernelMap, PoolMode};
-use crate::conv::generic::{narrowed, widened};
-use crate::operands::{primitive, tensor};
+use crate::flat::{self, flatten, reciprocals, zeros};
+use crate::operands::tensor;
 
 /// Pairs that are gathered at once.
 const CHUNK: usize = 1 << 15;
@@ -22,8 +21,7 @@ pub fn sparse_conv<B: Backend>(
     weight: Tensor<B, 3>,
     bias: Option<Tensor<B, 1>>,
 ) -> Result<Tensor<B, 2>, SparseError> {
-    let call = ConvCall::new(features, &map.map, weight, bias)?;
-    Ok(tensor(conv::<B>(&map.map, call.channels, Pass::Forward, call.operands, call.bias)))
+    Ok(tensor(conv_call(features, &map.map, weight, bias)?.generic()))
 }
 
 /// As [`ops::sparse_pool`](crate::ops::sparse_pool).
@@ -32,28 +30,22 @@ pub fn sparse_pool<B: Backend>(
     map: &KernelMap,
     mode: PoolMode,
 ) -> Result<Tensor<B, 2>, SparseError> {
-    require_rows(&features, &map.map)?;
-    Ok(tensor(pool::<B>(&map.map, mode.into(), vec![primitive(features)])))
+    Ok(tensor(pool_call(features, &map.map, mode)?.generic()))
 }
 
-/// As `ConvkitBackend::convkit_sparse_conv` defines it.
 pub(crate) fn conv<B: Backend>(
     map: &Map,
     channels: [usize; 2],
     pass: Pass,
-    operands: [FloatTensor<B>; 2],
-    bias: Option<FloatTensor<B>>,
-) -> FloatTensor<B> {
-    log::trace!("{pass:?} of {map:?}: generic");
-    let (dtype, device, shape) =
-        (operands[0].dtype(), B::float_device(&operands[0]), map.result_shape(channels, pass));
-    let ([inputs, outputs], width) = (channels, shape[shape.len() - 1]);
-    let mut result = zeros::<B>([shape[..shape.len() - 1].iter().product(), width], &device, dtype);
-    if shape.contains(&0) {
-        return B::float_zeros(shape.into(), &device, dtype.into());
-    }
+    operands: &[Tensor<B, 1>],
+) -> Tensor<B, 1> {
+    let ([inputs, outputs], shape) = (channels, map.result_shape(channels, pass));
+    let width = |pass| if pass == Pass::InputGrad { inputs } else { outputs };
+    let mut result =
+        zeros([shape.iter().product::<usize>() / width(pass), width(pass)], &operands[0]);
     if map.pair_count() > 0 {
-        let [features, other] = operands.map(rows::<B>);
+        let [features, other] =
+            [0, 1].map(|index| rows(&operands[index], width(pass.operands()[index])));
         let lists = map.links().by_tap(0..map.output_rows());
         for tap in 0..map.tap_count() {
             let (sources, results) = lists.of(tap);
@@ -79,28 +71,22 @@ pub(crate) fn conv<B: Backend>(
             }
         }
     }
-    if let Some(bias) = bias {
-        result = result + widened::<B>(bias).unsqueeze();
-    }
-    B::float_reshape(narrowed(result, dtype), shape.into())
+    flatten(operands.get(2).into_iter().fold(result, |sums, bias| sums + bias.clone().unsqueeze()))
 }
 
-/// As `ConvkitBackend::convkit_sparse_pool` defines it.
 pub(crate) fn pool<B: Backend>(
     map: &Map,
+    channels: usize,
     pool: Pool,
-    operands: Vec<FloatTensor<B>>,
-) -> FloatTensor<B> {
-    log::trace!("{pool:?} of {map:?}: generic");
-    let (dtype, device) = (operands[0].dtype(), B::float_device(&operands[0]));
-    let shape = [pool.rows(map).1, operands[0].shape()[1]];
-    if map.pair_count() == 0 || shape[1] == 0 {
-        return B::float_zeros(shape.into(), &device, dtype.into());
+    operands: &[Tensor<B, 1>],
+) -> Tensor<B, 1> {
+    let (links, blank) = (map.links(), zeros([pool.rows(map).1, channels], &operands[0]));
+    if map.pair_count() == 0 {
+        return flatten(blank);
     }
-    let (links, blank) = (map.links(), zeros::<B>(shape, &device, dtype));
-    let operands: Vec<_> = operands.into_iter().map(rows::<B>).collect();
+    let operands: Vec<_> = operands.iter().map(|operand| rows(operand, channels)).collect();
     let features = &operands[0];
-    let result = match pool {
+    flatten(match pool {
         Pool::Sum(Scale::None) => sum(blank, links, features),
         Pool::Sum(Scale::ByResult) => per_source(sum(blank, links, features), links),
         Pool::Sum(Scale::BySource) => {
@@ -121,8 +107,7 @@ pub(crate) fn pool<B: Backend>(
                 )
             })
         }
-    };
-    B::float_reshape(narrowed(result, dtype), shape.into())
+    })
 }
 
 fn sum<B: Backend>(blank: Tensor<B, 2>, links: &Links, features: &Tensor<B, 2>) -> Tensor<B, 2> {
@@ -142,11 +127,7 @@ pub(super) fn divide_rows<B: Backend>(
     values: Tensor<B, 2>,
     counts: impl Iterator<Item = usize>,
 ) -> Tensor<B, 2> {
-    // Not a division: Burn differentiates that with `recip`, which NdArray only approximates.
-    let shares = counts.map(|count| 1.0 / count.max(1) as f64).collect();
-    let shares = TensorData::new(shares, [values.dims()[0], 1]);
-    let shares = Tensor::from_data(shares, (&values.device(), values.dtype()));
-    values * shares
+    reciprocals(counts, &values) * values
 }
 
 /// The rows that have sources, each with the same number of slots; its last source fills the spare ones.
@@ -179,22 +160,12 @@ impl<'a> Slots<'a> {
     }
 }
 
-/// A matrix of the last axis, at least f32.
-fn rows<B: Backend>(values: FloatTensor<B>) -> Tensor<B, 2> {
-    let shape = values.shape();
-    let width = shape[shape.len() - 1];
-    widened::<B>(values).reshape([shape.num_elements() / width, width])
-}
-
-fn zeros<B: Backend>(shape: [usize; 2], device: &B::Device, dtype: DType) -> Tensor<B, 2> {
-    Tensor::zeros(shape, (device, if dtype == DType::F64 { dtype } else { DType::F32 }))
+fn rows<B: Backend>(values: &Tensor<B, 1>, width: usize) -> Tensor<B, 2> {
+    values.clone().reshape([values.dims()[0] / width, width])
 }
 
 fn indices<B: Backend>(rows: &[u32], device: &B::Device) -> Tensor<B, 1, Int> {
-    Tensor::from_data(
-        TensorData::new(rows.iter().map(|&row| row as i32).collect(), [rows.len()]),
-        (device, DType::I32),
-    )
+    flat::indices(rows.iter().map(|&row| row as usize), device)
 }
 
 fn select<B: Backend>(values: &Tensor<B, 2>, rows: &[u32]) -> Tensor<B, 2> {
@@ -203,43 +174,4 @@ fn select<B: Backend>(values: &Tensor<B, 2>, rows: &[u32]) -> Tensor<B, 2> {
 
 fn add_at<B: Backend>(sums: Tensor<B, 2>, rows: &[u32], terms: Tensor<B, 2>) -> Tensor<B, 2> {
     sums.select_assign(0, indices(rows, &terms.device()), terms, IndexingUpdateOp::Add)
-}
-
-/// No public path reaches these gradients on a backend that has kernels.
-#[cfg(all(test, feature = "flex"))]
-#[test]
-fn the_gradient_passes_match_the_kernels() {
-    use burn::backend::Flex;
-    use burn::tensor::{Distribution, Tolerance};
-
-    use crate::ConvkitBackend;
-
-    let map = Map::from_pairs(4, 3, &[vec![(0, 0), (3, 2), (1, 0)], vec![], vec![(0, 2), (0, 0)]])
-        .unwrap();
-    let random = |shape: Vec<usize>| {
-        let values = Tensor::<Flex, 1>::random(
-            [shape.iter().product::<usize>()],
-            Distribution::Default,
-            &Default::default(),
-        );
-        primitive(values).reshape(shape.into())
-    };
-    let assert_same = |got: FloatTensor<Flex>, want: FloatTensor<Flex>| {
-        got.into_data().assert_approx_eq::<f32>(&want.into_data(), Tolerance::absolute(1e-5))
-    };
-    for pass in Pass::ALL {
-        let operands = pass.operands().map(|operand| random(map.result_shape([2, 5], operand)));
-        assert_same(
-            conv::<Flex>(&map, [2, 5], pass, operands.clone(), None),
-            Flex::convkit_sparse_conv(&map, [2, 5], pass, operands, None),
-        );
-    }
-    for pass in [Pool::Sum(Scale::BySource), Pool::MaxGrad] {
-        let operands: Vec<_> =
-            pass.rows(&map).0.into_iter().map(|rows| random(vec![rows, 6])).collect();
-        assert_same(
-            pool::<Flex>(&map, pass, operands.clone()),
-            Flex::convkit_sparse_pool(&map, pass, operands),
-        );
-    }
 }

@@ -17,8 +17,6 @@
 //! # Ok::<(), burn_convkit::sparse::SparseError>(())
 //! ```
 
-#[cfg(feature = "autodiff")]
-pub(crate) mod backward;
 mod convert;
 pub(crate) mod functions;
 pub(crate) mod generic;

@@ -63,12 +63,6 @@ pub(crate) fn run<S: Simd>(
     operands: [&[S::Elem]; 2],
     bias: Option<&[S::Elem]>,
 ) -> Vec<S::Elem> {
-    assert_eq!(operands.map(<[_]>::len), geometry.operand_lens(pass), "operands of {geometry}");
-    let channels = geometry.result_layout(pass)[1];
-    assert!(
-        bias.is_none_or(|bias| pass != Pass::WeightGrad && bias.len() == channels),
-        "bias of {geometry}"
-    );
     if geometry.batch() == 0 {
         return vec![S::Elem::ZERO; geometry.result_len(pass)];
     }

@@ -29,14 +29,7 @@ pub(crate) fn run<S: Simd>(
     bias: Option<&[S::Elem]>,
 ) -> Vec<S::Elem> {
     let [inputs, outputs] = channels;
-    assert!(
-        inputs > 0 && outputs > 0 && operands.map(<[_]>::len) == map.operand_lens(channels, pass),
-        "operands of {map:?}"
-    );
-    assert!(
-        bias.is_none_or(|bias| pass == Pass::Forward && bias.len() == outputs),
-        "bias of {map:?}"
-    );
+    assert!(inputs > 0 && outputs > 0, "channels of {map:?}");
     log::trace!("{pass:?} of {map:?}: GatherProduct on {}", S::NAME);
     let [features, other] = operands;
     match pass {

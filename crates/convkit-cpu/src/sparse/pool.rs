@@ -23,8 +23,6 @@ pub(crate) fn run<S: Simd>(
     pool: Pool,
     operands: &[&[S::Elem]],
 ) -> Vec<S::Elem> {
-    let lens = pool.rows(map).0.into_iter().map(|rows| rows.saturating_mul(channels));
-    assert!(lens.eq(operands.iter().map(|operand| operand.len())), "operands of {map:?}");
     log::trace!("{pool:?} of {map:?}: Gather on {}", S::NAME);
     let features = Rows { values: operands[0], channels };
     match pool {

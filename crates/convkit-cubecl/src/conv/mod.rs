@@ -7,66 +7,50 @@ use convkit_geometry::Axis;
 use convkit_geometry::conv::{ConvGeometry, Pass};
 use convkit_geometry::winograd::Tiling;
 use cubecl::prelude::*;
-use cubecl::server::Handle;
 
 use crate::argument::Quad;
-use crate::gpu::{Gpu, GpuError};
+use crate::gpu::{Buffer, Gpu};
 use crate::product::{Contiguous, GroupPitches, Phases, Product, Walk};
 use crate::shares::Bias;
 
-impl<R: Runtime> Gpu<R> {
-    /// Fails if any pass would need a buffer that is too large.
-    pub fn check_conv(&self, geometry: &ConvGeometry) -> Result<(), GpuError> {
-        if let Some(tiles) = geometry.winograd() {
-            let [outputs, inputs, _] = geometry.result_layout(Pass::WeightGrad);
-            let points = Tiling::new(geometry, tiles, Pass::Forward).points();
-            self.widened().check_len(points.saturating_mul(outputs * inputs))?;
-        }
-        Pass::ALL.into_iter().try_for_each(|pass| self.check_len(geometry.result_len(pass)))
-    }
+/// Elements that Winograd's algorithm keeps of the weight.
+pub(crate) fn transformed_weights(geometry: &ConvGeometry) -> usize {
+    let [outputs, inputs, _] = geometry.result_layout(Pass::WeightGrad);
+    let points = |tiles| Tiling::new(geometry, tiles, Pass::Forward).points();
+    geometry.winograd().map_or(0, points).saturating_mul(outputs * inputs)
+}
 
-    /// One pass of a convolution, on the operands that [`Pass`] names. `bias` has one entry for
-    /// each channel of the result, and is not for a weight gradient.
-    pub fn conv(
+impl<R: Runtime> Gpu<R> {
+    pub(crate) fn conv(
         &self,
         geometry: &ConvGeometry,
         pass: Pass,
-        operands: [&Handle; 2],
-        bias: Option<&Handle>,
-    ) -> Result<Handle, GpuError> {
-        assert!(bias.is_none() || pass != Pass::WeightGrad, "a weight gradient takes no bias");
-        self.check_conv(geometry)?;
-        let (lens, [_, channels, positions]) =
-            (geometry.operand_lens(pass), geometry.result_layout(pass));
-        let (image, matrix) =
-            (self.operand(operands[0], lens[0])?, self.operand(operands[1], lens[1])?);
-        let bias = bias.map(|bias| self.operand(bias, channels)).transpose()?;
-        let bias = bias.as_ref().map(|values| Bias { values, positions });
-        let result = self.empty(geometry.result_len(pass), self.element);
-
-        if geometry.batch() == 0 {
-            self.add_shares(&image, &result, None);
-        } else if let Some(tiles) = geometry.winograd() {
+        operands: &[Buffer],
+        result: &Buffer,
+    ) {
+        let (image, matrix, positions) =
+            (&operands[0], &operands[1], geometry.result_layout(pass)[2]);
+        let bias = operands.get(2).map(|values| Bias { values, positions });
+        if let Some(tiles) = geometry.winograd() {
             log::trace!("{pass:?} of {geometry}: Winograd{tiles:?} on CubeCL");
             self.winograd(
                 geometry,
                 tiles,
                 pass,
-                [&image, &matrix],
+                [image, matrix],
                 bias.map(|bias| bias.values),
-                &result,
+                result,
             );
         } else {
             let product = product(geometry, pass);
             let contiguous =
                 if pass == Pass::WeightGrad { Contiguous::Depth } else { Contiguous::Columns };
             #[allow(unsafe_code)]
-            // SAFETY: `product` addresses tensors of this geometry, whose lengths were checked above.
+            // SAFETY: `product` addresses tensors of this geometry, whose lengths `run` has checked.
             let kernel =
-                unsafe { self.multiply(&product, contiguous, [&matrix, &image], bias, &result) };
+                unsafe { self.multiply(&product, contiguous, [matrix, image], bias, result) };
             log::trace!("{pass:?} of {geometry}: {kernel:?} on CubeCL");
         }
-        Ok(result.into_handle())
     }
 }
 
@@ -116,7 +100,7 @@ fn product(geometry: &ConvGeometry, pass: Pass) -> Product {
             depth: Walk::dense(
                 quad(outputs, |a| a.kernel),
                 inputs * taps,
-                quad(output_volume, |a| (a.dilation / gcd(a.stride, a.dilation)).wrapping_neg()),
+                quad(output_volume, |a| a.tap_and_output_steps()[1].wrapping_neg()),
             ),
             columns: Walk::dense(
                 quad(batch, |a| a.input),
@@ -129,13 +113,9 @@ fn product(geometry: &ConvGeometry, pass: Pass) -> Product {
                 counts: quad(1, |a| a.stride.min(a.input)),
                 strides: quad(1, |a| a.stride),
                 dilations: quad(1, |a| a.dilation),
-                tap_steps: quad(1, |a| a.stride / gcd(a.stride, a.dilation)),
+                tap_steps: quad(1, |a| a.tap_and_output_steps()[0]),
             },
             ..forward
         },
     }
-}
-
-fn gcd(a: usize, b: usize) -> usize {
-    if b == 0 { a } else { gcd(b, a % b) }
 }

@@ -5,10 +5,9 @@
 use convkit_geometry::conv::Pass;
 use convkit_geometry::sparse::{Links, Map};
 use cubecl::prelude::*;
-use cubecl::server::Handle;
 
-use crate::gpu::{Buffer, Gpu, GpuError};
-use crate::grid::{UNITS, cubes, read_if, unit_number, units};
+use crate::gpu::{Buffer, Gpu};
+use crate::grid::{UNITS, cubes, read_if, unit_number, units, vector_width};
 use crate::shares::{Bias, Shares, Sum, bias_of};
 
 /// Channels along each side of a weight-gradient tile, and pairs in one of its steps.
@@ -23,65 +22,35 @@ struct ByTap {
 }
 
 impl<R: Runtime> Gpu<R> {
-    /// One pass of a sparse convolution between `channels`, with a weight `[taps, in, out]`. Only
-    /// the forward pass takes a bias.
-    pub fn sparse_conv(
+    pub(crate) fn sparse_conv(
         &self,
         map: &Map,
         channels: [usize; 2],
         pass: Pass,
-        operands: [&Handle; 2],
-        bias: Option<&Handle>,
-    ) -> Result<Handle, GpuError> {
-        let [inputs, outputs] = channels;
-        assert!(inputs > 0 && outputs > 0 && (bias.is_none() || pass == Pass::Forward));
-        let (lens, len) = (
-            map.operand_lens(channels, pass),
-            map.result_shape(channels, pass).into_iter().fold(1, usize::saturating_mul),
-        );
-        self.check_sparse(map, len)?;
+        operands: &[Buffer],
+        result: &Buffer,
+    ) {
+        let ([inputs, outputs], features, other, bias) =
+            (channels, &operands[0], &operands[1], operands.get(2));
+        assert!(inputs > 0 && outputs > 0, "channels of {map:?}");
         log::trace!("{pass:?} of {map:?}: GatherProduct on CubeCL");
-        let (features, other) =
-            (self.operand(operands[0], lens[0])?, self.operand(operands[1], lens[1])?);
-        let bias = bias.map(|bias| self.operand(bias, outputs)).transpose()?;
-        let result = self.empty(len, self.element);
-
-        if map.pair_count() == 0 {
-            let bias = bias.as_ref().map(|values| Bias { values, positions: 1 });
-            self.add_shares(&self.empty(0, self.element), &result, bias);
-            return Ok(result.into_handle());
-        }
         match pass {
-            Pass::Forward => {
-                self.convolve(map.links(), channels, [&features, &other], bias.as_ref(), &result)
+            _ if map.pair_count() == 0 => {
+                self.fill(result, bias.map(|values| Bias { values, positions: 1 }))
             }
+            Pass::Forward => self.convolve(map.links(), channels, [features, other], bias, result),
             Pass::InputGrad => {
-                let transposed = self.empty(other.len(), self.element);
-                let (grid, [inputs, outputs]) =
-                    (cubes(other.len().div_ceil(UNITS)), channels.map(|count| count as u32));
-                transpose::launch(
-                    &self.client,
-                    grid,
-                    units(),
-                    other.arg(),
-                    transposed.arg(),
-                    inputs,
-                    outputs,
-                    self.element,
-                );
+                let weight = self.transposed(other, channels);
                 self.convolve(
                     map.reversed().links(),
-                    [channels[1], channels[0]],
-                    [&features, &transposed],
+                    [outputs, inputs],
+                    [features, &weight],
                     None,
-                    &result,
+                    result,
                 );
             }
-            Pass::WeightGrad => {
-                self.weight_grad(map.links(), channels, [&features, &other], &result)
-            }
+            Pass::WeightGrad => self.weight_grad(map.links(), channels, [features, other], result),
         }
-        Ok(result.into_handle())
     }
 
     fn convolve(
@@ -93,7 +62,7 @@ impl<R: Runtime> Gpu<R> {
         result: &Buffer,
     ) {
         let (lists, taps) = (self.lists(links), self.taps(links));
-        let (read, written) = (self.width(inputs), self.width(outputs));
+        let (read, written) = (vector_width(inputs), vector_width(outputs));
         // SAFETY: `Links` keeps every source below its source rows and every tap below its tap
         // count, and the caller checked the buffers against those.
         unsafe {
@@ -159,22 +128,6 @@ impl<R: Runtime> Gpu<R> {
                 [self.element, self.accumulator, parts.element()],
             );
         });
-    }
-}
-
-/// `[tap, rows, columns]` to `[tap, columns, rows]`.
-#[cube(launch)]
-fn transpose<E: Float>(
-    weight: &Array<E>,
-    result: &mut Array<E>,
-    rows: u32,
-    columns: u32,
-    #[define(E)] _type: StorageType,
-) {
-    let at = unit_number();
-    if (at as usize) < result.len() {
-        let (tap, column, row) = (at / (rows * columns), at / rows % columns, at % rows);
-        result[at as usize] = weight[((tap * rows + row) * columns + column) as usize];
     }
 }
 

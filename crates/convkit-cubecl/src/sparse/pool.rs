@@ -2,41 +2,35 @@
 
 use convkit_geometry::sparse::{Map, Pool, Scale};
 use cubecl::prelude::*;
-use cubecl::server::Handle;
 
-use crate::gpu::{Gpu, GpuError, index_type};
-use crate::grid::{UNITS, cubes, unit_number, units};
+use crate::gpu::{Buffer, Gpu, index_type};
+use crate::grid::{cubes_for, unit_number, units, vector_width};
 
 impl<R: Runtime> Gpu<R> {
-    /// One pass of a sparse pool, on rows of `channels`.
-    pub fn sparse_pool(
+    pub(crate) fn sparse_pool(
         &self,
         map: &Map,
         channels: usize,
         pool: Pool,
-        operands: &[Handle],
-    ) -> Result<Handle, GpuError> {
-        self.check_sparse(map, map.input_rows().max(map.output_rows()).saturating_mul(channels))?;
+        operands: &[Buffer],
+        result: &Buffer,
+    ) {
         log::trace!("{pool:?} of {map:?}: Gather on CubeCL");
-        let (operand_rows, rows) = pool.rows(map);
-        let operand = |i: usize| self.operand(&operands[i], operand_rows[i] * channels);
-        let (features, result) = (operand(0)?, self.empty(rows * channels, self.element));
-        if map.pair_count() == 0 || channels == 0 {
-            self.add_shares(&self.empty(0, self.element), &result, None);
-            return Ok(result.into_handle());
+        if map.pair_count() == 0 {
+            return self.fill(result, None);
         }
+        let features = &operands[0];
         let (lists, types) = (self.lists(map.links()), [self.element, self.accumulator]);
-        let grid = |len: usize| cubes(len.div_ceil(UNITS));
         let (starts, sources) = (lists.starts.arg(), lists.sources.arg());
 
         match pool {
             Pool::Sum(scale) => {
                 let (width, counted) = (
-                    self.width(channels),
+                    vector_width(channels),
                     (scale == Scale::BySource).then(|| self.lists(map.reversed().links())),
                 );
                 let counted = counted.as_ref().unwrap_or(&lists).starts.arg();
-                let (grid, row_len) = (grid(result.len() / width), (channels / width) as u32);
+                let (grid, row_len) = (cubes_for(result.len() / width), (channels / width) as u32);
                 sum::launch(
                     &self.client,
                     grid,
@@ -54,7 +48,7 @@ impl<R: Runtime> Gpu<R> {
             }
             Pool::Max => max::launch(
                 &self.client,
-                grid(result.len()),
+                cubes_for(result.len()),
                 units(),
                 features.arg(),
                 starts,
@@ -64,11 +58,11 @@ impl<R: Runtime> Gpu<R> {
                 self.element,
             ),
             Pool::MaxGrad => {
-                let (grad, back) = (operand(1)?, self.lists(map.reversed().links()));
+                let (grad, back) = (&operands[1], self.lists(map.reversed().links()));
                 let (winners, channels) = (self.empty(grad.len(), index_type()), channels as u32);
                 find_winners::launch(
                     &self.client,
-                    grid(grad.len()),
+                    cubes_for(grad.len()),
                     units(),
                     features.arg(),
                     starts,
@@ -80,7 +74,7 @@ impl<R: Runtime> Gpu<R> {
                 let (starts, outputs) = (back.starts.arg(), back.sources.arg());
                 max_grad::launch(
                     &self.client,
-                    grid(result.len()),
+                    cubes_for(result.len()),
                     units(),
                     grad.arg(),
                     winners.arg(),
@@ -92,7 +86,6 @@ impl<R: Runtime> Gpu<R> {
                 );
             }
         }
-        Ok(result.into_handle())
     }
 }
 

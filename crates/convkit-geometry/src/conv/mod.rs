@@ -5,12 +5,12 @@ mod pass;
 
 use std::fmt;
 
-use crate::error::{require, require_addressable};
+use crate::error::require;
+use crate::limits::{require_taps, require_tensor, require_weight};
+use crate::window::{AXIS_NAMES, axis_names};
 use crate::winograd::Tile;
 use crate::{Axis, ShapeError, Window};
 pub use pass::Pass;
-
-const AXIS_NAMES: [&str; 3] = ["depth", "height", "width"];
 
 /// A convolution's options, not yet validated.
 #[derive(Clone, Debug)]
@@ -58,7 +58,8 @@ impl ConvRequest {
                 Some(_) => [channels[0], channels[1] / self.groups],
             };
             let shape = [&leading, kernel].concat();
-            require_addressable("weight", &shape).map(|()| shape)
+            require_taps(kernel)?;
+            require_weight(&shape, channels).map(|()| shape)
         };
         check().map_err(|problem| ShapeError::new(self.operator, problem))
     }
@@ -80,8 +81,7 @@ impl ConvRequest {
         bias: Option<usize>,
     ) -> Result<ConvGeometry, String> {
         let (rank, groups) = (self.windows.len(), self.groups);
-        require!((1..=3).contains(&rank), "{rank} spatial axes were given; 1 to 3 are supported");
-        let names = AXIS_NAMES[3 - rank..].join(", ");
+        let names = axis_names(rank)?.join(", ");
         require!(
             input.len() == rank + 1 || input.len() == rank + 2,
             "the input has shape {input:?}; it must be [batch, channels, {names}] or [channels, {names}]"
@@ -91,7 +91,7 @@ impl ConvRequest {
             "the weight has shape {weight:?}; it must have {} axes",
             rank + 2
         );
-        require_addressable("weight", weight)?;
+        require_taps(&weight[2..])?;
         require!(
             weight[1] > 0,
             "the weight has shape {weight:?}; it needs at least 1 channel per group"
@@ -99,10 +99,9 @@ impl ConvRequest {
 
         let transposed = self.output_padding.is_some();
         self.require_groups(if transposed { "input" } else { "output" }, weight[0])?;
-        let (takes, gives) = match transposed {
-            false => (weight[1] * groups, weight[0]),
-            true => (weight[0], weight[1] * groups),
-        };
+        let grouped = weight[1].saturating_mul(groups);
+        let (takes, gives) = if transposed { (weight[0], grouped) } else { (grouped, weight[0]) };
+        require_weight(weight, [takes, gives])?;
         let (leading, lengths) = input.split_at(input.len() - rank);
         let channels = leading[leading.len() - 1];
         require!(
@@ -131,8 +130,8 @@ impl ConvRequest {
             axes,
             winograd: None,
         };
-        require_addressable("input", input)?;
-        require_addressable("output", &geometry.result_shape(self.pass()))?;
+        require_tensor("input", input)?;
+        require_tensor("output", &geometry.result_shape(self.pass()))?;
         Ok(geometry)
     }
 

@@ -1,7 +1,8 @@
 //! The space that sites lie in.
 
 use super::SparseError;
-use crate::{MAX_AXIS_LENGTH, require_sparse};
+use crate::limits::MAX_AXIS_LENGTH;
+use crate::require_sparse;
 
 /// The most spatial axes.
 pub const MAX_AXES: usize = 4;

@@ -2,7 +2,8 @@
 
 use super::grid::require_per_axis;
 use super::{Grid, MAX_AXES, SparseError};
-use crate::{MAX_AXIS_LENGTH, require_sparse};
+use crate::limits::MAX_AXIS_LENGTH;
+use crate::require_sparse;
 
 /// The most taps in a sparse kernel.
 pub const MAX_TAPS: usize = 1 << 15;

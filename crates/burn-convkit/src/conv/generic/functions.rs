@@ -1,9 +1,10 @@
 //! The generic path as public functions.
 
 use burn::prelude::*;
+use convkit_geometry::Op;
 
-use super::{channel_sum, run};
-use crate::conv::call::Call;
+use crate::call::Call;
+use crate::conv::functions::call;
 use crate::conv::options::Request;
 use crate::operands::{primitive, require_alike, tensor};
 use crate::ops::{ConvOptions, ConvTransposeOptions};
@@ -29,7 +30,7 @@ pub fn conv<B: Backend, const D: usize, const W: usize, const N: usize>(
     bias: Option<Tensor<B, 1>>,
     options: ConvOptions<N>,
 ) -> Tensor<B, D> {
-    forward(Call::new(&options.request(), input, weight, bias))
+    tensor(call(&options.request(), input, weight, bias).1.generic())
 }
 
 /// The gradients of [`conv`], given that of its result. Panics if that has another shape.
@@ -52,7 +53,7 @@ pub fn conv_transpose<B: Backend, const D: usize, const W: usize, const N: usize
     bias: Option<Tensor<B, 1>>,
     options: ConvTransposeOptions<N>,
 ) -> Tensor<B, D> {
-    forward(Call::new(&options.request(), input, weight, bias))
+    tensor(call(&options.request(), input, weight, bias).1.generic())
 }
 
 /// The gradients of [`conv_transpose`], given that of its result. Panics if that has another shape.
@@ -66,10 +67,6 @@ pub fn conv_transpose_backward<B: Backend, const D: usize, const W: usize, const
     backward(&options.request(), input, weight, output_grad)
 }
 
-fn forward<B: Backend, const D: usize>(call: Call<B>) -> Tensor<B, D> {
-    tensor(run::<B>(&call.geometry, call.pass, call.operands, call.bias))
-}
-
 #[track_caller]
 fn backward<B: Backend, const D: usize, const W: usize>(
     request: &Request,
@@ -77,23 +74,21 @@ fn backward<B: Backend, const D: usize, const W: usize>(
     weight: Tensor<B, W>,
     grad: Tensor<B, D>,
 ) -> ConvGradients<B, D, W> {
-    let Call { operator, geometry, pass, operands, .. } = Call::new(request, input, weight, None);
+    let ((geometry, Call { operator, operands, .. }), pass) =
+        (call(request, input, weight, None), request.shapes.pass());
     let (given, wanted) = (grad.dims(), geometry.result_shape(pass));
     assert!(
         given == *wanted,
         "{operator}: the output gradient has shape {given:?}, but the output has {wanted:?}"
     );
     let grad = primitive(grad);
-    require_alike::<B>(operator, &operands[0], &[("output gradient", Some(&grad))]);
+    require_alike::<B>(operator, &operands[0], "output gradient", &grad);
 
-    let gradient = |of: usize| {
+    let run = |op, operands| Call::<B> { operator, op, operands }.generic();
+    let [input, weight] = [0, 1].map(|of| {
         let (pass, operands) = pass.gradient(of, operands[1 - of].clone(), grad.clone());
-        run::<B>(&geometry, pass, operands, None)
-    };
-    let (input, weight) = (tensor(gradient(0)), tensor(gradient(1)));
-    ConvGradients {
-        input,
-        weight,
-        bias: tensor(channel_sum::<B>(grad, geometry.result_layout(pass))),
-    }
+        run(Op::Conv(geometry, pass), operands.into())
+    });
+    let bias = run(Op::ChannelSum(geometry.result_layout(pass)), vec![grad]);
+    ConvGradients { input: tensor(input), weight: tensor(weight), bias: tensor(bias) }
 }

@@ -5,8 +5,8 @@ use std::ops::Range;
 use burn::prelude::*;
 use convkit_geometry::conv::{ConvGeometry, Pass};
 
-use super::windows::Windows;
-use super::{flatten, reshape};
+use crate::columns::windows::Windows;
+use crate::flat::{flatten, reshape};
 
 /// Operands and result are flat.
 pub(super) fn run<B: Backend>(

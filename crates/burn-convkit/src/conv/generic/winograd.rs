@@ -7,8 +7,8 @@ use convkit_geometry::Axis;
 use convkit_geometry::conv::{ConvGeometry, Pass};
 use convkit_geometry::winograd::{Tile, TiledImage, Tiling, Transform};
 
-use super::windows::Windows;
-use super::{flatten, reshape};
+use crate::columns::windows::Windows;
+use crate::flat::{flatten, reshape};
 
 /// Operands and result are flat.
 pub(super) fn run<B: Backend>(

@@ -1,0 +1,6 @@
+//! Unfold and fold.
+
+pub(crate) mod functions;
+pub(crate) mod generic;
+pub(crate) mod options;
+pub(crate) mod windows;

@@ -1,0 +1,107 @@
+//! Unfolding and folding, a few windows at a time.
+
+use std::ops::Range;
+
+use burn::prelude::*;
+use burn::tensor::IndexingUpdateOp;
+use convkit_geometry::Axis;
+
+use crate::flat::{flatten, indices, reshape, zeros};
+
+/// Elements in the columns of one chunk of windows.
+const CHUNK_ELEMENTS: usize = 1 << 20;
+
+/// The windows of a batch of images.
+///
+/// An image is held as one row of channels for each position, then one row for all the padding.
+pub(crate) struct Windows {
+    pub batch: usize,
+    pub channels: usize,
+    pub axes: [Axis; 3],
+    /// Added to every position.
+    pub origin: [isize; 3],
+}
+
+impl Windows {
+    fn volume(&self, of: fn(&Axis) -> usize) -> usize {
+        self.axes.iter().map(of).product()
+    }
+
+    pub(crate) fn taps(&self) -> usize {
+        self.volume(|axis| axis.kernel)
+    }
+
+    fn padding_row(&self) -> usize {
+        self.batch * self.volume(|axis| axis.input)
+    }
+
+    /// Runs of windows whose columns stay small, for windows of `width` channels.
+    pub(crate) fn chunks(&self, width: usize) -> impl Iterator<Item = Range<usize>> + use<> {
+        let count = self.batch * self.volume(|axis| axis.output);
+        let size = (CHUNK_ELEMENTS / (self.taps() * width)).max(1);
+        (0..count).step_by(size).map(move |first| first..count.min(first + size))
+    }
+
+    /// The rows of an image that was laid out `[batch, channels, positions]`.
+    pub(crate) fn rows<B: Backend>(&self, image: Tensor<B, 1>) -> Tensor<B, 2> {
+        let padding = zeros([1, self.channels], &image);
+        let image = image.reshape([self.batch, self.channels, self.volume(|axis| axis.input)]);
+        Tensor::cat(
+            vec![reshape(image.swap_dims(1, 2), [self.padding_row(), self.channels]), padding],
+            0,
+        )
+    }
+
+    /// Rows of zeros to [`Self::fold`] into, of the type and on the device of `like`.
+    pub(crate) fn zero_rows<B: Backend>(&self, like: &Tensor<B, 1>) -> Tensor<B, 2> {
+        zeros([self.padding_row() + 1, self.channels], like)
+    }
+
+    /// The inverse of [`Self::rows`].
+    pub(crate) fn image<B: Backend>(&self, rows: Tensor<B, 2>) -> Tensor<B, 1> {
+        let shape = [self.batch, self.volume(|axis| axis.input), self.channels];
+        flatten(reshape(rows.narrow(0, 0, self.padding_row()), shape).swap_dims(1, 2))
+    }
+
+    /// `[taps * windows, channels]`.
+    pub(crate) fn unfold<B: Backend>(
+        &self,
+        rows: &Tensor<B, 2>,
+        windows: Range<usize>,
+    ) -> Tensor<B, 2> {
+        rows.clone().select(0, self.row_numbers(windows, &rows.device()))
+    }
+
+    /// Adds `columns` to the rows that [`Self::unfold`] would take them from.
+    pub(crate) fn fold<B: Backend>(
+        &self,
+        rows: Tensor<B, 2>,
+        windows: Range<usize>,
+        columns: Tensor<B, 1>,
+    ) -> Tensor<B, 2> {
+        let columns = columns.reshape([self.taps() * windows.len(), self.channels]);
+        let numbers = self.row_numbers(windows, &rows.device());
+        rows.select_assign(0, numbers, columns, IndexingUpdateOp::Add)
+    }
+
+    fn row_numbers<B: Backend>(
+        &self,
+        windows: Range<usize>,
+        device: &B::Device,
+    ) -> Tensor<B, 1, Int> {
+        let row = |mut tap: usize, mut window: usize| {
+            let (mut row, mut pitch) = (0, 1);
+            for (axis, origin) in self.axes.iter().zip(self.origin).rev() {
+                let position = (window % axis.output * axis.stride)
+                    .checked_add_signed(origin + axis.tap_offset(tap % axis.kernel));
+                row += pitch * position.filter(|&position| position < axis.input)?;
+                (tap, window, pitch) =
+                    (tap / axis.kernel, window / axis.output, pitch * axis.input);
+            }
+            Some(row + window * pitch)
+        };
+        let of_tap =
+            |tap| windows.clone().map(move |window| row(tap, window).unwrap_or(self.padding_row()));
+        indices((0..self.taps()).flat_map(of_tap), device)
+    }
+}

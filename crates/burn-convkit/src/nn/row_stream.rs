@@ -1,0 +1,151 @@
+//! A row convolution of a sequence that arrives in chunks.
+
+use burn::prelude::*;
+
+use super::{RowConv, RowPadding};
+use crate::ConvkitBackend;
+use crate::flat::zeros;
+use crate::operands::{or_panic, primitive, require_alike};
+
+/// What one [`RowConv`] remembers of one batch of streams: the steps that later outputs still read.
+///
+/// However a sequence is cut, the outputs of its chunks and of the flush are those of the whole,
+/// and so are the gradients.
+///
+/// ```
+/// use burn::{backend::Flex, prelude::*};
+/// use burn_convkit::nn::{RowConvConfig, RowConvState, RowPadding};
+///
+/// let device = Default::default();
+/// let conv = RowConvConfig::new(8, 3).with_padding(RowPadding::Lookahead).init::<Flex>(&device);
+/// let chunk = |steps| Tensor::<Flex, 3>::ones([1, steps, 8], &device);
+/// let mut state = RowConvState::new();
+/// assert!(conv.forward_chunk(chunk(2), &mut state).is_none());
+/// assert_eq!(conv.forward_chunk(chunk(5), &mut state).unwrap().dims(), [1, 5, 8]);
+/// assert_eq!(conv.flush(&mut state).unwrap().dims(), [1, 2, 8]);
+/// ```
+#[derive(Clone, Debug)]
+pub struct RowConvState<B: Backend, const D: usize = 3> {
+    /// One step of zeros, like the stream's. Absent until the stream starts.
+    silence: Option<Tensor<B, D>>,
+    /// From the start of the next window on.
+    history: Option<Tensor<B, D>>,
+    /// Steps still to come that a stride jumps over.
+    skip: usize,
+}
+
+impl<B: Backend, const D: usize> Default for RowConvState<B, D> {
+    fn default() -> Self {
+        Self { silence: None, history: None, skip: 0 }
+    }
+}
+
+impl<B: Backend, const D: usize> RowConvState<B, D> {
+    /// The state before the first chunk.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Stops gradients here. Call it after a backward pass, or the graph grows with the stream.
+    pub fn detach(&mut self) {
+        self.history = self.history.take().map(Tensor::detach);
+    }
+}
+
+impl<B: ConvkitBackend> RowConv<B> {
+    /// The outputs that `chunk` completes, if any. It has the shape of [`Self::forward`]'s input,
+    /// with any number of steps.
+    ///
+    /// # Panics
+    ///
+    /// As [`Self::forward`], or if the chunk's batch, type or device is not that of the first.
+    /// The state is then unchanged.
+    #[track_caller]
+    pub fn forward_chunk<const D: usize>(
+        &self,
+        chunk: Tensor<B, D>,
+        state: &mut RowConvState<B, D>,
+    ) -> Option<Tensor<B, D>> {
+        let ((request, [channels, ..]), mut step) = (self.request(), chunk.dims());
+        let time = or_panic(request.check_chunk(&step, channels));
+        let steps = std::mem::replace(&mut step[time], 1);
+        if let Some(silence) = &state.silence {
+            assert!(
+                silence.dims() == step,
+                "row_conv: the chunk has {} items, but the stream began with {}; use a new state",
+                step[0],
+                silence.dims()[0]
+            );
+            require_alike::<B>(
+                "row_conv",
+                &primitive(chunk.clone()),
+                "stream",
+                &primitive(silence.clone()),
+            );
+        }
+        if steps == 0 {
+            return None;
+        }
+        let mut next = state.clone();
+        if next.silence.is_none() {
+            let silence = next.silence.insert(zeros(step, &chunk));
+            next.history = repeated(silence, time, request.padding.0);
+        }
+        let output = self.advance(chunk, time, &mut next);
+        *state = next;
+        output
+    }
+
+    /// Ends the stream: gives the outputs that read the padding after it, and resets the state.
+    #[track_caller]
+    pub fn flush<const D: usize>(&self, state: &mut RowConvState<B, D>) -> Option<Tensor<B, D>> {
+        let (mut last, (request, [channels, ..])) = (std::mem::take(state), self.request());
+        let silence = last.silence.take()?;
+        let time = or_panic(request.check_chunk(&silence.dims(), channels));
+        self.advance(repeated(&silence, time, request.padding.1)?, time, &mut last)
+    }
+
+    #[track_caller]
+    fn advance<const D: usize>(
+        &self,
+        chunk: Tensor<B, D>,
+        time: usize,
+        state: &mut RowConvState<B, D>,
+    ) -> Option<Tensor<B, D>> {
+        let skipped = state.skip.min(chunk.dims()[time]);
+        state.skip -= skipped;
+        let chunk = steps_from(chunk, time, skipped)?;
+        let pending = match state.history.take() {
+            Some(history) => Tensor::cat(vec![history, chunk], time),
+            None => chunk,
+        };
+        let (options, (_, [_, _, kernel_size])) =
+            (self.options.clone().with_padding(RowPadding::Valid), self.request());
+        let (request, steps) = (options.request(kernel_size), pending.dims()[time]);
+        let consumed = request.output_len(kernel_size, steps) * request.stride;
+        state.skip = consumed.saturating_sub(steps);
+        state.history = steps_from(pending.clone(), time, consumed);
+        (consumed > 0).then(|| self.convolve(pending, options))
+    }
+}
+
+/// Empty results are `None` here, since several of Burn's operations cannot take empty tensors.
+fn steps_from<B: Backend, const D: usize>(
+    values: Tensor<B, D>,
+    time: usize,
+    first: usize,
+) -> Option<Tensor<B, D>> {
+    let steps = values.dims()[time];
+    (first < steps)
+        .then(|| if first == 0 { values } else { values.narrow(time, first, steps - first) })
+}
+
+fn repeated<B: Backend, const D: usize>(
+    silence: &Tensor<B, D>,
+    time: usize,
+    steps: usize,
+) -> Option<Tensor<B, D>> {
+    let mut shape = silence.dims();
+    shape[time] = steps;
+    (steps > 0).then(|| zeros(shape, silence))
+}

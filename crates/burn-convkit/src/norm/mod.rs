@@ -1,0 +1,5 @@
+//! Normalisation with an activation.
+
+pub(crate) mod functions;
+pub(crate) mod generic;
+pub(crate) mod options;

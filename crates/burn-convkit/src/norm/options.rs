@@ -1,0 +1,39 @@
+//! Options of the normalisations.
+
+use convkit_geometry::norm::{NormRequest, Sets};
+
+use crate::Activation;
+
+/// Options of a group or batch normalisation.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct NormOptions {
+    epsilon: f64,
+    activation: Activation,
+}
+
+impl Default for NormOptions {
+    fn default() -> Self {
+        Self { epsilon: 1e-5, activation: Activation::Identity }
+    }
+}
+
+impl NormOptions {
+    /// An epsilon of 1e-5, and no activation.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets what is added to the variance.
+    pub fn with_epsilon(self, epsilon: f64) -> Self {
+        Self { epsilon, ..self }
+    }
+
+    /// Sets the [`Activation`] that follows beta.
+    pub fn with_activation(self, activation: Activation) -> Self {
+        Self { activation, ..self }
+    }
+
+    pub(crate) fn request(self, sets: Sets) -> NormRequest {
+        NormRequest { sets, epsilon: self.epsilon, activation: self.activation }
+    }
+}

@@ -1,0 +1,14 @@
+//! The operators as functions on tensors.
+//!
+//! Each takes its input, then its parameters, then its options.
+
+pub use crate::columns::functions::{fold, unfold};
+pub use crate::columns::options::{FoldOptions, UnfoldOptions};
+pub use crate::conv::functions::{conv_transpose3d, conv2d, conv3d};
+pub use crate::conv::options::{ConvOptions, ConvTransposeOptions};
+pub use crate::norm::functions::{Moments, batch_norm, batch_norm_fixed, group_norm};
+pub use crate::norm::options::NormOptions;
+pub use crate::row::functions::row_conv;
+pub use crate::row::options::{RowConvOptions, RowLayout, RowPadding};
+pub use crate::sliding::Padding;
+pub use crate::sparse::functions::{sparse_conv, sparse_pool};

@@ -1,0 +1,5 @@
+//! Row convolution.
+
+pub(crate) mod functions;
+pub(crate) mod generic;
+pub(crate) mod options;

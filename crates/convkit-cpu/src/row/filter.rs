@@ -1,0 +1,139 @@
+//! The microkernels: a line against a filter, and a line against another.
+//!
+//! Taps that lie one vector apart form a chain. They read the same vectors for neighbouring
+//! results, so a chain of four needs 11 loads for 32 multiply-adds.
+
+use crate::rows::Region;
+use crate::simd::Simd;
+
+/// Vectors of results that are summed together.
+pub(super) const TILE: usize = 8;
+const LONGEST_CHAIN: usize = 4;
+
+/// Where each tap reads a line.
+#[derive(Default)]
+pub(super) struct Filter {
+    /// For chains of each length from 1 on: the element that the first tap reads for the first result.
+    starts: [Vec<usize>; LONGEST_CHAIN],
+    /// The taps, chain by chain. Weights and sums are passed in this order.
+    pub taps: Vec<usize>,
+}
+
+/// Evaluates `$body` for each length of chain, as the constant `$len`.
+macro_rules! for_each_length {
+    ($len:ident => $body:expr) => { for_each_length!($len => $body, 1 2 3 4) };
+    ($len:ident => $body:expr, $($value:literal)+) => { $({ const $len: usize = $value; $body })+ };
+}
+
+impl Filter {
+    /// From each tap's number and the element that it reads for the first result.
+    pub(super) fn new<S: Simd>(taps: impl Iterator<Item = (usize, usize)>) -> Self {
+        let mut taps: Vec<_> = taps.collect();
+        taps.sort_by_key(|&(_, start)| (start % S::LANES, start));
+        let runs = taps.chunk_by(|a, b| a.1 + S::LANES == b.1);
+        let mut chains: Vec<_> = runs.flat_map(|run| run.chunks(LONGEST_CHAIN)).collect();
+        chains.sort_by_key(|chain| chain.len());
+        let mut filter = Self::default();
+        for chain in chains {
+            filter.starts[chain.len() - 1].push(chain[0].1);
+            filter.taps.extend(chain.iter().map(|&(tap, _)| tap));
+        }
+        filter
+    }
+
+    /// The first tile of results, for these weights and this bias.
+    #[inline(always)]
+    pub(super) fn tile<S: Simd>(
+        &self,
+        simd: S,
+        line: &[S::Elem],
+        (mut weights, bias): (&[S::Vector], S::Vector),
+    ) -> [S::Vector; TILE] {
+        let mut sums = [bias; TILE];
+        for_each_length!(LEN => {
+            for &start in &self.starts[LEN - 1] {
+                let (&own, rest) = weights.split_first_chunk::<LEN>().expect("a weight for each tap");
+                weights = rest;
+                slide::<S, LEN>(simd, &line[start..], #[inline(always)] |result, link, value| {
+                    sums[result] = simd.mul_add(own[link], value, sums[result]);
+                });
+            }
+        });
+        debug_assert!(weights.is_empty());
+        sums
+    }
+
+    /// Fills `results`, a whole number of tiles, and meanwhile fetches a tile's worth of `ahead`.
+    #[inline(always)]
+    pub(super) fn apply<S: Simd>(
+        &self,
+        simd: S,
+        line: &[S::Elem],
+        parameters: (&[S::Vector], S::Vector),
+        results: &mut [S::Elem],
+        ahead: &mut [Region],
+    ) {
+        for (tile, results) in results.chunks_exact_mut(TILE * S::LANES).enumerate() {
+            for region in &mut *ahead {
+                region.fetch(TILE * size_of::<S::Vector>());
+            }
+            let sums = self.tile(simd, &line[tile * TILE * S::LANES..], parameters);
+            for (result, &sum) in sums.iter().enumerate() {
+                simd.store(&mut results[result * S::LANES..], sum);
+            }
+        }
+    }
+
+    /// Adds to each tap's sum its products with `grads`, which is a whole number of tiles.
+    #[inline(always)]
+    pub(super) fn correlate<S: Simd>(
+        &self,
+        simd: S,
+        line: &[S::Elem],
+        grads: &[S::Elem],
+        sums: &mut [S::Vector],
+    ) {
+        let mut sums = sums.iter_mut();
+        for_each_length!(LEN => {
+            for &start in &self.starts[LEN - 1] {
+                // Two sums for each tap, or each multiply-add would wait for the one before.
+                let mut own = [[simd.zero(); 2]; LEN];
+                for (tile, grads) in grads.chunks_exact(TILE * S::LANES).enumerate() {
+                    let window = &line[start + tile * TILE * S::LANES..];
+                    slide::<S, LEN>(simd, window, #[inline(always)] |result, link, value| {
+                        let (grad, sum) = (simd.load(&grads[result * S::LANES..]), &mut own[link][result % 2]);
+                        *sum = simd.mul_add(grad, value, *sum);
+                    });
+                }
+                for ([even, odd], sum) in own.into_iter().zip(&mut sums) {
+                    *sum = simd.add(*sum, simd.add(even, odd));
+                }
+            }
+        });
+    }
+}
+
+/// Calls `visit(result, link, value)` for each result of a tile and each link of a chain.
+#[inline(always)]
+fn slide<S: Simd, const LEN: usize>(
+    simd: S,
+    window: &[S::Elem],
+    mut visit: impl FnMut(usize, usize, S::Vector),
+) {
+    let window = &window[..(TILE + LEN - 1) * S::LANES];
+    /// The compiler does not unroll a loop this long, and the sums would then live in memory.
+    macro_rules! unrolled {
+        ($($vector:literal)+) => {$(
+            if $vector < TILE + LEN - 1 {
+                let value = simd.load(&window[$vector * S::LANES..]);
+                for link in 0..LEN {
+                    if (link..link + TILE).contains(&$vector) {
+                        visit($vector - link, link, value);
+                    }
+                }
+            }
+        )+};
+    }
+    const { assert!(TILE + LONGEST_CHAIN - 1 == 11) };
+    unrolled!(0 1 2 3 4 5 6 7 8 9 10);
+}

@@ -1,0 +1,202 @@
+//! How each layout moves steps between a tensor and lines.
+
+use std::ops::Range;
+
+use bytemuck::{cast_slice, cast_slice_mut};
+
+use crate::Element;
+use crate::output::Output;
+use crate::rows::{Region, gather};
+use crate::simd::Simd;
+
+/// Some channels of one item of a tensor.
+#[derive(Clone)]
+pub(super) struct Band {
+    pub channels: Range<usize>,
+    /// Where the item starts.
+    pub origin: usize,
+    /// Elements from one row of the tensor to the next.
+    pub pitch: usize,
+    /// Steps from here on count as zero.
+    pub len: usize,
+}
+
+/// `first, first + stride, ..`, `count` of them. Some may lie outside the item.
+#[derive(Clone, Copy)]
+pub(super) struct Steps {
+    pub first: isize,
+    pub stride: usize,
+    pub count: usize,
+}
+
+impl Steps {
+    pub(super) fn run(first: isize, count: usize) -> Self {
+        Self { first, stride: 1, count }
+    }
+
+    #[inline(always)]
+    pub(super) fn at(self, index: usize) -> usize {
+        (index * self.stride).wrapping_add_signed(self.first)
+    }
+
+    /// The indices of those in `0..len`.
+    #[inline(always)]
+    pub(super) fn within(self, len: usize) -> Range<usize> {
+        let before = |step: isize| {
+            ((step - self.first).max(0) as usize).div_ceil(self.stride).min(self.count)
+        };
+        before(0)..before(len as isize)
+    }
+}
+
+pub(super) trait Layout<S: Simd>: Sync {
+    const NAME: &str;
+    /// Channels in a line, and so elements in one of its steps.
+    const WIDTH: usize;
+    /// The most steps in a block.
+    const BLOCK: usize;
+    /// Bytes in the lines of one block.
+    const BAND_BYTES: usize;
+
+    /// Copies `steps`, which all lie inside the item, to the start of lines `pitch` apart.
+    fn load(
+        simd: S,
+        tensor: &[S::Elem],
+        band: &Band,
+        steps: Steps,
+        lines: &mut [S::Elem],
+        pitch: usize,
+    );
+
+    /// The inverse of `load`.
+    fn store(tensor: &Output<S::Elem>, band: &Band, steps: Steps, lines: &[S::Elem], pitch: usize);
+
+    /// The memory that holds `steps`.
+    fn region(tensor: *const S::Elem, band: &Band, steps: Range<usize>) -> Region;
+
+    /// A vector with the value of each lane's channel, for a line of `channels`.
+    fn spread(simd: S, channels: Range<usize>, value: impl Fn(usize) -> S::Elem) -> S::Vector;
+
+    /// The sum of the lanes that belong to channel `index` of a line.
+    fn collect(sums: S::Vector, index: usize) -> S::Elem;
+}
+
+/// `[channels, time]`: a vector holds neighbouring steps.
+pub(super) struct TimeLanes;
+
+impl<S: Simd> Layout<S> for TimeLanes {
+    const NAME: &str = "TimeLanes";
+    const WIDTH: usize = 1;
+    const BLOCK: usize = 2048;
+    const BAND_BYTES: usize = 8 << 10;
+
+    #[inline(always)]
+    fn load(
+        simd: S,
+        tensor: &[S::Elem],
+        band: &Band,
+        steps: Steps,
+        lines: &mut [S::Elem],
+        pitch: usize,
+    ) {
+        for (channel, line) in band.channels.clone().zip(lines.chunks_mut(pitch)) {
+            let row = &tensor[band.origin + channel * band.pitch..][..band.pitch];
+            gather(simd, &mut line[..steps.count], &row[steps.at(0)..], steps.stride);
+        }
+    }
+
+    #[inline(always)]
+    fn store(tensor: &Output<S::Elem>, band: &Band, steps: Steps, lines: &[S::Elem], pitch: usize) {
+        for (channel, line) in band.channels.clone().zip(lines.chunks(pitch)) {
+            let (row, line) = (band.origin + channel * band.pitch, &line[..steps.count]);
+            if steps.stride == 1 {
+                tensor.stream::<S>(row + steps.at(0), line);
+            } else {
+                for (index, &value) in line.iter().enumerate() {
+                    tensor.write::<S>(row + steps.at(index), &[value]);
+                }
+            }
+        }
+    }
+
+    fn region(tensor: *const S::Elem, band: &Band, steps: Range<usize>) -> Region {
+        let first = band.origin + band.channels.start * band.pitch + steps.start;
+        Region::new(tensor.wrapping_add(first), [band.channels.len(), steps.len()], band.pitch)
+    }
+
+    #[inline(always)]
+    fn spread(simd: S, channels: Range<usize>, value: impl Fn(usize) -> S::Elem) -> S::Vector {
+        simd.splat(value(channels.start))
+    }
+
+    fn collect(sums: S::Vector, _: usize) -> S::Elem {
+        cast_slice(&[sums]).iter().fold(S::Elem::ZERO, |sum, &lane| sum + lane)
+    }
+}
+
+/// `[time, channels]`: a vector holds neighbouring channels.
+pub(super) struct ChannelLanes;
+
+impl<S: Simd> Layout<S> for ChannelLanes {
+    const NAME: &str = "ChannelLanes";
+    const WIDTH: usize = S::LANES;
+    const BLOCK: usize = 64;
+    const BAND_BYTES: usize = 64 << 10;
+
+    #[inline(always)]
+    fn load(
+        simd: S,
+        tensor: &[S::Elem],
+        band: &Band,
+        steps: Steps,
+        lines: &mut [S::Elem],
+        pitch: usize,
+    ) {
+        for index in 0..steps.count {
+            let row = &tensor[band.origin + steps.at(index) * band.pitch..][band.channels.clone()];
+            let (vectors, mut at) = (row.chunks_exact(S::LANES), index * S::LANES);
+            let rest = vectors.remainder();
+            for values in vectors {
+                simd.store(&mut lines[at..], simd.load(values));
+                at += pitch;
+            }
+            if !rest.is_empty() {
+                simd.store(&mut lines[at..], simd.zero());
+                gather(simd, &mut lines[at..][..rest.len()], rest, 1);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn store(tensor: &Output<S::Elem>, band: &Band, steps: Steps, lines: &[S::Elem], pitch: usize) {
+        let (vectors, rest) = (band.channels.len() / S::LANES, band.channels.len() % S::LANES);
+        for index in 0..steps.count {
+            let row = band.origin + steps.at(index) * band.pitch + band.channels.start;
+            let values = |line: usize| &lines[line * pitch + index * S::LANES..];
+            for line in 0..vectors {
+                tensor.stream::<S>(row + line * S::LANES, &values(line)[..S::LANES]);
+            }
+            if rest > 0 {
+                tensor.write::<S>(row + vectors * S::LANES, &values(vectors)[..rest]);
+            }
+        }
+    }
+
+    fn region(tensor: *const S::Elem, band: &Band, steps: Range<usize>) -> Region {
+        let first = band.origin + steps.start * band.pitch + band.channels.start;
+        Region::new(tensor.wrapping_add(first), [steps.len(), band.channels.len()], band.pitch)
+    }
+
+    #[inline(always)]
+    fn spread(simd: S, channels: Range<usize>, value: impl Fn(usize) -> S::Elem) -> S::Vector {
+        let mut vector = [simd.zero()];
+        for (lane, channel) in cast_slice_mut(&mut vector).iter_mut().zip(channels) {
+            *lane = value(channel);
+        }
+        vector[0]
+    }
+
+    fn collect(sums: S::Vector, index: usize) -> S::Elem {
+        cast_slice(&[sums])[index]
+    }
+}

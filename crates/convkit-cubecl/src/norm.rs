@@ -1,0 +1,292 @@
+//! Normalisation with an activation.
+//!
+//! A cell is what shares a mean and a gamma: a channel, or for groups a channel of one item. Long
+//! sums are taken for each cell, and small kernels combine cells.
+
+use convkit_geometry::norm::{NormGeometry, Sets};
+use cubecl::prelude::*;
+
+use crate::activation::{Kind, activate, chain, kind_and_slope};
+use crate::argument::{Real, real};
+use crate::channel_sum::Terms;
+use crate::gpu::{Buffer, Gpu};
+use crate::grid::{cubes_for, unit_number, units, vector_width};
+
+/// `(x - mean) * factor * gamma + beta`.
+#[derive(CubeType)]
+pub(crate) struct Affine<A: Float> {
+    pub mean: A,
+    pub factor: A,
+    pub gamma: A,
+    pub beta: A,
+}
+
+/// The input as `[outer, cells, positions]`, and the cells in a set.
+fn cells(geometry: &NormGeometry) -> ([usize; 3], usize) {
+    match (geometry.layout(), geometry.sets()) {
+        ([batch, channels, positions], Sets::Groups(groups)) => {
+            ([1, batch * channels, positions], channels / groups)
+        }
+        (layout, _) => (layout, 1),
+    }
+}
+
+/// An [`Affine`] for each cell.
+pub(crate) fn table_len(geometry: &NormGeometry) -> usize {
+    4 * cells(geometry).0[1]
+}
+
+impl<R: Runtime> Gpu<R> {
+    /// Two passes, so that a large mean costs no accuracy.
+    pub(crate) fn moments(&self, geometry: &NormGeometry, input: &Buffer, moments: &Buffer) {
+        log::trace!("Moments of {geometry}: Cells on CubeCL");
+        let (layout, sharing) = cells(geometry);
+        let (sets, sums) = (geometry.set_count(), self.empty(layout[1], self.accumulator));
+        for (first, terms) in [(0, Terms::Values), (sets, Terms::Squares(moments, sharing))] {
+            self.sum_terms(layout, input, terms, &sums);
+            let [first, sharing, set_len] =
+                [first, sharing, geometry.set_len()].map(|len| len as u32);
+            average_sets::launch(
+                &self.client,
+                cubes_for(sets),
+                units(),
+                sums.arg(),
+                moments.arg(),
+                first,
+                sharing,
+                set_len,
+                self.accumulator,
+            );
+        }
+    }
+
+    pub(crate) fn norm(&self, geometry: &NormGeometry, operands: &[Buffer], result: &Buffer) {
+        log::trace!("Forward of {geometry}: Cells on CubeCL");
+        self.normalise(geometry, &operands[0], &self.table(geometry, operands), None, result);
+    }
+
+    pub(crate) fn norm_grad(
+        &self,
+        geometry: &NormGeometry,
+        operands: &[Buffer],
+        [input_grad, parameters]: [Option<&Buffer>; 2],
+    ) {
+        log::trace!("Backward of {geometry}: Cells on CubeCL");
+        let (input, grad, table) = (&operands[0], &operands[4], &self.table(geometry, operands));
+        let ((layout, sharing), (kind, slope)) =
+            (cells(geometry), kind_and_slope(geometry.activation()));
+        let sums = self.empty(2 * layout[1], self.accumulator);
+        self.sum_terms(layout, input, Terms::Gradients { table, grad, kind, slope }, &sums);
+        if let Some(result) = parameters {
+            let types = [self.element, self.accumulator];
+            add_items::launch(
+                &self.client,
+                cubes_for(result.len()),
+                units(),
+                sums.arg(),
+                result.arg(),
+                types,
+            );
+        }
+        let Some(result) = input_grad else { return };
+        let feedback = self.empty(2 * geometry.set_count(), self.accumulator);
+        if geometry.sets() == Sets::Fixed {
+            self.fill(&feedback, None);
+        } else {
+            let (grid, set_len) = (cubes_for(feedback.len()), geometry.set_len() as u32);
+            feed_back::launch(
+                &self.client,
+                grid,
+                units(),
+                sums.arg(),
+                table.arg(),
+                feedback.arg(),
+                sharing as u32,
+                set_len,
+                self.accumulator,
+            );
+        }
+        self.normalise(geometry, input, table, Some([grad, &feedback]), result);
+    }
+
+    fn table(&self, geometry: &NormGeometry, operands: &[Buffer]) -> Buffer {
+        let (table, ([_, count, _], sharing)) =
+            (self.empty(table_len(geometry), self.accumulator), cells(geometry));
+        tabulate::launch(
+            &self.client,
+            cubes_for(count),
+            units(),
+            operands[1].arg(),
+            operands[2].arg(),
+            operands[3].arg(),
+            table.arg(),
+            sharing as u32,
+            Real::new(geometry.epsilon()).arg(),
+            [self.element, self.accumulator],
+        );
+        table
+    }
+
+    /// The output; or given its gradient and the sets' feedback, the input's gradient.
+    fn normalise(
+        &self,
+        geometry: &NormGeometry,
+        input: &Buffer,
+        table: &Buffer,
+        backward: Option<[&Buffer; 2]>,
+        result: &Buffer,
+    ) {
+        let (([_, count, positions], sharing), (kind, slope)) =
+            (cells(geometry), kind_and_slope(geometry.activation()));
+        let width = vector_width(if positions == 1 { count } else { positions });
+        let [grad, feedback] = [0, 1].map(|index| backward.map(|buffers| buffers[index].arg()));
+        normalise::launch(
+            &self.client,
+            cubes_for(result.len() / width),
+            units(),
+            width,
+            input.arg(),
+            table.arg(),
+            grad.into(),
+            feedback.into(),
+            result.arg(),
+            positions as u32,
+            sharing as u32,
+            slope.arg(),
+            positions == 1,
+            kind,
+            [self.element, self.accumulator],
+        );
+    }
+}
+
+#[cube]
+pub(crate) fn affine_of<A: Float>(table: &Array<A>, cell: u32) -> Affine<A> {
+    let at = 4 * cell as usize;
+    Affine::<A> {
+        mean: table[at],
+        factor: table[at + 1],
+        gamma: table[at + 2],
+        beta: table[at + 3],
+    }
+}
+
+#[cube(launch)]
+fn tabulate<E: Float, A: Float>(
+    gamma: &Array<E>,
+    beta: &Array<E>,
+    moments: &Array<A>,
+    table: &mut Array<A>,
+    sharing: u32,
+    epsilon: Real,
+    #[define(E, A)] _types: [StorageType; 2],
+) {
+    let (cell, set) = (unit_number() as usize, (unit_number() / sharing) as usize);
+    if cell < table.len() / 4 {
+        table[4 * cell] = moments[set];
+        table[4 * cell + 1] =
+            A::from_int(1) / (moments[moments.len() / 2 + set] + real::<A>(epsilon)).sqrt();
+        table[4 * cell + 2] = A::cast_from(gamma[cell % gamma.len()]);
+        table[4 * cell + 3] = A::cast_from(beta[cell % beta.len()]);
+    }
+}
+
+#[cube(launch)]
+fn average_sets<A: Float>(
+    sums: &Array<A>,
+    moments: &mut Array<A>,
+    first: u32,
+    sharing: u32,
+    set_len: u32,
+    #[define(A)] _type: StorageType,
+) {
+    let set = unit_number();
+    if (set as usize) < moments.len() / 2 {
+        let mut sum = A::from_int(0);
+        for cell in set * sharing..(set + 1) * sharing {
+            sum += sums[cell as usize];
+        }
+        moments[(first + set) as usize] = sum / A::cast_from(set_len);
+    }
+}
+
+/// `[2, items, channels]` to `[2, channels]`.
+#[cube(launch)]
+fn add_items<E: Float, A: Float>(
+    sums: &Array<A>,
+    result: &mut Array<E>,
+    #[define(E, A)] _types: [StorageType; 2],
+) {
+    let (at, channels, cells) = (unit_number() as usize, result.len() / 2, sums.len() / 2);
+    if at < result.len() {
+        let (first, mut sum) = (at / channels * cells, A::from_int(0));
+        for cell in range_stepped(first + at % channels, first + cells, channels) {
+            sum += sums[cell];
+        }
+        result[at] = E::cast_from(sum);
+    }
+}
+
+/// What each set's variance, and then each one's mean, takes from the gradient of its values.
+#[cube(launch)]
+fn feed_back<A: Float>(
+    sums: &Array<A>,
+    table: &Array<A>,
+    feedback: &mut Array<A>,
+    sharing: u32,
+    set_len: u32,
+    #[define(A)] _type: StorageType,
+) {
+    let (at, cells) = (unit_number(), sums.len() as u32 / 2);
+    if (at as usize) < feedback.len() {
+        let (first_cell, mut sum) = (at * sharing % cells, A::from_int(0));
+        for member in 0..sharing {
+            sum += sums[(at * sharing + member) as usize]
+                * affine_of(table, first_cell + member).gamma;
+        }
+        feedback[at as usize] = sum / A::cast_from(set_len);
+    }
+}
+
+/// A vector holds neighbouring positions of one cell, or in `rows` neighbouring cells.
+#[cube(launch)]
+fn normalise<E: Float, A: Float, N: Size>(
+    input: &Array<Vector<E, N>>,
+    table: &Array<A>,
+    grad: &ComptimeOption<Array<Vector<E, N>>>,
+    feedback: &ComptimeOption<Array<A>>,
+    result: &mut Array<Vector<E, N>>,
+    positions: u32,
+    sharing: u32,
+    slope: Real,
+    #[comptime] rows: bool,
+    #[comptime] kind: Kind,
+    #[define(E, A)] _types: [StorageType; 2],
+) {
+    let at = unit_number() as usize;
+    if at >= result.len() {
+        terminate!();
+    }
+    let first_cell = unit_number() * N::value() as u32 / positions % (table.len() as u32 / 4);
+    let mut values = Vector::<A, N>::cast_from(input[at]);
+    #[unroll]
+    for lane in 0..N::value() {
+        let cell = first_cell + comptime![if rows { lane as u32 } else { 0 }];
+        let affine = affine_of(table, cell);
+        let standard = (values[lane] - affine.mean) * affine.factor;
+        let normalised = fma(standard, affine.gamma, affine.beta);
+        #[comptime]
+        match grad {
+            ComptimeOption::Some(grad) => {
+                let (feedback, set) = (feedback.as_ref().unwrap(), (cell / sharing) as usize);
+                let direct = chain::<A>(normalised, A::cast_from(grad[at][lane]), slope, kind)
+                    * affine.gamma;
+                values[lane] = (direct
+                    - fma(standard, feedback[set], feedback[feedback.len() / 2 + set]))
+                    * affine.factor;
+            }
+            ComptimeOption::None => values[lane] = activate::<A>(normalised, slope, kind),
+        }
+    }
+    result[at] = Vector::cast_from(values);
+}

@@ -1,0 +1,22 @@
+//! Runs an example in its tests.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::process::Command;
+
+/// What `program` prints with `arguments` in `folder`, or its error output if it fails.
+pub fn run(mut program: Command, folder: &Path, arguments: &str) -> Result<String, String> {
+    let output = program
+        .current_dir(folder)
+        .args(arguments.split(' '))
+        .output()
+        .expect("a program that starts");
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).replace('\\', "/");
+    if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }
+}
+
+/// The `summary.json` in `folder`.
+pub fn summary(folder: &Path) -> BTreeMap<String, f64> {
+    let bytes = std::fs::read(folder.join("summary.json")).expect("a summary");
+    serde_json::from_slice(&bytes).expect("names and numbers")
+}

@@ -1,0 +1,47 @@
+//! The program, run as a user would.
+
+use std::process::Command;
+
+use convkit_harness::testing::{run, summary};
+use image::{GrayImage, Luma};
+
+fn program() -> Command {
+    Command::new(env!("CARGO_BIN_EXE_denoise-patches"))
+}
+
+#[test]
+fn it_restores_an_image_of_several_strips() {
+    let folder = tempfile::tempdir().unwrap();
+    let (folder, size) = (folder.path(), (401, 163));
+    let clean =
+        GrayImage::from_fn(size.0, size.1, |x, y| Luma([70 + 100 * ((x / 40 + y / 40) % 2) as u8]));
+    clean.save(folder.join("board.png")).unwrap();
+    run(program(), folder, "board.png --steps 200 --out run").unwrap();
+
+    let (summary, restored) =
+        (summary(&folder.join("run")), image::open(folder.join("run/restored.png")).unwrap());
+    let restored = restored.as_luma8().expect("a grey image stays grey");
+    assert_eq!(restored.dimensions(), size);
+    let squares: f64 = restored
+        .iter()
+        .zip(clean.iter())
+        .map(|(&a, &b)| (f64::from(a.abs_diff(b)) / 255.0).powi(2))
+        .sum();
+    let psnr = -10.0 * (squares / f64::from(size.0 * size.1)).log10();
+    assert!(
+        (psnr - summary["restored_psnr"]).abs() < 0.01 && psnr > summary["noisy_psnr"] + 8.0,
+        "{psnr} {summary:?}"
+    );
+
+    assert!(
+        run(program(), folder, "run/noisy.png --out run").unwrap_err().contains("would overwrite")
+    );
+}
+
+#[test]
+fn an_image_that_cannot_be_used_is_explained() {
+    let folder = tempfile::tempdir().unwrap();
+    GrayImage::new(9, 4).save(folder.path().join("thin.png")).unwrap();
+    assert!(run(program(), folder.path(), "thin.png").unwrap_err().contains("9x4 pixels"));
+    assert!(run(program(), folder.path(), "absent.png").unwrap_err().contains("absent.png"));
+}

@@ -1,0 +1,99 @@
+//! The fused normalisations, beside Burn's layers and an activation.
+
+use burn::backend::{Autodiff, Flex};
+use burn::module::{AutodiffModule, Param};
+use burn::nn as theirs;
+use burn::prelude::*;
+use burn::record::{BinBytesRecorder, FullPrecisionSettings, Recorder};
+use burn::tensor::activation::{leaky_relu, relu};
+use burn_convkit::nn::{BatchNormConfig, GroupNormConfig};
+use burn_convkit::ops::{Moments, NormOptions, batch_norm_fixed};
+use burn_convkit::{Activation, ConvkitBackend};
+use convkit_harness::backward_from;
+
+use crate::support::*;
+
+/// Burn's layers run here, since NdArray's division has an approximate backward.
+type Exact = Autodiff<Flex>;
+
+/// Through the bytes of a positional recorder, which is the strictest about a record's form.
+fn copied<A: Backend, B: Backend, M: Module<B>>(from: impl Module<A>, into: M) -> M {
+    let recorder = BinBytesRecorder::<FullPrecisionSettings>::new();
+    let saved = Recorder::<A>::record(&recorder, from.into_record(), ()).unwrap();
+    into.load_record(Recorder::<B>::load(&recorder, saved, &Default::default()).unwrap())
+}
+
+/// The output, then the gradients of the input, gamma and beta.
+fn results<B: Backend, const D: usize>(
+    shape: [usize; D],
+    parameters: [&Param<Tensor<Autodiff<B>, 1>>; 2],
+    forward: impl Fn(Tensor<Autodiff<B>, D>) -> Tensor<Autodiff<B>, D>,
+) -> Vec<Vec<f64>> {
+    let input = random(shape).require_grad();
+    let output = forward(input.clone() + 3.0);
+    let grads = backward_from(output.clone(), random(shape).flip([0]));
+    let parameters = parameters.map(|parameter| values(parameter.grad(&grads).unwrap()));
+    [[values(output), values(input.grad(&grads).unwrap())], parameters].concat()
+}
+
+#[track_caller]
+fn assert_same(got: Vec<Vec<f64>>, want: Vec<Vec<f64>>) {
+    got.iter().zip(&want).for_each(|(got, want)| assert_close(got, want, 1e-5));
+}
+
+fn group_norm_matches_burns<B: ConvkitBackend>() {
+    let mut burns = theirs::GroupNormConfig::new(3, 6).init::<Exact>(&Default::default());
+    [burns.gamma, burns.beta] = [random([6]), random([6]).flip([0])].map(|values| Some(Param::from_tensor(values)));
+    let config = GroupNormConfig::new(3, 6).with_activation(Activation::LeakyRelu(0.01));
+    let ours = copied(burns.clone(), config.init::<Autodiff<B>>(&Default::default()));
+    let shape = [2, 6, 3, 5, 7];
+    let mut got = Vec::new();
+    let run = kernels_logged("[2, 6, 3, 5, 7] by Groups(3)", || {
+        got = results(shape, [&ours.gamma, &ours.beta].map(|parameter| parameter.as_ref().unwrap()), |x| ours.forward(x));
+    });
+    assert_own_kernels(&run, &["Moments", "Forward", "Backward"]);
+    assert_same(got, results(shape, [&burns.gamma, &burns.beta].map(|parameter| parameter.as_ref().unwrap()), |x| leaky_relu(burns.forward(x), 0.01)));
+
+    let plain = GroupNormConfig::new(3, 6).with_affine(false).init::<B>(&Default::default());
+    let want = theirs::GroupNormConfig::new(3, 6).with_affine(false).init::<Flex>(&Default::default()).forward(random([2, 6, 9]));
+    assert_close(&values(plain.forward(random([2, 6, 9]))), &values(want), 1e-5);
+}
+
+fn batch_norm_matches_burns_in_training_and_after<B: ConvkitBackend>() {
+    let mut burns = theirs::BatchNormConfig::new(5).with_momentum(0.3).init::<Exact>(&Default::default());
+    [burns.gamma, burns.beta] = [random([5]), random([5]).flip([0])].map(Param::from_tensor);
+    let config = BatchNormConfig::new(5).with_momentum(0.3).with_activation(Activation::Relu);
+    let ours = copied(burns.clone(), config.init::<Autodiff<B>>(&Default::default()));
+    let (own, others) = ([&ours.gamma, &ours.beta], [&burns.gamma, &burns.beta]);
+    assert_same(results([41, 5], own, |x| ours.forward(x)), results([41, 5], others, |x| relu(burns.forward(x))));
+    assert_same(results([3, 5, 4, 6], own, |x| ours.forward(x)), results([3, 5, 4, 6], others, |x| relu(burns.forward(x))));
+    // No rows must not turn the running moments into NaN, nor pull them to 0.
+    assert_eq!(ours.forward(Tensor::<_, 2>::empty([0, 5], &Default::default())).dims(), [0, 5]);
+
+    let want = values(relu(burns.valid().forward(random([7, 5]))));
+    assert_close(&values(ours.valid().forward(random([7, 5]))), &want, 1e-5);
+    let back = copied(ours, theirs::BatchNormConfig::new(5).init::<Flex>(&Default::default()));
+    assert_close(&values(relu(back.forward(random([7, 5])))), &want, 1e-5);
+}
+
+fn fixed_moments_are_constants<B: ConvkitBackend>() {
+    let (input, full) = (random::<Autodiff<B>, 2>([4, 3]).require_grad(), |value| Tensor::full([3], value, &Default::default()));
+    let moments = Moments { mean: full(1.0), variance: full(4.0) };
+    let output = batch_norm_fixed(input.clone(), full(3.0), full(0.0), moments, NormOptions::new().with_epsilon(0.0));
+    assert_close(&values(input.grad(&output.sum().backward()).unwrap()), &[1.5; 12], 1e-6);
+}
+
+on_every_backend!(group_norm_matches_burns, batch_norm_matches_burns_in_training_and_after, fixed_moments_are_constants);
+
+#[test]
+fn burns_configs_load_and_mistakes_name_their_cause() {
+    let saved = theirs::GroupNormConfig::new(2, 6).with_epsilon(0.5).to_string();
+    let norm = GroupNormConfig::load_binary(saved.as_bytes()).unwrap().init::<Flex>(&Default::default());
+    assert_eq!((norm.num_groups, norm.epsilon), (2, 0.5));
+    assert_eq!(BatchNormConfig::load_binary(theirs::BatchNormConfig::new(7).to_string().as_bytes()).unwrap().num_features, 7);
+    assert_eq!(panic_message(|| norm.forward(random([1, 4, 3]))), "group_norm: the input [1, 4, 3] has 4 channels, but gamma has 6");
+    assert!(panic_message(|| norm.forward(random([6]))).ends_with("it must be [batch, channels, ..]"));
+    for groups in [0, 4] {
+        assert!(panic_message(|| GroupNormConfig::new(groups, 6).init::<Flex>(&Default::default())).contains("6 channels cannot be split"));
+    }
+}
