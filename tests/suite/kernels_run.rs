@@ -35,6 +35,10 @@ fn cpu_layers_reach_their_kernels<B: ConvkitBackend>() {
     assert_kernels::<B>(strided(), ["ChannelLanes"; 3]);
     assert_kernels::<B>(depthwise(), ["PositionLanes"; 3]);
     assert_kernels::<B>(
+        Shape { size: [3, 9, 32], ..depthwise() },
+        ["Depthwise", "Depthwise", "PositionLanes"],
+    );
+    assert_kernels::<B>(
         Shape::new(1, [24, 32], [3, 5, 32], [1; 3]),
         ["Pointwise", "Pointwise", "ChannelLanes"],
     );

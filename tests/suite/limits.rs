@@ -56,8 +56,22 @@ fn a_result_past_the_limit_is_refused() {
     let padded = ConvOptions::new().with_padding([100_000; 3]);
     let messages = [
         panic_message(|| conv3d::<Flex, 5>(random([1; 5]), random([1; 5]), None, padded)),
-        panic_message(|| unfold::<Flex, 4, 2>(random([1; 4]), UnfoldOptions::new([1000; 2]).with_padding([1000; 2]))),
-        FoldOptions::new([1 << 20; 2], [1; 2]).with_stride([1 << 20; 2]).output_shape::<3, 4>([1; 3]).unwrap_err().to_string(),
+        panic_message(|| {
+            unfold::<Flex, 4, 2>(
+                random([1; 4]),
+                UnfoldOptions::new([1000; 2]).with_padding([1000; 2]),
+            )
+        }),
+        FoldOptions::new([1 << 20; 2], [1; 2])
+            .with_stride([1 << 20; 2])
+            .output_shape::<3, 4>([1; 3])
+            .unwrap_err()
+            .to_string(),
     ];
-    assert!(messages.iter().all(|message| message.ends_with("more than the limit of 68719476736 elements")), "{messages:?}");
+    assert!(
+        messages
+            .iter()
+            .all(|message| message.ends_with("more than the limit of 68719476736 elements")),
+        "{messages:?}"
+    );
 }

@@ -8,9 +8,9 @@ use burn::prelude::*;
 use burn_convkit::ops::ConvOptions;
 use burn_convkit::sparse::{Merge, SparseTensor, Voxels};
 use burn_convkit::{Activation, Algorithm, ConvkitBackend};
+use convkit_geometry::Op;
 use convkit_geometry::norm::Sets;
 use convkit_geometry::row::RowRequest;
-use convkit_geometry::Op;
 use convkit_reference::Rng;
 use convkit_reference::ops::{self, BOTH};
 use convkit_reference::shapes::Shape;
@@ -31,7 +31,11 @@ fn alone(name: &str, threads: usize, test: impl FnOnce()) {
     }
     let mut again = Command::new(std::env::current_exe().unwrap());
     again.args([&format!("memory::{name}"), "--exact", "--nocapture"]);
-    let output = again.env("CONVKIT_TEST_ALONE", "1").env("RAYON_NUM_THREADS", threads.to_string()).output().unwrap();
+    let output = again
+        .env("CONVKIT_TEST_ALONE", "1")
+        .env("RAYON_NUM_THREADS", threads.to_string())
+        .output()
+        .unwrap();
     let printed = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
     println!("{printed}");
     assert!(output.status.success() && printed.contains(" 1 passed"));
@@ -50,9 +54,13 @@ fn assert_little_scratch(subject: &str, call: impl FnOnce() -> usize) {
 
 fn train_on_a_volume<B: ConvkitBackend>(algorithm: Algorithm) {
     let volume = [1, 32, 128, 128, 128];
-    let operands = [volume, [32, 32, 3, 3, 3], volume].map(|shape| Tensor::<B, 5>::ones(shape, &Default::default()));
+    let operands = [volume, [32, 32, 3, 3, 3], volume]
+        .map(|shape| Tensor::<B, 5>::ones(shape, &Default::default()));
     assert_little_scratch(&format!("{algorithm:?}"), || {
-        let results = train(operands.clone(), ConvOptions::new().with_algorithm(algorithm).with_padding([1; 3]));
+        let results = train(
+            operands.clone(),
+            ConvOptions::new().with_algorithm(algorithm).with_padding([1; 3]),
+        );
         results.iter().map(|result| result.shape().num_elements()).sum()
     });
 }
@@ -70,10 +78,12 @@ fn the_other_dense_operators_need_little_scratch() {
     const LEN: usize = 24 << 20;
     alone("the_other_dense_operators_need_little_scratch", 64, || {
         let filter = |first, channels, dilation| {
-            let request = RowRequest { dilation, activation: Activation::Silu, ..ops::causal(5, first) };
+            let request =
+                RowRequest { dilation, activation: Activation::Silu, ..ops::causal(5, first) };
             ops::row(ops::row_geometry(request, [1, channels, LEN / channels], 5), BOTH)
         };
-        let line = ops::columns_geometry(&Shape::new(1, [1, 1], [1, 1, LEN], [1, 1, 2]), 1).with_average(true);
+        let line = ops::columns_geometry(&Shape::new(1, [1, 1], [1, 1, LEN], [1, 1, 2]), 1)
+            .with_average(true);
         let norm = |sets, shape: &[usize]| ops::norm(sets, shape, Activation::Relu, BOTH);
         let ops = [
             filter(true, 1, 1 << 20),
@@ -84,7 +94,8 @@ fn the_other_dense_operators_need_little_scratch() {
             norm(Sets::Channels, &[LEN / 32, 32]),
         ];
         for op in ops.concat() {
-            let ones = |len| Tensor::<Flex, 1>::ones([len], &Default::default()).into_primitive().tensor();
+            let ones =
+                |len| Tensor::<Flex, 1>::ones([len], &Default::default()).into_primitive().tensor();
             let operands: Vec<_> = op.operand_lens().0.into_iter().map(ones).collect();
             assert_little_scratch(&op.to_string(), || {
                 Flex::convkit_run(&op, operands.clone());
@@ -101,14 +112,22 @@ fn memory_stays_flat_over_a_thousand_clouds() {
         let mut net = MinkUNet::<Autodiff<Flex>>::new(3);
         let mut usage = Vec::with_capacity(1000);
         for _ in 0..1000 {
-            let points: Vec<[f32; 3]> = (0..rng.usize(40..80)).map(|_| [rng.f32(), rng.f32(), 0.2 * rng.f32()]).collect();
-            let (voxels, features) = (Voxels::from_points(&[&points], [0.05; 3]).unwrap(), Tensor::ones([points.len(), 2], &Default::default()));
-            let logits = net.forward(&SparseTensor::from_points(&voxels, features, Merge::Mean).unwrap()).unwrap();
-            let grads = GradientsParams::from_grads(logits.features().square().mean().backward(), &net);
+            let points: Vec<[f32; 3]> =
+                (0..rng.usize(40..80)).map(|_| [rng.f32(), rng.f32(), 0.2 * rng.f32()]).collect();
+            let (voxels, features) = (
+                Voxels::from_points(&[&points], [0.05; 3]).unwrap(),
+                Tensor::ones([points.len(), 2], &Default::default()),
+            );
+            let logits = net
+                .forward(&SparseTensor::from_points(&voxels, features, Merge::Mean).unwrap())
+                .unwrap();
+            let grads =
+                GradientsParams::from_grads(logits.features().square().mean().backward(), &net);
             net = optimizer.step(1e-3, net, grads);
             usage.push(HEAP.current_usage());
         }
-        let [early, late] = [&usage[200..300], &usage[900..]].map(|steps| *steps.iter().max().unwrap());
+        let [early, late] =
+            [&usage[200..300], &usage[900..]].map(|steps| *steps.iter().max().unwrap());
         println!("{early} bytes, then {late}");
         // One cloud's kernel maps are over 20 KiB, so keeping them would add more than 14 MiB.
         assert!(late < early + MIB);

@@ -43,30 +43,52 @@ fn assert_same(got: Vec<Vec<f64>>, want: Vec<Vec<f64>>) {
 
 fn group_norm_matches_burns<B: ConvkitBackend>() {
     let mut burns = theirs::GroupNormConfig::new(3, 6).init::<Exact>(&Default::default());
-    [burns.gamma, burns.beta] = [random([6]), random([6]).flip([0])].map(|values| Some(Param::from_tensor(values)));
+    [burns.gamma, burns.beta] =
+        [random([6]), random([6]).flip([0])].map(|values| Some(Param::from_tensor(values)));
     let config = GroupNormConfig::new(3, 6).with_activation(Activation::LeakyRelu(0.01));
     let ours = copied(burns.clone(), config.init::<Autodiff<B>>(&Default::default()));
     let shape = [2, 6, 3, 5, 7];
     let mut got = Vec::new();
     let run = kernels_logged("[2, 6, 3, 5, 7] by Groups(3)", || {
-        got = results(shape, [&ours.gamma, &ours.beta].map(|parameter| parameter.as_ref().unwrap()), |x| ours.forward(x));
+        got = results(
+            shape,
+            [&ours.gamma, &ours.beta].map(|parameter| parameter.as_ref().unwrap()),
+            |x| ours.forward(x),
+        );
     });
     assert_own_kernels(&run, &["Moments", "Forward", "Backward"]);
-    assert_same(got, results(shape, [&burns.gamma, &burns.beta].map(|parameter| parameter.as_ref().unwrap()), |x| leaky_relu(burns.forward(x), 0.01)));
+    assert_same(
+        got,
+        results(
+            shape,
+            [&burns.gamma, &burns.beta].map(|parameter| parameter.as_ref().unwrap()),
+            |x| leaky_relu(burns.forward(x), 0.01),
+        ),
+    );
 
     let plain = GroupNormConfig::new(3, 6).with_affine(false).init::<B>(&Default::default());
-    let want = theirs::GroupNormConfig::new(3, 6).with_affine(false).init::<Flex>(&Default::default()).forward(random([2, 6, 9]));
+    let want = theirs::GroupNormConfig::new(3, 6)
+        .with_affine(false)
+        .init::<Flex>(&Default::default())
+        .forward(random([2, 6, 9]));
     assert_close(&values(plain.forward(random([2, 6, 9]))), &values(want), 1e-5);
 }
 
 fn batch_norm_matches_burns_in_training_and_after<B: ConvkitBackend>() {
-    let mut burns = theirs::BatchNormConfig::new(5).with_momentum(0.3).init::<Exact>(&Default::default());
+    let mut burns =
+        theirs::BatchNormConfig::new(5).with_momentum(0.3).init::<Exact>(&Default::default());
     [burns.gamma, burns.beta] = [random([5]), random([5]).flip([0])].map(Param::from_tensor);
     let config = BatchNormConfig::new(5).with_momentum(0.3).with_activation(Activation::Relu);
     let ours = copied(burns.clone(), config.init::<Autodiff<B>>(&Default::default()));
     let (own, others) = ([&ours.gamma, &ours.beta], [&burns.gamma, &burns.beta]);
-    assert_same(results([41, 5], own, |x| ours.forward(x)), results([41, 5], others, |x| relu(burns.forward(x))));
-    assert_same(results([3, 5, 4, 6], own, |x| ours.forward(x)), results([3, 5, 4, 6], others, |x| relu(burns.forward(x))));
+    assert_same(
+        results([41, 5], own, |x| ours.forward(x)),
+        results([41, 5], others, |x| relu(burns.forward(x))),
+    );
+    assert_same(
+        results([3, 5, 4, 6], own, |x| ours.forward(x)),
+        results([3, 5, 4, 6], others, |x| relu(burns.forward(x))),
+    );
     // No rows must not turn the running moments into NaN, nor pull them to 0.
     assert_eq!(ours.forward(Tensor::<_, 2>::empty([0, 5], &Default::default())).dims(), [0, 5]);
 
@@ -77,23 +99,49 @@ fn batch_norm_matches_burns_in_training_and_after<B: ConvkitBackend>() {
 }
 
 fn fixed_moments_are_constants<B: ConvkitBackend>() {
-    let (input, full) = (random::<Autodiff<B>, 2>([4, 3]).require_grad(), |value| Tensor::full([3], value, &Default::default()));
+    let (input, full) = (random::<Autodiff<B>, 2>([4, 3]).require_grad(), |value| {
+        Tensor::full([3], value, &Default::default())
+    });
     let moments = Moments { mean: full(1.0), variance: full(4.0) };
-    let output = batch_norm_fixed(input.clone(), full(3.0), full(0.0), moments, NormOptions::new().with_epsilon(0.0));
+    let output = batch_norm_fixed(
+        input.clone(),
+        full(3.0),
+        full(0.0),
+        moments,
+        NormOptions::new().with_epsilon(0.0),
+    );
     assert_close(&values(input.grad(&output.sum().backward()).unwrap()), &[1.5; 12], 1e-6);
 }
 
-on_every_backend!(group_norm_matches_burns, batch_norm_matches_burns_in_training_and_after, fixed_moments_are_constants);
+on_every_backend!(
+    group_norm_matches_burns,
+    batch_norm_matches_burns_in_training_and_after,
+    fixed_moments_are_constants
+);
 
 #[test]
 fn burns_configs_load_and_mistakes_name_their_cause() {
     let saved = theirs::GroupNormConfig::new(2, 6).with_epsilon(0.5).to_string();
-    let norm = GroupNormConfig::load_binary(saved.as_bytes()).unwrap().init::<Flex>(&Default::default());
+    let norm =
+        GroupNormConfig::load_binary(saved.as_bytes()).unwrap().init::<Flex>(&Default::default());
     assert_eq!((norm.num_groups, norm.epsilon), (2, 0.5));
-    assert_eq!(BatchNormConfig::load_binary(theirs::BatchNormConfig::new(7).to_string().as_bytes()).unwrap().num_features, 7);
-    assert_eq!(panic_message(|| norm.forward(random([1, 4, 3]))), "group_norm: the input [1, 4, 3] has 4 channels, but gamma has 6");
-    assert!(panic_message(|| norm.forward(random([6]))).ends_with("it must be [batch, channels, ..]"));
+    assert_eq!(
+        BatchNormConfig::load_binary(theirs::BatchNormConfig::new(7).to_string().as_bytes())
+            .unwrap()
+            .num_features,
+        7
+    );
+    assert_eq!(
+        panic_message(|| norm.forward(random([1, 4, 3]))),
+        "group_norm: the input [1, 4, 3] has 4 channels, but gamma has 6"
+    );
+    assert!(
+        panic_message(|| norm.forward(random([6]))).ends_with("it must be [batch, channels, ..]")
+    );
     for groups in [0, 4] {
-        assert!(panic_message(|| GroupNormConfig::new(groups, 6).init::<Flex>(&Default::default())).contains("6 channels cannot be split"));
+        assert!(
+            panic_message(|| GroupNormConfig::new(groups, 6).init::<Flex>(&Default::default()))
+                .contains("6 channels cannot be split")
+        );
     }
 }

@@ -47,8 +47,11 @@ struct Sparse<B: Backend> {
 
 impl<B: ConvkitBackend> Loss<B> for Sparse<B> {
     fn loss(&self, item: usize) -> Tensor<B, 1> {
-        let coordinates: Vec<i32> = (0..20).flat_map(|site| [0, site / 3, site * (item as i32 + 2) % 7]).collect();
-        let cloud = SparseTensor::new(Sites::new(&coordinates, Grid::new(2)).unwrap(), random([20, 2])).unwrap();
+        let coordinates: Vec<i32> =
+            (0..20).flat_map(|site| [0, site / 3, site * (item as i32 + 2) % 7]).collect();
+        let cloud =
+            SparseTensor::new(Sites::new(&coordinates, Grid::new(2)).unwrap(), random([20, 2]))
+                .unwrap();
         let pooled = self.pool.forward(&self.conv.forward(&cloud).unwrap()).unwrap();
         (self.head.forward(&pooled).unwrap().features() - 1.0).square().mean()
     }
@@ -90,14 +93,22 @@ where
     M: AutodiffModule<Trained, InnerModule: Loss<Flex> + InferenceStep<Input = Vec<usize>>>,
     M: TrainStep<Input = Vec<usize>> + std::fmt::Display + 'static,
 {
-    let losses = |model: &M::InnerModule| (0..4).flat_map(|item| values(model.loss(item))).collect::<Vec<_>>();
+    let losses = |model: &M::InnerModule| {
+        (0..4).flat_map(|item| values(model.loss(item))).collect::<Vec<_>>()
+    };
     // This also fixes the lazy initial weights, before the model is cloned.
     let before = losses(&model.valid());
     let [one, two] = [1, 2].map(|devices| {
         let items = || InMemDataset::new(vec![0, 1, 2, 3]);
-        let train = DataLoaderBuilder::new(Numbers::<Trained>(PhantomData)).batch_size(4 / devices).build(items());
-        let test = DataLoaderBuilder::new(Numbers::<Flex>(PhantomData)).batch_size(4).build(items());
-        let strategy = ExecutionStrategy::multi(vec![Default::default(); devices], MultiDeviceOptim::OptimMainDevice);
+        let train = DataLoaderBuilder::new(Numbers::<Trained>(PhantomData))
+            .batch_size(4 / devices)
+            .build(items());
+        let test =
+            DataLoaderBuilder::new(Numbers::<Flex>(PhantomData)).batch_size(4).build(items());
+        let strategy = ExecutionStrategy::multi(
+            vec![Default::default(); devices],
+            MultiDeviceOptim::OptimMainDevice,
+        );
         let training = SupervisedTraining::new(".", train, test)
             .with_application_logger(None)
             .with_metric_logger(InMemoryMetricLogger::new())
@@ -106,7 +117,10 @@ where
         losses(&training.launch(Learner::new(model.clone(), SgdConfig::new().init(), 0.02)).model)
     });
     assert_close(&two, &one, 1e-5);
-    assert!(two.iter().zip(&before).all(|(after, before)| *after < 0.8 * before), "{before:?} {two:?}");
+    assert!(
+        two.iter().zip(&before).all(|(after, before)| *after < 0.8 * before),
+        "{before:?} {two:?}"
+    );
 }
 
 #[test]

@@ -5,12 +5,12 @@ use burn::module::{ModuleVisitor, Param};
 use burn::prelude::*;
 use burn::record::{BinBytesRecorder, FullPrecisionSettings, Recorder};
 use burn::tensor::backend::AutodiffBackend;
-use burn_convkit::{Activation, ConvkitBackend};
 use burn_convkit::nn::*;
 use burn_convkit::sparse::{
     Grid, Origin, PoolMode, Sites, SparseError, SparseTensor, load_weights,
 };
 use burn_convkit::store::SafetensorsStore;
+use burn_convkit::{Activation, ConvkitBackend};
 
 use crate::support::*;
 
@@ -24,7 +24,12 @@ struct Unit<B: Backend, C> {
 
 impl<B: ConvkitBackend, C> Unit<B, C> {
     fn new(conv: C, channels: usize) -> Self {
-        Self { conv, norm: BatchNormConfig::new(channels).with_activation(Activation::Relu).init(&Default::default()) }
+        Self {
+            conv,
+            norm: BatchNormConfig::new(channels)
+                .with_activation(Activation::Relu)
+                .init(&Default::default()),
+        }
     }
 
     fn finish(&self, convolved: Outcome<B>) -> Outcome<B> {
@@ -98,8 +103,9 @@ fn checkpoint(name: &str) -> SafetensorsStore {
 
 /// The input that was saved with a checkpoint, and its library's output.
 fn sample<B: Backend>(network: &str, grid: Grid) -> (SparseTensor<B>, Vec<f64>) {
-    let [coordinates, input, output] = ["coordinates", "input", "output"]
-        .map(|name| saved_tensor(&format!("fixtures/checkpoints/{network}.sample.safetensors"), name));
+    let [coordinates, input, output] = ["coordinates", "input", "output"].map(|name| {
+        saved_tensor(&format!("fixtures/checkpoints/{network}.sample.safetensors"), name)
+    });
     let sites = Sites::new(&coordinates.iter::<i32>().collect::<Vec<_>>(), grid).unwrap();
     (
         SparseTensor::new(sites, Tensor::from_data(input, &Default::default())).unwrap(),

@@ -18,18 +18,17 @@ type Named = NamedMpkFileRecorder<FullPrecisionSettings>;
 type Positional = BinFileRecorder<FullPrecisionSettings>;
 
 /// The configs set their options away from the defaults, so one that is lost changes the output.
-fn assert_loads<C: Config + std::fmt::Display, M: Module<Flex>>(name: &str, init: impl Fn(&C) -> M, forward: impl Fn(&M) -> Vec<f64>) {
+fn assert_loads<C: Config + std::fmt::Display, M: Module<Flex>>(
+    name: &str,
+    init: impl Fn(&C) -> M,
+    forward: impl Fn(&M) -> Vec<f64>,
+) {
     let path = |extension: &str| fixture(&format!("fixtures/stored/{name}.{extension}"));
     let config = C::load(path("json")).unwrap();
-    if std::env::var_os("WRITE").is_some() { // TEMP
-        struct Scramble; // TEMP
-        impl burn::module::ModuleMapper<Flex> for Scramble { fn map_float<const D: usize>(&mut self, p: burn::module::Param<Tensor<Flex, D>>) -> burn::module::Param<Tensor<Flex, D>> { p.map(|t| t.random_like(burn::tensor::Distribution::Uniform(0.1, 1.0))) } } // TEMP
-        let m = init(&config).map(&mut Scramble); fs::write(path("output"), format!("{:?}\n", forward(&m).iter().map(|&v| v as f32).collect::<Vec<_>>())).unwrap(); // TEMP
-        m.clone().save_file(path("mpk"), &Named::new()).unwrap(); m.save_file(path("bin"), &Positional::new()).unwrap(); config.save(path("json")).unwrap(); // TEMP
-    } // ENDTEMP
     let expected: Vec<f64> = serde_json::from_slice(&fs::read(path("output")).unwrap()).unwrap();
     let named = init(&config).load_file(path("mpk"), &Named::new(), &Default::default()).unwrap();
-    let positional = init(&config).load_file(path("bin"), &Positional::new(), &Default::default()).unwrap();
+    let positional =
+        init(&config).load_file(path("bin"), &Positional::new(), &Default::default()).unwrap();
     [named, positional].iter().for_each(|layer| assert_close(&forward(layer), &expected, 1e-5));
 
     let [saved, loaded] = [fs::read_to_string(path("json")).unwrap(), config.to_string()]
@@ -46,17 +45,55 @@ fn cloud(stride: usize) -> SparseTensor<Flex> {
 #[test]
 fn every_layer_loads_its_saved_config_and_records() {
     let device = &Default::default();
-    assert_loads("conv2d", |config: &Conv2dConfig| config.init(device), |layer| values(layer.forward(random([1, 2, 4, 5]))));
-    assert_loads("conv3d", |config: &Conv3dConfig| config.init(device), |layer| values(layer.forward(random([1, 2, 3, 4, 5]))));
-    assert_loads("conv_transpose3d", |config: &ConvTranspose3dConfig| config.init(device), |layer| values(layer.forward(random([1, 2, 2, 2, 2]))));
-    assert_loads("row_conv", |config: &RowConvConfig| config.init(device), |layer| values(layer.forward(random([1, 2, 9]))));
-    assert_loads("unfold", UnfoldConfig::init, |layer| values(layer.forward(random::<Flex, 3>([1, 2, 7]))));
-    assert_loads("fold", FoldConfig::init, |layer| values::<Flex, 3>(layer.forward(random([1, 4, 3]))));
-    assert_loads("group_norm", |config: &GroupNormConfig| config.init(device), |layer| values(layer.forward(random([1, 4, 3]))));
-    assert_loads("batch_norm", |config: &BatchNormConfig| config.init(device), |layer| values(layer.forward(random([3, 4]))));
-    assert_loads("sparse_conv", |config: &SparseConvConfig| config.init(device), |layer| values(layer.forward(&cloud(1)).unwrap().features()));
-    assert_loads("sparse_conv_transpose", |config: &SparseConvTransposeConfig| config.init(device), |layer| values(layer.forward(&cloud(2), cloud(1).sites()).unwrap().features()));
-    assert_loads("sparse_pool", SparsePoolConfig::init, |layer| values(layer.forward(&cloud(1)).unwrap().features()));
+    assert_loads(
+        "conv2d",
+        |config: &Conv2dConfig| config.init(device),
+        |layer| values(layer.forward(random([1, 2, 4, 5]))),
+    );
+    assert_loads(
+        "conv3d",
+        |config: &Conv3dConfig| config.init(device),
+        |layer| values(layer.forward(random([1, 2, 3, 4, 5]))),
+    );
+    assert_loads(
+        "conv_transpose3d",
+        |config: &ConvTranspose3dConfig| config.init(device),
+        |layer| values(layer.forward(random([1, 2, 2, 2, 2]))),
+    );
+    assert_loads(
+        "row_conv",
+        |config: &RowConvConfig| config.init(device),
+        |layer| values(layer.forward(random([1, 2, 9]))),
+    );
+    assert_loads("unfold", UnfoldConfig::init, |layer| {
+        values(layer.forward(random::<Flex, 3>([1, 2, 7])))
+    });
+    assert_loads("fold", FoldConfig::init, |layer| {
+        values::<Flex, 3>(layer.forward(random([1, 4, 3])))
+    });
+    assert_loads(
+        "group_norm",
+        |config: &GroupNormConfig| config.init(device),
+        |layer| values(layer.forward(random([1, 4, 3]))),
+    );
+    assert_loads(
+        "batch_norm",
+        |config: &BatchNormConfig| config.init(device),
+        |layer| values(layer.forward(random([3, 4]))),
+    );
+    assert_loads(
+        "sparse_conv",
+        |config: &SparseConvConfig| config.init(device),
+        |layer| values(layer.forward(&cloud(1)).unwrap().features()),
+    );
+    assert_loads(
+        "sparse_conv_transpose",
+        |config: &SparseConvTransposeConfig| config.init(device),
+        |layer| values(layer.forward(&cloud(2), cloud(1).sites()).unwrap().features()),
+    );
+    assert_loads("sparse_pool", SparsePoolConfig::init, |layer| {
+        values(layer.forward(&cloud(1)).unwrap().features())
+    });
 }
 
 #[derive(Module, Debug)]
@@ -76,14 +113,17 @@ fn net(mean: f64, filters: &[RowConvConfig]) -> Net<Flex> {
 }
 
 fn output(net: &Net<Flex>) -> Vec<f64> {
-    values(net.filters.iter().fold(net.norm.forward(random([30, 40])), |x, filter| filter.forward(x)))
+    values(
+        net.filters.iter().fold(net.norm.forward(random([30, 40])), |x, filter| filter.forward(x)),
+    )
 }
 
 #[test]
 fn a_checkpoint_that_is_cut_or_does_not_fit_names_the_tensor_and_changes_nothing() {
     let (folder, filter) = (tempfile::tempdir().unwrap(), RowConvConfig::new(40, 9));
     let save = |net: &Net<Flex>| {
-        let paths = ["mpk", "safetensors"].map(|extension| folder.path().join("net").with_extension(extension));
+        let paths = ["mpk", "safetensors"]
+            .map(|extension| folder.path().join("net").with_extension(extension));
         net.clone().save_file(&paths[0], &Named::new()).unwrap();
         net.save_into(&mut SafetensorsStore::from_file(&paths[1]).overwrite(true)).unwrap();
         paths
@@ -95,7 +135,10 @@ fn a_checkpoint_that_is_cut_or_does_not_fit_names_the_tensor_and_changes_nothing
         assert!(error.contains(tensor) && error.contains("net."), "{error}");
         assert_eq!(output(&target), before);
     };
-    for (other, tensor) in [(RowConvConfig::new(40, 5), "filters.0.weight"), (filter.clone().with_bias(false), "filters.0.bias")] {
+    for (other, tensor) in [
+        (RowConvConfig::new(40, 5), "filters.0.weight"),
+        (filter.clone().with_bias(false), "filters.0.bias"),
+    ] {
         save(&net(5.0, &[other])).iter().for_each(|path| assert_refused(path, tensor));
     }
     let saved = net(5.0, std::slice::from_ref(&filter));
@@ -104,12 +147,20 @@ fn a_checkpoint_that_is_cut_or_does_not_fit_names_the_tensor_and_changes_nothing
         fs::write(path, &bytes[..bytes.len() - cut]).unwrap();
         assert_refused(path, "filters.0.weight");
     }
-    assert!(load_record(&mut target, net(5.0, &[filter.clone(), filter.clone()]).into_record()).is_err());
+    assert!(
+        load_record(&mut target, net(5.0, &[filter.clone(), filter.clone()]).into_record())
+            .is_err()
+    );
     assert_eq!(output(&target), before);
 
     for path in save(&saved) {
         let mut without_bias = net(0.0, &[filter.clone().with_bias(false)]);
-        assert!(load_file(&mut without_bias, &path, Origin::Burn).unwrap_err().to_string().contains("filters.0.bias"));
+        assert!(
+            load_file(&mut without_bias, &path, Origin::Burn)
+                .unwrap_err()
+                .to_string()
+                .contains("filters.0.bias")
+        );
         load_file(&mut target, path, Origin::Burn).unwrap();
         assert_eq!(output(&target), output(&saved));
     }

@@ -42,7 +42,12 @@ pub fn fixture(path: &str) -> PathBuf {
 
 /// One tensor of a safetensors fixture.
 pub fn saved_tensor(path: &str, name: &str) -> TensorData {
-    SafetensorsStore::from_file(fixture(path)).get_snapshot(name).unwrap().unwrap().to_data().unwrap()
+    SafetensorsStore::from_file(fixture(path))
+        .get_snapshot(name)
+        .unwrap()
+        .unwrap()
+        .to_data()
+        .unwrap()
 }
 
 pub fn tensor<B: Backend, const D: usize>(
@@ -176,5 +181,9 @@ pub fn kernels_logged(subject: &str, run: impl FnOnce()) -> Vec<(String, String)
 /// The `passes` ran, in this order, and none on the generic path.
 #[track_caller]
 pub fn assert_own_kernels(run: &[(String, String)], passes: &[&str]) {
-    assert!(run.iter().map(|(pass, _)| pass).eq(passes) && run.iter().all(|(_, kernel)| kernel.contains(" on ")), "{run:?}");
+    assert!(
+        run.iter().map(|(pass, _)| pass).eq(passes)
+            && run.iter().all(|(_, kernel)| kernel.contains(" on ")),
+        "{run:?}"
+    );
 }

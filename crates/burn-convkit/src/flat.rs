@@ -1,7 +1,6 @@
 //! The steps that all generic paths share.
 
 use burn::prelude::*;
-use burn::tensor::activation::sigmoid;
 use burn::tensor::ops::FloatTensor;
 use burn::tensor::{DType, TensorMetadata};
 use convkit_geometry::Activation;
@@ -101,4 +100,9 @@ pub(crate) fn chain<B: Backend>(
         }
         other => unreachable!("{other:?} has no generic path"),
     }
+}
+
+/// Burn's own is only as accurate as f32 on NdArray.
+fn sigmoid<B: Backend>(x: Tensor<B, 3>) -> Tensor<B, 3> {
+    (x * 0.5).tanh() * 0.5 + 0.5
 }

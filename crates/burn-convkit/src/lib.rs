@@ -32,6 +32,7 @@ mod backend;
 #[cfg(feature = "autodiff")]
 mod backward;
 mod call;
+pub mod checkpoint;
 mod columns;
 mod conv;
 mod flat;
@@ -49,3 +50,14 @@ pub use backend::{ConvkitAutodiffBackend, ConvkitBackend};
 pub use burn_store as store;
 pub use conv::algorithm::Algorithm;
 pub use convkit_geometry::{Activation, ShapeError};
+
+/// Has the allocator keep freed memory for reuse, for the rest of the process, and tells whether it
+/// will. Call it once before training on the CPU.
+///
+/// glibc otherwise gives each freed tensor over 32 MiB, and much of a finished step, back to the
+/// system, and the next step waits for cleared pages. The process then stays at its peak size.
+/// Elsewhere than on Linux with glibc, this does nothing.
+#[cfg(any(feature = "ndarray", feature = "flex"))]
+pub fn keep_freed_memory() -> bool {
+    convkit_cpu::keep_freed_memory()
+}

@@ -6,6 +6,7 @@
 //! alone, and threads only decide who computes which part.
 
 mod activation;
+mod allocator;
 mod channel_sum;
 mod columns;
 pub mod conv;
@@ -23,5 +24,6 @@ mod simd;
 mod sparse;
 mod transpose;
 
+pub use allocator::keep_freed_memory;
 pub use element::Element;
 pub use simd::Isa;

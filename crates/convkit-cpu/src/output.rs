@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 use crate::Element;
+use crate::allocator::{HUGE_PAGE, advise_huge_pages, expect_large_blocks};
 use crate::parallel::Workers;
 use crate::rows::{Region, copy_to, prefetch};
 use crate::simd::Simd;
@@ -25,6 +26,7 @@ impl<T: Element> Output<'_, T> {
     ///
     /// `kernel` must write every element, and none that another write or loan is using.
     pub(crate) unsafe fn fill(len: usize, kernel: impl FnOnce(&Output<T>)) -> Vec<T> {
+        expect_large_blocks();
         let mut values = Vec::with_capacity(len);
         advise_huge_pages(values.spare_capacity_mut());
         if cfg!(debug_assertions) {
@@ -128,22 +130,5 @@ pub(crate) fn finish_streams() {
     // SAFETY: every x86-64 processor has the instruction.
     unsafe {
         std::arch::x86_64::_mm_sfence();
-    }
-}
-
-pub(crate) const HUGE_PAGE: usize = 2 << 20;
-
-/// Asks for 2 MiB pages under a large new buffer. Faulting it in 4 KiB at a time can take longer
-/// than the convolution that fills it.
-pub(crate) fn advise_huge_pages<T>(buffer: &mut [T]) {
-    let skipped = buffer.as_ptr().addr().wrapping_neg() % HUGE_PAGE;
-    let bytes = size_of_val(buffer).saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
-    if bytes > 0 {
-        #[cfg(target_os = "linux")]
-        // SAFETY: the range lies inside `buffer`, and the advice leaves its contents alone.
-        // A refusal only costs speed.
-        unsafe {
-            libc::madvise(buffer.as_mut_ptr().byte_add(skipped).cast(), bytes, libc::MADV_HUGEPAGE);
-        }
     }
 }

@@ -6,7 +6,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use bytemuck::Pod;
 
-use crate::output::advise_huge_pages;
+use crate::allocator::advise_huge_pages;
 
 /// The most that stays allocated while no kernel runs.
 const IDLE_BYTES: usize = 32 << 20;

@@ -67,6 +67,20 @@ pub(crate) fn load_transposed<S: Simd>(
 }
 
 /// The inverse of [`load_transposed`].
+#[inline(always)]
+pub(crate) fn write_transposed<S: Simd>(
+    simd: S,
+    rows: &mut [S::Elem],
+    lanes: Lanes,
+    len: usize,
+    column: impl Fn(usize) -> S::Vector,
+) {
+    assert!(lanes.span::<S>(len) <= rows.len());
+    // SAFETY: every row holds `len` elements by the check above.
+    unsafe { store_transposed(simd, rows.as_mut_ptr(), lanes, len, column) };
+}
+
+/// As [`write_transposed`], to memory that may be uninitialised.
 ///
 /// # Safety
 ///

@@ -9,8 +9,7 @@ pub struct ShapeError {
 }
 
 impl ShapeError {
-    #[doc(hidden)]
-    pub fn new(operator: &'static str, problem: impl Into<String>) -> Self {
+    pub(crate) fn new(operator: &'static str, problem: impl Into<String>) -> Self {
         let problem = problem.into();
         Self { operator, problem }
     }

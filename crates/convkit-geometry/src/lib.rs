@@ -8,6 +8,7 @@ mod activation;
 pub mod columns;
 pub mod conv;
 mod error;
+pub mod internal;
 pub mod limits;
 pub mod norm;
 mod op;

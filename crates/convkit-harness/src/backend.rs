@@ -23,6 +23,8 @@ pub enum BackendChoice {
     Flex,
     /// A GPU. Needs `--features wgpu`.
     Wgpu,
+    /// An NVIDIA GPU. Needs `--features cuda`.
+    Cuda,
 }
 
 impl BackendChoice {
@@ -34,9 +36,11 @@ impl BackendChoice {
             #[cfg(feature = "wgpu")]
             Self::Wgpu => job.run::<burn::backend::Wgpu>(&wgpu_device()),
             #[cfg(not(feature = "wgpu"))]
-            Self::Wgpu => anyhow::bail!(
-                "this program was built without wgpu; build it with `--features wgpu`"
-            ),
+            Self::Wgpu => Err(not_built("wgpu")),
+            #[cfg(feature = "cuda")]
+            Self::Cuda => job.run::<burn::backend::Cuda>(&cuda_device()?),
+            #[cfg(not(feature = "cuda"))]
+            Self::Cuda => Err(not_built("cuda")),
         }
     }
 }
@@ -49,4 +53,18 @@ fn wgpu_device() -> burn::backend::wgpu::WgpuDevice {
     let adapter = init_setup::<AutoGraphicsApi>(&device, Default::default()).adapter.get_info();
     eprintln!("adapter: {} ({:?}, {:?})", adapter.name, adapter.device_type, adapter.backend);
     device
+}
+
+#[cfg(feature = "cuda")]
+fn cuda_device() -> Result<burn::backend::cuda::CudaDevice> {
+    let device = burn::backend::cuda::CudaDevice::default();
+    eprintln!("adapter: {}", cudarc::driver::CudaContext::new(device.index)?.name()?);
+    Ok(device)
+}
+
+#[cfg(not(all(feature = "wgpu", feature = "cuda")))]
+fn not_built(feature: &str) -> anyhow::Error {
+    anyhow::anyhow!(
+        "this program was built without {feature}; build it with `--features {feature}`"
+    )
 }

@@ -29,6 +29,11 @@ impl Steps {
         })
     }
 
+    /// Prints nothing unless `shown`.
+    pub fn shown(self, shown: bool) -> Self {
+        if shown { self } else { Self { bar: ProgressBar::hidden(), report_every: 0, ..self } }
+    }
+
     /// Runs a step, which returns the updated model and its loss. Fails if that is not finite.
     pub fn run<B: Backend, M>(
         &mut self,

@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use burn::prelude::*;
+use convkit_harness::read_image;
 use image::imageops::FilterType;
-use image::{DynamicImage, ImageDecoder, ImageReader};
 
 const SIDE: u32 = 224;
 /// The part of the shorter side that is kept.
@@ -15,15 +15,7 @@ const DEVIATION: [f32; 3] = [0.229, 0.224, 0.225];
 
 /// Upright, cropped to the centre and normalised, as a batch of one.
 pub fn read<B: Backend>(path: &Path, device: &B::Device) -> Result<Tensor<B, 4>> {
-    let decode = || -> Result<DynamicImage> {
-        let mut decoder = ImageReader::open(path)?.with_guessed_format()?.into_decoder()?;
-        let orientation = decoder.orientation()?;
-        let mut image = DynamicImage::from_decoder(decoder)?;
-        image.apply_orientation(orientation);
-        Ok(image)
-    };
-    let image = decode()
-        .with_context(|| format!("cannot read {} as a PNG or JPEG image", path.display()))?;
+    let image = read_image(path)?;
     let kept = ((image.width().min(image.height()) as f32 * CROP) as u32).max(1);
     let centre =
         image.crop_imm((image.width() - kept) / 2, (image.height() - kept) / 2, kept, kept);

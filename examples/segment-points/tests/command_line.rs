@@ -29,18 +29,9 @@ fn points(path: &Path) -> Vec<las::Point> {
     las::Reader::from_path(path).unwrap().read_all().unwrap().points().map(Result::unwrap).collect()
 }
 
-fn run(folder: &Path) -> Result<(), String> {
-    let mut program = Command::new(env!("CARGO_BIN_EXE_segment-points"));
-    let output = program
-        .current_dir(folder)
-        .args(["--data", ".", "--out", "run", "--steps", "80"])
-        .output()
-        .unwrap();
-    if output.status.success() {
-        Ok(())
-    } else {
-        Err(String::from_utf8_lossy(&output.stderr).into())
-    }
+fn run(folder: &Path) -> Result<String, String> {
+    let program = Command::new(env!("CARGO_BIN_EXE_segment-points"));
+    convkit_harness::testing::run(program, folder, "--data . --out run --steps 80")
 }
 
 #[test]

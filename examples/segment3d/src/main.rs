@@ -6,9 +6,11 @@ mod dataset;
 mod generated;
 mod model;
 mod nifti_file;
+mod operators;
 mod picture;
 mod predict;
 mod scan;
+mod team;
 mod train;
 
 use clap::{Parser, Subcommand};
@@ -33,6 +35,7 @@ enum Mode {
 }
 
 fn main() -> anyhow::Result<()> {
+    burn_convkit::keep_freed_memory();
     let Arguments { mode, train, backend } = Arguments::parse();
     match mode {
         Some(Mode::Predict(predict)) => backend.run(predict),

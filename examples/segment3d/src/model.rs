@@ -3,23 +3,23 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use burn::module::{ModuleVisitor, Param};
 use burn::prelude::*;
-use burn::record::{FullPrecisionSettings, NamedMpkFileRecorder};
+use burn_convkit::checkpoint::{Origin, load_file};
 use burn_convkit::nn::{
     Conv3d, Conv3dConfig, ConvTranspose3d, ConvTranspose3dConfig, GroupNorm, GroupNormConfig,
     PaddingConfig3d,
 };
 use burn_convkit::{Activation, ConvkitBackend};
-use convkit_harness::replace_file;
+use convkit_harness::{WEIGHTS_FILE, replace_file, save_weights};
+
+use crate::operators::Operators;
 
 /// The network halves each axis twice, so sizes must be multiples of this.
 pub const SIZE_UNIT: usize = 4;
 
 const CONFIG_FILE: &str = "config.json";
-const WEIGHTS_FILE: &str = "weights.mpk";
-
-type Recorder = NamedMpkFileRecorder<FullPrecisionSettings>;
+/// As many as a NIfTI file holds.
+const MOST_CHANNELS: usize = i16::MAX as usize;
 
 #[derive(Config, Debug)]
 pub struct UNetConfig {
@@ -59,8 +59,8 @@ impl<B: ConvkitBackend> Block<B> {
         Self { units: vec![unit(inputs), unit(outputs)] }
     }
 
-    fn forward(&self, x: Tensor<B, 5>) -> Tensor<B, 5> {
-        self.units.iter().fold(x, |x, (conv, norm)| norm.forward(conv.forward(x)))
+    fn forward(&self, x: Tensor<B, 5>, by: Operators) -> Tensor<B, 5> {
+        self.units.iter().fold(x, |x, (conv, norm)| by.norm(norm, by.conv(conv, x)))
     }
 }
 
@@ -81,55 +81,36 @@ impl<B: ConvkitBackend> UNet<B> {
     }
 
     /// Logits `[batch, classes, ..]` of scans `[batch, channels, ..]`.
-    pub fn forward(&self, mut x: Tensor<B, 5>) -> Tensor<B, 5> {
+    pub fn forward(&self, mut x: Tensor<B, 5>, by: Operators) -> Tensor<B, 5> {
         let mut skips = Vec::new();
         for (encode, down) in self.encode.iter().zip(&self.down) {
-            let features = encode.forward(x);
-            x = down.forward(features.clone());
+            let features = encode.forward(x, by);
+            x = by.conv(down, features.clone());
             skips.push(features);
         }
-        x = self.bottom.forward(x);
+        x = self.bottom.forward(x, by);
         for ((up, decode), skip) in self.up.iter().zip(&self.decode).zip(skips.into_iter().rev()) {
-            x = decode.forward(Tensor::cat(vec![up.forward(x), skip], 1));
+            x = decode.forward(Tensor::cat(vec![by.up(up, x), skip], 1), by);
         }
-        self.head.forward(x)
+        by.conv(&self.head, x)
     }
 
     pub fn save(self, config: &UNetConfig, folder: &Path) -> Result<()> {
-        replace_file(&folder.join(WEIGHTS_FILE), |path| {
-            Ok(self.save_file(path, &Recorder::new())?)
-        })?;
-        replace_file(&folder.join(CONFIG_FILE), |path| Ok(config.save(path)?))
+        replace_file(&folder.join(CONFIG_FILE), |path| Ok(config.save(path)?))?;
+        save_weights(self, folder)
     }
 
     pub fn load(folder: &Path, device: &B::Device) -> Result<(Self, UNetConfig)> {
-        let [config_path, weights_path] = [CONFIG_FILE, WEIGHTS_FILE].map(|name| folder.join(name));
-        let unreadable = |path: &Path| format!("cannot read {}", path.display());
-        let config = UNetConfig::load(&config_path).with_context(|| unreadable(&config_path))?;
-        let fresh = Self::new(&config, device);
-        let expected = fresh.shapes();
-        let loaded = fresh
-            .load_file(&weights_path, &Recorder::new(), device)
-            .with_context(|| unreadable(&weights_path))?;
+        let path = folder.join(CONFIG_FILE);
+        let config =
+            UNetConfig::load(&path).with_context(|| format!("cannot read {}", path.display()))?;
         ensure!(
-            loaded.shapes() == expected,
-            "{} holds another network than {} describes",
-            weights_path.display(),
-            config_path.display()
+            (1..=MOST_CHANNELS).contains(&config.channels) && (2..=256).contains(&config.classes),
+            "{} must have 1 to {MOST_CHANNELS} channels and 2 to 256 classes",
+            path.display()
         );
-        Ok((loaded, config))
-    }
-
-    /// Burn loads a record without comparing these.
-    fn shapes(&self) -> Vec<Shape> {
-        struct Shapes(Vec<Shape>);
-        impl<B: Backend> ModuleVisitor<B> for Shapes {
-            fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<B, D>>) {
-                self.0.push(param.lazy_shape());
-            }
-        }
-        let mut shapes = Shapes(Vec::new());
-        self.visit(&mut shapes);
-        shapes.0
+        let mut net = Self::new(&config, device);
+        load_file(&mut net, folder.join(WEIGHTS_FILE), Origin::Burn)?;
+        Ok((net, config))
     }
 }

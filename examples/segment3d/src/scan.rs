@@ -46,7 +46,7 @@ impl Scan {
     }
 
     pub fn segment<B: ConvkitBackend>(&self, net: &UNet<B>, device: &B::Device) -> Labels {
-        let classes = net.forward(self.tensor(device)).argmax(1).into_data();
+        let classes = net.forward(self.tensor(device), Default::default()).argmax(1).into_data();
         let ([x, y, z], padded) = (self.size(), padded_size(self.size()));
         let classes = Labels::from_shape_vec(padded, classes.iter::<u8>().collect())
             .expect("one class for each voxel");

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use burn::backend::Autodiff;
 use burn::module::AutodiffModule;
-use burn::optim::{AdamConfig, GradientsParams, Optimizer};
+use burn::optim::{AdamConfig, GradientsAccumulator, GradientsParams, Optimizer};
 use burn::prelude::*;
 use burn::tensor::activation::log_softmax;
 use burn_convkit::{ConvkitAutodiffBackend, ConvkitBackend};
@@ -15,6 +15,9 @@ use fastrand::Rng;
 
 use crate::dataset::Dataset;
 use crate::model::UNet;
+use crate::operators::Operators;
+use crate::scan::Labelled;
+use crate::team::TeamOptions;
 use crate::{generated, picture};
 
 const LEARNING_RATE: f64 = 2e-3;
@@ -25,7 +28,7 @@ pub struct Train {
     /// A folder with images/ and labels/ of NIfTI files. The last fifth by name is the test set.
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
-    /// Where to write the weights, the config, slices.png and summary.json.
+    /// Where to write the config and the weights after each epoch, then slices.png and summary.json.
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     /// Passes over the training scans. Some seeds take more than five to tell similar classes apart.
@@ -34,6 +37,14 @@ pub struct Train {
     /// Of the initial weights and the order of the scans.
     #[arg(long, default_value_t = 0)]
     seed: u64,
+    /// Scans in a step, over all processes. Default: one for each process.
+    #[arg(long)]
+    batch: Option<NonZeroUsize>,
+    /// Whose operators to train with.
+    #[arg(long, value_enum, default_value_t)]
+    operators: Operators,
+    #[command(flatten)]
+    team: TeamOptions,
 }
 
 impl Job for Train {
@@ -47,10 +58,15 @@ impl Job for Train {
                 Dataset::new((0..GENERATED_VOLUMES).map(|_| generated::volume(&mut rng)).collect())?
             }
         };
-        self.out.as_deref().map(create_folder).transpose()?;
-        println!("training on {} scans, testing on {}", data.train.len(), data.test.len());
+        if self.team.is_leader() {
+            self.out.as_deref().map(create_folder).transpose()?;
+            println!("training on {} scans, testing on {}", data.train.len(), data.test.len());
+        }
         B::seed(device, self.seed);
-        let (net, steps) = train::<Autodiff<B>>(&data, self.epochs.get(), &mut rng, device)?;
+        let (net, steps) = self.train::<Autodiff<B>>(&data, &mut rng, device)?;
+        if !self.team.is_leader() {
+            return Ok(());
+        }
 
         let predictions: Vec<_> =
             data.test.iter().map(|example| example.scan.segment(&net, device)).collect();
@@ -65,40 +81,63 @@ impl Job for Train {
 
         steps.finish(&[("dice", dice)], self.out.as_deref())?;
         let Some(out) = &self.out else { return Ok(()) };
-        net.save(&data.config, out)?;
         replace_file(&out.join("slices.png"), |path| {
             Ok(picture::slices(&data.test, &predictions).save(path)?)
         })
     }
 }
 
-/// Adam on one whole scan at a time.
-fn train<B: ConvkitAutodiffBackend>(
-    data: &Dataset,
-    epochs: usize,
-    rng: &mut Rng,
-    device: &B::Device,
-) -> Result<(UNet<B::InnerBackend>, Steps)> {
-    let mut net = UNet::<B>::new(&data.config, device);
-    let mut optimizer = AdamConfig::new().with_epsilon(1e-8).init();
-    let mut examples: Vec<_> = data
-        .train
-        .iter()
-        .map(|example| (example.scan.tensor(device), example.one_hot(data.config.classes, device)))
-        .collect();
+impl Train {
+    /// Adam on the mean loss of a batch. Scans differ in size, so each goes through by itself.
+    fn train<B: ConvkitAutodiffBackend>(
+        &self,
+        data: &Dataset,
+        rng: &mut Rng,
+        device: &B::Device,
+    ) -> Result<(UNet<B::InnerBackend>, Steps)> {
+        let (epochs, batch_size) =
+            (self.epochs.get(), self.batch.unwrap_or(self.team.processes).get());
+        let mut net = UNet::<B>::new(&data.config, device);
+        let (scans, backend) = (data.train.len(), B::name(device));
+        let recipe = format!(
+            "{scans} scans, {} parameters, {epochs} epochs, batch {batch_size}, seed {}, {backend}",
+            net.num_params(),
+            self.seed
+        );
+        let mut team = self.team.join(&recipe)?;
+        // Parameters are drawn at first use, which for a process without a scan would be in another order.
+        net = net.fork(device);
 
-    let mut steps = Steps::new(epochs * examples.len(), examples.len())?;
-    for _ in 0..epochs {
-        rng.shuffle(&mut examples);
-        for (scan, truth) in &examples {
-            net = steps.run(|| {
-                let loss = loss(net.forward(scan.clone()), truth.clone());
-                let grads = GradientsParams::from_grads(loss.backward(), &net);
-                Ok((optimizer.step(LEARNING_RATE, net, grads), loss))
-            })?;
+        let mut optimizer = AdamConfig::new().with_epsilon(1e-8).init();
+        let tensors = |example: &Labelled| {
+            (example.scan.tensor(device), example.one_hot(data.config.classes, device))
+        };
+        let mut order: Vec<_> = data.train.iter().collect();
+        let per_epoch = scans.div_ceil(batch_size);
+        let mut steps = Steps::new(epochs * per_epoch, per_epoch)?.shown(self.team.is_leader());
+        for _ in 0..epochs {
+            rng.shuffle(&mut order);
+            for batch in order.chunks(batch_size) {
+                let own: Vec<_> = team.share(batch).copied().map(tensors).collect();
+                net = steps.run(|| {
+                    let (mut grads, mut total) =
+                        (GradientsAccumulator::new(), Tensor::zeros([1], device));
+                    for (scan, truth) in own {
+                        let loss =
+                            loss(net.forward(scan, self.operators), truth) / batch.len() as f64;
+                        grads.accumulate(&net, GradientsParams::from_grads(loss.backward(), &net));
+                        total = total + loss.inner();
+                    }
+                    let (grads, total) = team.sum(&net, grads.grads(), total)?;
+                    Ok((optimizer.step(LEARNING_RATE, net, grads), total))
+                })?;
+            }
+            if let Some(out) = self.out.as_deref().filter(|_| self.team.is_leader()) {
+                net.valid().save(&data.config, out)?;
+            }
         }
+        Ok((net.valid(), steps))
     }
-    Ok((net.valid(), steps))
 }
 
 /// Cross-entropy, plus one minus the mean soft Dice of the classes other than the background.

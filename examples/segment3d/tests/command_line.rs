@@ -50,17 +50,8 @@ fn dataset() -> TempDir {
     folder
 }
 
-fn run(folder: &Path, arguments: &str) -> Result<(), String> {
-    let output = Command::new(env!("CARGO_BIN_EXE_segment3d"))
-        .current_dir(folder)
-        .args(arguments.split(' '))
-        .output()
-        .unwrap();
-    if output.status.success() {
-        Ok(())
-    } else {
-        Err(String::from_utf8_lossy(&output.stderr).replace('\\', "/"))
-    }
+fn run(folder: &Path, arguments: &str) -> Result<String, String> {
+    convkit_harness::testing::run(Command::new(env!("CARGO_BIN_EXE_segment3d")), folder, arguments)
 }
 
 #[test]
@@ -87,7 +78,7 @@ fn a_trained_network_segments_a_scan_in_its_own_geometry() {
     assert!(
         run(folder, "predict --model run images/0.nii found.nii")
             .unwrap_err()
-            .contains("holds another network")
+            .contains("head.weight has shape [2, 16, 1, 1, 1]")
     );
 }
 

@@ -23,6 +23,7 @@ struct Arguments {
 }
 
 fn main() -> anyhow::Result<()> {
+    burn_convkit::keep_freed_memory();
     let Arguments { train, backend } = Arguments::parse();
     backend.run(train)
 }

@@ -2,6 +2,7 @@
 
 use convkit_geometry::columns::{ColumnsGeometry, ColumnsRequest};
 use convkit_geometry::conv::{ConvGeometry, Pass};
+use convkit_geometry::internal;
 use convkit_geometry::norm::{NormRequest, Sets};
 use convkit_geometry::row::{RowGeometry, RowRequest};
 use convkit_geometry::sparse::{self, Grid, Map, Pool, Scale, Sites};
@@ -49,6 +50,7 @@ impl Family {
         );
         let channels = up_to(rng, [3, 9, 70]);
         match self {
+            Self::Conv if rng.usize(..6) == 0 => conv(Shape::random_depthwise(rng).geometry()),
             Self::Conv => conv(Shape { batch: batch.min(3), ..Shape::random(rng) }.geometry()),
             Self::Winograd => {
                 let algorithms = Shape::random_winograd(rng).geometry().algorithms();
@@ -78,7 +80,11 @@ impl Family {
             Self::Columns => {
                 let mut shape =
                     Shape { batch, channels: [channels.min(4); 2], ..Shape::random(rng) };
-                shape.stride[2] *= pick(rng, [1, 1, 1, 3]);
+                if rng.usize(..3) == 0 {
+                    // As for patches: enough long windows to fill the widest vector.
+                    (shape.kernel[2], shape.stride[2], shape.size[2]) =
+                        (rng.usize(4..10), rng.usize(4..10), rng.usize(30..200));
+                }
                 columns(columns_geometry(&shape, rng.usize(1..=3)).with_average(rng.bool()))
             }
             Self::Norm => {
@@ -333,6 +339,7 @@ fn map_of_sites(rng: &mut Rng) -> Map {
     let [kernel, stride] =
         [3, 2].map(|most| (0..axes).map(|_| rng.usize(1..=most)).collect::<Vec<_>>());
     let window = sparse::Window::new(kernel).with_stride(stride);
-    let (_, map) = sites.down(&window, None, rng.bool()).expect("a window that suits the sites");
+    let (_, map) =
+        internal::down(&sites, &window, None, rng.bool()).expect("a window that suits the sites");
     if rng.bool() { map.reversed() } else { map }
 }

@@ -63,6 +63,15 @@ impl Shape {
         }
     }
 
+    /// A depthwise layer at stride 1, around the smallest planes that have a kernel of their own.
+    pub fn random_depthwise(rng: &mut Rng) -> Self {
+        let (groups, mut shape) = (rng.usize(1..4), Self::random(rng));
+        (shape.kernel[1], shape.dilation[1]) = ([3, 3, 5, 7][rng.usize(..4)], 1);
+        shape.size = [shape.size[0], rng.usize(7..24), shape.size[2] + rng.usize(..16)];
+        shape.padding[1] = (rng.usize(..9), rng.usize(..9));
+        Self { groups, channels: [groups; 2], stride: [1; 3], ..shape }
+    }
+
     /// Any small convolution that Winograd's algorithm can do.
     pub fn random_winograd(rng: &mut Rng) -> Self {
         let kernel = [[3, 3, 3], [3, 3, 3], [1, 3, 3], [1, 3, 3], [3, 1, 1], [1, 1, 3], [3, 1, 3]]
@@ -99,6 +108,7 @@ pub fn multi_block_shapes() -> Vec<Shape> {
         Shape::new(1, [300, 37], [3, 17, 19], [1; 3]),
         Shape::new(1, [3, 9], [1, 2, 7000], [1, 2, 5]),
         Shape { groups: 6, ..Shape::new(2, [6, 6], [30, 33, 45], [3; 3]) },
+        Shape { groups: 2, ..Shape::new(1, [2, 2], [25, 70, 90], [3; 3]) },
         Shape { groups: 5, stride: [2; 3], ..Shape::new(2, [5, 10], [21, 40, 37], [5, 3, 3]) },
         Shape { stride: [2; 3], ..Shape::new(2, [20, 33], [15, 22, 21], [3; 3]) },
         Shape { stride: [1, 2, 2], ..Shape::new(1, [3, 24], [5, 40, 70], [3, 7, 7]) },

@@ -28,6 +28,11 @@ impl<R: CubeRuntime, F: FloatElement, I: IntElement, Bool: BoolElement> ConvkitB
 
     /// On dense copies of any operands that are permuted, broadcast or pitched.
     fn convkit_run(op: &Op, operands: Vec<FloatTensor<Self>>) -> Vec<FloatTensor<Self>> {
+        if let Op::Conv(geometry, pass) = op
+            && let Some(result) = super::matrix_units::conv(geometry, *pass, &operands)
+        {
+            return vec![result];
+        }
         let CubeTensor { client, device, dtype, .. } = operands[0].clone();
         let dense = |operand: CubeTensor<R>| {
             if operand.meta.num_elements() == 0 { operand } else { into_contiguous(operand) }

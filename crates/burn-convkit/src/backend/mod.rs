@@ -10,6 +10,8 @@ mod cubecl;
 mod flex;
 #[cfg(feature = "cubecl")]
 mod fusion;
+#[cfg(feature = "cubecl")]
+mod matrix_units;
 #[cfg(feature = "ndarray")]
 mod ndarray;
 

@@ -2,6 +2,7 @@
 
 use convkit_geometry::ShapeError;
 use convkit_geometry::conv::ConvGeometry;
+use convkit_geometry::internal;
 use convkit_geometry::winograd::Tile;
 use serde::{Deserialize, Serialize};
 
@@ -44,7 +45,10 @@ impl Algorithm {
             Self::WinogradTiles(outputs) => outputs,
         };
         let hint = |problem| {
-            ShapeError::new(operator, format!("{problem}; use Algorithm::Auto or Algorithm::Gemm"))
+            internal::shape_error(
+                operator,
+                format!("{problem}; use Algorithm::Auto or Algorithm::Gemm"),
+            )
         };
         geometry.with_winograd(outputs).map_err(hint)
     }

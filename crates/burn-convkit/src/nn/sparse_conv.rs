@@ -4,6 +4,8 @@ use burn::module::Param;
 use burn::nn::Initializer;
 use burn::prelude::*;
 use burn::record::Record;
+use convkit_geometry::internal;
+use convkit_geometry::limits::require_weight;
 
 use super::default_initializer;
 use crate::ConvkitBackend;
@@ -70,9 +72,9 @@ macro_rules! sparse_layer {
             #[track_caller]
             pub fn init<B: Backend>(&self, device: &B::Device) -> $layer<B> {
                 let window = window(&self.kernel_size, &self.stride, &self.dilation, &self.padding);
-                let (taps, [inputs, outputs]) = (or_panic(window.tap_count()), self.channels);
-                let len = inputs.checked_mul(outputs).and_then(|len| len.checked_mul(taps));
-                assert!(len.is_some_and(|len| len > 0), "{}: there cannot be {:?} channels", stringify!($layer), self.channels);
+                let (taps, [inputs, outputs]) = (or_panic(internal::tap_count(&window)), self.channels);
+                let fits = require_weight(&[taps, inputs, outputs], self.channels);
+                or_panic(fits.map_err(|problem| format!("{}: {problem}", stringify!($layer))));
                 let [fan_in, fan_out] = [$fan_in, 1 - $fan_in].map(|side: usize| Some(taps * self.channels[side]));
                 let weight = self.initializer.init_with([taps, inputs, outputs], fan_in, fan_out, device);
                 let bias = self.bias.then(|| self.initializer.init_with([outputs], fan_in, fan_out, device));
@@ -140,7 +142,7 @@ sparse_layer! {
 
 impl<B: Backend> SparseConv<B> {
     fn container(&self) -> &'static str {
-        if self.window.is_pointwise() { POINTWISE_CONV } else { CONV }
+        if internal::is_pointwise(&self.window) { POINTWISE_CONV } else { CONV }
     }
 }
 

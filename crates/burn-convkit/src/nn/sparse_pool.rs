@@ -1,6 +1,7 @@
 //! The sparse pooling layer.
 
 use burn::prelude::*;
+use convkit_geometry::internal;
 
 use super::sparse_conv::window;
 use crate::ConvkitBackend;
@@ -54,7 +55,7 @@ impl SparsePoolConfig {
     #[track_caller]
     pub fn init(&self) -> SparsePool {
         let window = window(&self.kernel_size, &self.stride, &self.dilation, &self.padding);
-        or_panic(window.tap_count());
+        or_panic(internal::tap_count(&window));
         SparsePool { mode: self.mode, window }
     }
 }

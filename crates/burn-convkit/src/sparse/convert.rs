@@ -1,6 +1,7 @@
 //! Between sparse tensors and points, coordinate tensors, batches and dense tensors.
 
 use burn::prelude::*;
+use convkit_geometry::internal;
 use convkit_geometry::require_sparse;
 use convkit_geometry::sparse::{Grid, MAX_ROWS, Map, Sites, SparseError, Voxels};
 
@@ -46,8 +47,9 @@ impl<B: Backend> SparseTensor<B> {
     ///
     /// If there are none, or their grids or channels differ.
     pub fn batch(parts: &[Self]) -> Result<Self, SparseError> {
-        let first =
-            parts.first().ok_or_else(|| SparseError::new("there are no tensors to batch"))?;
+        let first = parts
+            .first()
+            .ok_or_else(|| internal::sparse_error("there are no tensors to batch".into()))?;
         let layout = |part: &Self| {
             (part.sites().grid().clone().with_batch_size(0), part.features().dims()[1])
         };
@@ -81,7 +83,7 @@ impl<B: ConvkitBackend> SparseTensor<B> {
         features: Tensor<B, 2>,
         merge: Merge,
     ) -> Result<Self, SparseError> {
-        let map = voxels.map();
+        let map = internal::points_to_sites(voxels);
         let features = match merge {
             Merge::First => {
                 let firsts = voxels.first_points().map(|point| point as u32).collect();
@@ -100,8 +102,8 @@ impl<B: ConvkitBackend> SparseTensor<B> {
     ///
     /// If this tensor is not on the sites of `voxels`.
     pub fn to_points(&self, voxels: &Voxels) -> Result<Tensor<B, 2>, SparseError> {
-        self.sites().require_same(voxels.sites())?;
-        pool(self.features(), &voxels.map().reversed(), PoolMode::Sum)
+        internal::require_same(self.sites(), voxels.sites())?;
+        pool(self.features(), &internal::points_to_sites(voxels).reversed(), PoolMode::Sum)
     }
 
     /// The positions of `dense`, `[batch, channels, shape..]`, where any channel is not 0, on a grid

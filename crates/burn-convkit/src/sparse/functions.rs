@@ -3,6 +3,7 @@
 use burn::prelude::*;
 use convkit_geometry::Op;
 use convkit_geometry::conv::Pass;
+use convkit_geometry::internal;
 use convkit_geometry::limits::require_tensor;
 use convkit_geometry::require_sparse;
 use convkit_geometry::sparse::{Map, Pool, Scale, SparseError};
@@ -133,6 +134,6 @@ fn require_rows<B: Backend>(features: &Tensor<B, 2>, map: &Map) -> Result<(), Sp
 }
 
 fn run<B: ConvkitBackend>(call: Call<B>) -> Result<Tensor<B, 2>, SparseError> {
-    require_tensor("result", &call.op.result_shapes()[0]).map_err(SparseError::new)?;
-    call.try_run().map(tensor).map_err(SparseError::new)
+    require_tensor("result", &call.op.result_shapes()[0]).map_err(internal::sparse_error)?;
+    call.try_run().map(tensor).map_err(internal::sparse_error)
 }

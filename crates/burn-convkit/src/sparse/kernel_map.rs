@@ -1,5 +1,6 @@
 //! Kernel maps as users see them.
 
+use convkit_geometry::internal;
 use convkit_geometry::sparse::{Map, Sites, SparseError, Window};
 
 /// Which input rows each tap of a kernel joins to which output rows.
@@ -26,7 +27,7 @@ impl KernelMap {
         window: &Window,
         target: Option<&Sites>,
     ) -> Result<Self, SparseError> {
-        sites.down(window, target, false).map(Self::between)
+        internal::down(sites, window, target, false).map(Self::between)
     }
 
     /// Of a transposed convolution. Without a `target` it is generative: every tap becomes a site.
@@ -35,7 +36,7 @@ impl KernelMap {
         window: &Window,
         target: Option<&Sites>,
     ) -> Result<Self, SparseError> {
-        sites.up(window, target, false).map(Self::between)
+        internal::up(sites, window, target, false).map(Self::between)
     }
 
     /// As [`Self::conv`], but where the kernel equals the stride the window is the output's own cell.
@@ -44,7 +45,7 @@ impl KernelMap {
         window: &Window,
         target: Option<&Sites>,
     ) -> Result<Self, SparseError> {
-        sites.down(window, target, true).map(Self::between)
+        internal::down(sites, window, target, true).map(Self::between)
     }
 
     /// The reverse of [`Self::pool`], as [`Self::conv_transpose`] is of [`Self::conv`].
@@ -53,7 +54,7 @@ impl KernelMap {
         window: &Window,
         target: Option<&Sites>,
     ) -> Result<Self, SparseError> {
-        sites.up(window, target, true).map(Self::between)
+        internal::up(sites, window, target, true).map(Self::between)
     }
 
     /// From one list of `(input row, output row)` for each tap.

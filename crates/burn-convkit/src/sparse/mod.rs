@@ -22,13 +22,12 @@ pub(crate) mod functions;
 pub(crate) mod generic;
 mod kernel_map;
 mod tensor;
-#[cfg(feature = "store")]
-mod weights;
 
+#[cfg(feature = "store")]
+#[doc(no_inline)]
+pub use crate::checkpoint::{LoadError, Origin, load_weights};
 pub use convert::Merge;
 pub use convkit_geometry::sparse::{Grid, Sites, SparseError, Voxels, Window};
 pub use functions::PoolMode;
 pub use kernel_map::KernelMap;
 pub use tensor::SparseTensor;
-#[cfg(feature = "store")]
-pub use weights::{LoadError, Origin, load_weights};

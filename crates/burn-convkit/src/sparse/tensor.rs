@@ -2,6 +2,7 @@
 
 use burn::prelude::*;
 use burn::tensor::DType;
+use convkit_geometry::internal;
 use convkit_geometry::require_sparse;
 use convkit_geometry::sparse::{Map, Sites, SparseError, Window};
 
@@ -64,7 +65,7 @@ impl<B: Backend> SparseTensor<B> {
     /// If the sites or the channels differ.
     #[allow(clippy::should_implement_trait, reason = "it can fail")]
     pub fn add(self, other: Self) -> Result<Self, SparseError> {
-        self.sites.require_same(&other.sites)?;
+        internal::require_same(&self.sites, &other.sites)?;
         let [[_, own], [_, others]] = [self.features.dims(), other.features.dims()];
         require_sparse!(own == others, "cannot add {others} channels to {own}");
         Ok(self.map_features(|features| features + other.features))
@@ -76,7 +77,7 @@ impl<B: Backend> SparseTensor<B> {
     ///
     /// If the sites differ.
     pub fn cat(self, other: Self) -> Result<Self, SparseError> {
-        self.sites.require_same(&other.sites)?;
+        internal::require_same(&self.sites, &other.sites)?;
         Ok(self.map_features(|features| Tensor::cat(vec![features, other.features], 1)))
     }
 
@@ -135,15 +136,13 @@ impl<B: ConvkitBackend> SparseTensor<B> {
     pub fn global_pool(&self, mode: PoolMode) -> Result<Tensor<B, 2>, SparseError> {
         let step = if mode == PoolMode::Average { PoolMode::Sum } else { mode };
         in_f32(self.features(), |features| {
-            let pooled = self
-                .sites
-                .levels_to_items()
+            let pooled = internal::levels_to_items(&self.sites)
                 .iter()
                 .try_fold(features, |rows, level| pool(rows, level, step))?;
             Ok(if step == mode || self.sites.is_empty() {
                 pooled
             } else {
-                divide_rows(pooled, self.sites.item_sizes().into_iter())
+                divide_rows(pooled, internal::item_sizes(&self.sites).into_iter())
             })
         })
     }
@@ -161,7 +160,7 @@ impl<B: ConvkitBackend> SparseTensor<B> {
             "the global feature has {rows} rows, but the batch size is {}",
             sites.batch_size()
         );
-        let mut levels = sites.levels_to_items().iter().rev().map(Map::reversed);
+        let mut levels = internal::levels_to_items(sites).iter().rev().map(Map::reversed);
         Self::new(
             sites.clone(),
             in_f32(global, |global| {
@@ -176,7 +175,7 @@ impl<B: ConvkitBackend> SparseTensor<B> {
     ///
     /// If there is not one mark for each row.
     pub fn prune(&self, keep: &[bool]) -> Result<Self, SparseError> {
-        let (sites, map) = self.sites.pruned(keep)?;
+        let (sites, map) = internal::pruned(&self.sites, keep)?;
         Self::new(sites, pool(self.features(), &map, PoolMode::Sum)?)
     }
 }

@@ -9,6 +9,7 @@ mod blocking;
 mod channel_lanes;
 mod correlation;
 mod cost;
+mod depthwise;
 mod position_lanes;
 mod slab;
 mod weight_grad;
@@ -28,12 +29,14 @@ enum Kernel {
     /// stride or number of source channels.
     ChannelLanes,
     /// Neighbouring positions, where a group has too few result channels to fill a vector:
-    /// depthwise layers, heads, and a stem's input gradient.
+    /// strided depthwise layers, heads, and a stem's input gradient.
     PositionLanes,
     /// Neighbouring positions of the flattened volume, for 1x1x1 kernels. Nothing is transposed.
     Pointwise,
     /// Neighbouring positions, where each sum is so short that transposing it would dominate.
     Stem,
+    /// Neighbouring positions of one channel, in several rows that share their loads.
+    Depthwise,
 }
 
 impl Kernel {
@@ -41,7 +44,12 @@ impl Kernel {
         let filled = |len: usize| len as f64 / len.next_multiple_of(S::LANES) as f64;
         let (channels, positions) =
             (filled(correlation.result_channels), filled(correlation.cells()[3]));
-        if geometry.is_pointwise() && pass != Pass::WeightGrad && positions >= 0.85 * channels {
+        if pass != Pass::WeightGrad && depthwise::task_planes::<S>(correlation).is_some() {
+            Self::Depthwise
+        } else if geometry.is_pointwise()
+            && pass != Pass::WeightGrad
+            && positions >= 0.85 * channels
+        {
             Self::Pointwise
         } else if channels < 0.7 * positions || correlation.result_channels == 1 {
             Self::PositionLanes
@@ -80,6 +88,7 @@ pub(crate) fn run<S: Simd>(
         }
         (Pass::WeightGrad, _) => weight_grad::by_position_lanes(simd, &correlation, operands),
         (_, Kernel::ChannelLanes) => channel_lanes::run(simd, &correlation, operands, bias),
+        (_, Kernel::Depthwise) => depthwise::run(simd, &correlation, operands, bias),
         _ => position_lanes::run(simd, &correlation, operands, bias),
     }
 }

@@ -119,6 +119,9 @@ pub(crate) enum Token {
     #[cfg(target_arch = "aarch64")]
     Neon(neon::HasNeon),
     Portable,
+    /// Slow, but as wide as AVX-512, so that any machine can test the kernels' tiles at that width.
+    #[cfg(debug_assertions)]
+    Wide,
 }
 
 impl Isa {
@@ -137,6 +140,8 @@ impl Isa {
             #[cfg(target_arch = "aarch64")]
             neon::HasNeon::detect().map(Token::Neon),
             Some(Token::Portable),
+            #[cfg(debug_assertions)]
+            Some(Token::Wide),
         ];
         detected.into_iter().flatten().map(Self)
     }
@@ -164,6 +169,12 @@ macro_rules! with_simd {
             $crate::simd::Token::Portable => {
                 let $simd =
                     $crate::simd::portable::Portable::<$float, { 16 / size_of::<$float>() }>::new();
+                $body
+            }
+            #[cfg(debug_assertions)]
+            $crate::simd::Token::Wide => {
+                let $simd =
+                    $crate::simd::portable::Portable::<$float, { 64 / size_of::<$float>() }>::new();
                 $body
             }
         }

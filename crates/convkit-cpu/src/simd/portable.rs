@@ -23,7 +23,7 @@ where
     type Vector = [T; LANES];
 
     const NAME: &str = "Portable";
-    const REGISTERS: usize = 16;
+    const REGISTERS: usize = if size_of::<[T; LANES]>() == 64 { 32 } else { 16 };
 
     #[inline(never)]
     fn vectorize<R>(self, kernel: impl FnOnce() -> R) -> R {

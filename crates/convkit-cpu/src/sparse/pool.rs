@@ -6,7 +6,8 @@ use bytemuck::cast_slice;
 use convkit_geometry::sparse::{Links, Map, Pool, Scale};
 
 use crate::Element;
-use crate::output::{HUGE_PAGE, Output};
+use crate::allocator::HUGE_PAGE;
+use crate::output::Output;
 use crate::parallel::Workers;
 use crate::parts::parts;
 use crate::rows::prefetch;

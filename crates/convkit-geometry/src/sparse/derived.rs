@@ -27,11 +27,10 @@ enum Rule {
     Spreading(Taps),
 }
 
-#[doc(hidden)]
 impl Sites {
     /// The outputs of a convolution or pool over these sites, which are `target` if given, and the
     /// map to them.
-    pub fn down(
+    pub(crate) fn down(
         &self,
         window: &Window,
         target: Option<&Self>,
@@ -53,7 +52,7 @@ impl Sites {
     }
 
     /// The same for a transposed operator. Without a `target`, every tap becomes a site.
-    pub fn up(
+    pub(crate) fn up(
         &self,
         window: &Window,
         target: Option<&Self>,

@@ -6,19 +6,17 @@
 pub struct SparseError(String);
 
 impl SparseError {
-    #[doc(hidden)]
-    pub fn new(problem: impl Into<String>) -> Self {
+    pub(crate) fn new(problem: impl Into<String>) -> Self {
         Self(problem.into())
     }
 }
 
 /// Returns the formatted problem as a [`SparseError`] unless the condition holds.
-#[doc(hidden)]
 #[macro_export]
 macro_rules! require_sparse {
     ($condition:expr, $($problem:tt)+) => {
         if !$condition {
-            return Err($crate::sparse::SparseError::new(format!($($problem)+)));
+            return Err($crate::internal::sparse_error(format!($($problem)+)));
         }
     };
 }

@@ -164,10 +164,9 @@ impl Sites {
 }
 
 /// What `burn-convkit` builds its operators from.
-#[doc(hidden)]
 impl Sites {
     /// Fails unless the two have the same site in every row.
-    pub fn require_same(&self, other: &Self) -> Result<(), SparseError> {
+    pub(crate) fn require_same(&self, other: &Self) -> Result<(), SparseError> {
         if self.is(other) {
             return Ok(());
         }
@@ -194,7 +193,7 @@ impl Sites {
     }
 
     /// The rows that `keep` marks, in their order, and the map that selects them.
-    pub fn pruned(&self, keep: &[bool]) -> Result<(Self, Map), SparseError> {
+    pub(crate) fn pruned(&self, keep: &[bool]) -> Result<(Self, Map), SparseError> {
         require_sparse!(
             keep.len() == self.len(),
             "the mask has {} entries, but there are {} rows",
@@ -217,7 +216,7 @@ impl Sites {
     }
 
     /// The rows of each batch item.
-    pub fn item_sizes(&self) -> Vec<usize> {
+    pub(crate) fn item_sizes(&self) -> Vec<usize> {
         let mut sizes = vec![0; self.batch_size()];
         (0..self.len()).for_each(|row| sizes[self.site(row)[0] as usize] += 1);
         sizes
@@ -225,7 +224,7 @@ impl Sites {
 
     /// Maps that, one after another, merge each item's rows into one. Each merges only a few, so
     /// that one large item is still summed in parallel and accurately.
-    pub fn levels_to_items(&self) -> &[Map] {
+    pub(crate) fn levels_to_items(&self) -> &[Map] {
         const FAN_IN: usize = 128;
         get_or_build::<Vec<_>>(&self.0.levels, || {
             let (mut levels, mut sizes) = (Vec::new(), self.item_sizes());

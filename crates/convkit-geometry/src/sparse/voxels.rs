@@ -82,8 +82,7 @@ impl Voxels {
     }
 
     /// From points to sites.
-    #[doc(hidden)]
-    pub fn map(&self) -> &Map {
+    pub(crate) fn points_to_sites(&self) -> &Map {
         &self.points
     }
 }

@@ -69,8 +69,7 @@ impl Window {
     }
 
     /// Checks the window by itself, and returns its number of taps.
-    #[doc(hidden)]
-    pub fn tap_count(&self) -> Result<usize, SparseError> {
+    pub(crate) fn tap_count(&self) -> Result<usize, SparseError> {
         let axes = self.kernel.len();
         require_sparse!(
             (1..=MAX_AXES).contains(&axes),
@@ -100,8 +99,7 @@ impl Window {
     }
 
     /// Whether it has one tap and stride 1.
-    #[doc(hidden)]
-    pub fn is_pointwise(&self) -> bool {
+    pub(crate) fn is_pointwise(&self) -> bool {
         self.kernel.iter().chain(&self.stride).all(|&size| size == 1)
     }
 

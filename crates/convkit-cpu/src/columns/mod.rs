@@ -2,29 +2,30 @@
 //!
 //! A task owns a box of the result that is contiguous and fits the cache. It zeroes the box, and
 //! then copies or adds one row for each tap and each row of windows, so padding costs nothing.
+//! Under a stride of 4 or more, as for patches, four neighbouring taps move as one transposed block.
 
 #![allow(unsafe_code)]
+
+mod reading;
 
 use std::array::from_fn;
 use std::ops::Range;
 
-use convkit_geometry::Axis;
+use bytemuck::cast_slice;
 use convkit_geometry::columns::ColumnsGeometry;
 
-use crate::Element;
 use crate::output::Output;
 use crate::parallel::Workers;
 use crate::parts::{even_part, part};
 use crate::rows::{add_row, gather};
 use crate::simd::Simd;
+use crate::transpose::{Lanes, load_transposed, write_transposed};
+use reading::{Counts, Ranges, Reading, offset, volume};
 
 /// Elements in a box of an image, which every tap adds to.
 const IMAGE_BOX: usize = 64 << 10;
 /// Windows in a box of columns, which is written once for each tap.
 const WINDOW_BOX: usize = 4 << 10;
-
-/// A range of each spatial axis.
-type Ranges = [Range<usize>; 3];
 
 pub(crate) fn unfold<S: Simd>(
     simd: S,
@@ -39,10 +40,46 @@ pub(crate) fn unfold<S: Simd>(
             let reading = Reading::new(axes, &size.map(|len| 0..len), windows);
             let counts = geometry.averaged().then(|| Counts::new(axes, reading.inputs(windows)));
             for plane in planes {
-                let image = &image[plane * geometry.volume()..][..geometry.volume()];
+                let image = &image[plane * geometry.volume()..];
+                let first = offset(lens, windows.each_ref().map(|range| range.start));
                 reading.for_each_tap(|number, tap| {
                     let at = (plane * taps + number) * positions;
-                    let first = offset(lens, windows.each_ref().map(|range| range.start));
+                    if counts.is_none()
+                        && reading.moves_four::<S>(tap)
+                        && reading.fills(tap, windows)
+                    {
+                        simd.vectorize(
+                            #[inline(always)]
+                            || {
+                                reading.for_each_row(
+                                    tap,
+                                    #[inline(always)]
+                                    |window, input, len| {
+                                        for (x, lanes) in blocks::<S>(len, axes[2].stride) {
+                                            let (source, at) = (
+                                                &image[offset(size, input) + x * lanes.pitch..],
+                                                at + offset(lens, window) + x,
+                                            );
+                                            load_transposed(
+                                                simd,
+                                                source,
+                                                lanes,
+                                                4,
+                                                #[inline(always)]
+                                                |tap, values| {
+                                                    columns.write::<S>(
+                                                        at + tap * positions,
+                                                        cast_slice(&[values]),
+                                                    );
+                                                },
+                                            );
+                                        }
+                                    },
+                                )
+                            },
+                        );
+                        return 4;
+                    }
                     columns.with_zeros(at + first, volume(windows), |values| {
                         simd.vectorize(
                             #[inline(always)]
@@ -67,6 +104,7 @@ pub(crate) fn unfold<S: Simd>(
                             },
                         )
                     });
+                    1
                 });
             }
         });
@@ -91,7 +129,32 @@ pub(crate) fn fold<S: Simd>(
             for plane in planes {
                 image.with_zeros(plane * geometry.volume() + first, volume(inputs), |sums| {
                     reading.for_each_tap(|number, tap| {
-                        let columns = &columns[(plane * taps + number) * positions..][..positions];
+                        let columns = &columns[(plane * taps + number) * positions..];
+                        if reading.moves_four::<S>(tap) {
+                            simd.vectorize(
+                                #[inline(always)]
+                                || {
+                                    reading.for_each_row(
+                                        tap,
+                                        #[inline(always)]
+                                        |window, input, len| {
+                                            let (sums, rows) = (
+                                                &mut sums[offset(size, input) - first..],
+                                                &columns[offset(lens, window)..],
+                                            );
+                                            add_four_rows(
+                                                simd,
+                                                sums,
+                                                axes[2].stride,
+                                                rows,
+                                                [len, positions],
+                                            );
+                                        },
+                                    )
+                                },
+                            );
+                            return 4;
+                        }
                         simd.vectorize(
                             #[inline(always)]
                             || {
@@ -109,7 +172,8 @@ pub(crate) fn fold<S: Simd>(
                                     },
                                 )
                             },
-                        )
+                        );
+                        1
                     });
                     let Some(counts) = &counts else { return };
                     let rows =
@@ -123,6 +187,67 @@ pub(crate) fn fold<S: Simd>(
     };
     // SAFETY: the boxes cover each entry of each plane once.
     unsafe { Output::fill(geometry.planes() * geometry.volume(), kernel) }
+}
+
+/// The first window of each vector of `len` windows. The last vector overlaps the one before it.
+#[inline(always)]
+fn blocks<S: Simd>(len: usize, stride: usize) -> impl Iterator<Item = (usize, Lanes)> {
+    let lanes = Lanes { count: S::LANES, pitch: stride };
+    (0..len.div_ceil(S::LANES)).map(move |block| ((block * S::LANES).min(len - S::LANES), lanes))
+}
+
+/// Adds entry `x` of each of four `rows` to the four sums from `x * stride` on.
+#[inline(always)]
+fn add_four_rows<S: Simd>(
+    simd: S,
+    sums: &mut [S::Elem],
+    stride: usize,
+    rows: &[S::Elem],
+    [len, pitch]: [usize; 2],
+) {
+    #[inline(always)]
+    fn totals<S: Simd>(
+        simd: S,
+        sums: &[S::Elem],
+        lanes: Lanes,
+        rows: &[S::Elem],
+        pitch: usize,
+    ) -> [S::Vector; 4] {
+        let mut totals = [simd.zero(); 4];
+        load_transposed(
+            simd,
+            sums,
+            lanes,
+            4,
+            #[inline(always)]
+            |tap, sum| totals[tap] = simd.add(sum, simd.load(&rows[tap * pitch..])),
+        );
+        totals
+    }
+    // The last block is summed before the one that it overlaps is stored.
+    let last = len - S::LANES;
+    let tail = totals(
+        simd,
+        &sums[last * stride..],
+        Lanes { count: S::LANES, pitch: stride },
+        &rows[last..],
+        pitch,
+    );
+    for (x, lanes) in blocks::<S>(len, stride) {
+        let block = if x == last {
+            tail
+        } else {
+            totals(simd, &sums[x * stride..], lanes, &rows[x..], pitch)
+        };
+        write_transposed(
+            simd,
+            &mut sums[x * stride..],
+            lanes,
+            4,
+            #[inline(always)]
+            |tap| block[tap],
+        );
+    }
 }
 
 /// Cuts planes of `lens` into contiguous boxes of at most `limit` entries, and shares them out.
@@ -155,98 +280,4 @@ fn for_each_box(
             &from_fn(|axis| part(lens[axis], sizes[axis], index[axis])),
         );
     });
-}
-
-#[inline(always)]
-fn offset(lens: [usize; 3], [z, y, x]: [usize; 3]) -> usize {
-    (z * lens[1] + y) * lens[2] + x
-}
-
-fn volume(ranges: &Ranges) -> usize {
-    ranges.iter().map(Range::len).product()
-}
-
-/// For each tap of each axis, those of some windows in which it reads one of some inputs.
-struct Reading {
-    axes: [Axis; 3],
-    windows: [Vec<Range<usize>>; 3],
-}
-
-impl Reading {
-    fn new(axes: [Axis; 3], inputs: &Ranges, windows: &Ranges) -> Self {
-        let of_tap = |axis: usize, tap| {
-            let all = axes[axis].outputs_reading(tap, &inputs[axis]);
-            all.start.max(windows[axis].start)..all.end.min(windows[axis].end)
-        };
-        Self {
-            axes,
-            windows: from_fn(|axis| (0..axes[axis].kernel).map(|tap| of_tap(axis, tap)).collect()),
-        }
-    }
-
-    /// The box of the inputs that `windows` span.
-    fn inputs(&self, windows: &Ranges) -> Ranges {
-        from_fn(|i| {
-            let (axis, Range { start, end }) = (self.axes[i], windows[i].clone());
-            let reach = (axis.kernel - 1) * axis.dilation + 1;
-            let inside = |padded: usize| padded.saturating_sub(axis.pad_before).min(axis.input);
-            inside(start * axis.stride)..inside((end - 1) * axis.stride + reach)
-        })
-    }
-
-    /// Calls `visit(number, tap)` in the order of the columns' rows.
-    #[inline(always)]
-    fn for_each_tap(&self, mut visit: impl FnMut(usize, [usize; 3])) {
-        let kernel = self.axes.map(|axis| axis.kernel);
-        for z in 0..kernel[0] {
-            for y in 0..kernel[1] {
-                (0..kernel[2]).for_each(|x| visit(offset(kernel, [z, y, x]), [z, y, x]));
-            }
-        }
-    }
-
-    /// Calls `visit(first window, first input, len)` for each row of windows that `tap` is inside in.
-    #[inline(always)]
-    fn for_each_row(&self, tap: [usize; 3], mut visit: impl FnMut([usize; 3], [usize; 3], usize)) {
-        let [zs, ys, xs]: Ranges = from_fn(|axis| self.windows[axis][tap[axis]].clone());
-        if xs.is_empty() {
-            return;
-        }
-        let input = |axis: usize, window| self.axes[axis].input_at(tap[axis], window);
-        let (x, len) = (input(2, xs.start), xs.len());
-        for z in zs {
-            for y in ys.clone() {
-                visit([z, y, xs.start], [input(0, z), input(1, y), x], len);
-            }
-        }
-    }
-}
-
-/// How many windows hold each entry of a box: the product of one count for each axis.
-struct Counts<T> {
-    inputs: Ranges,
-    counts: [Vec<T>; 3],
-}
-
-impl<T: Element> Counts<T> {
-    fn new(axes: [Axis; 3], inputs: Ranges) -> Self {
-        // What no window holds is 0, and stays so.
-        let float = |count: u32| T::from_f64(count.max(1).into());
-        let counts =
-            from_fn(|axis| axes[axis].coverage(&inputs[axis]).into_iter().map(float).collect());
-        Self { inputs, counts }
-    }
-
-    /// `row` holds every `step`th entry from `first` on.
-    #[inline(always)]
-    fn divide(&self, row: &mut [T], first: [usize; 3], step: usize) {
-        let [z, y, x]: [&[T]; 3] =
-            from_fn(|axis| &self.counts[axis][first[axis] - self.inputs[axis].start..]);
-        let outer = z[0] * y[0];
-        let divide = |(value, &count): (&mut T, &T)| *value = *value / (outer * count);
-        match step {
-            1 => row.iter_mut().zip(x).for_each(divide),
-            _ => row.iter_mut().zip(x.iter().step_by(step)).for_each(divide),
-        }
-    }
 }

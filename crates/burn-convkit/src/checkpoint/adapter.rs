@@ -1,69 +1,15 @@
-//! State dicts of MinkowskiEngine and spconv.
+//! The names and layouts that other libraries give to parameters.
 
 use std::rc::Rc;
 
 use burn::prelude::*;
-use burn_store::{
-    ModuleAdapter, ModuleSnapshot, ModuleStore, PyTorchToBurnAdapter, TensorSnapshot,
-};
+use burn_store::{ModuleAdapter, PyTorchToBurnAdapter, TensorSnapshot};
 
+use super::Origin;
 use crate::nn::sparse_conv::{CONV, POINTWISE_CONV, TRANSPOSED_CONV};
 
-/// The library that saved a state dict.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Origin {
-    /// MinkowskiEngine 0.5.
-    MinkowskiEngine,
-    /// spconv 2.2 or later.
-    Spconv,
-}
-
-/// A file that cannot be read, or that does not fit the module. The message names the tensor.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct LoadError(String);
-
-impl std::fmt::Display for LoadError {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for LoadError {}
-
-/// Loads another library's state dict from a `SafetensorsStore` or a `PytorchStore`.
-///
-/// Fields must be named as that library's modules were, or the store must remap them. Convolution
-/// weights are reordered, and MinkowskiEngine's `bn` and `linear` wrappers match Burn's own layers.
-///
-/// # Errors
-///
-/// If a parameter is missing or has another shape. The module is then left as it was.
-pub fn load_weights<B: Backend, M: Module<B>>(
-    module: &mut M,
-    store: &mut impl ModuleStore,
-    origin: Origin,
-) -> Result<(), LoadError> {
-    let saved = store.get_all_snapshots().map_err(|error| LoadError(error.to_string()))?;
-    let mut loaded = module.clone();
-    let result = loaded.apply(
-        saved.values().cloned().collect(),
-        None,
-        Some(Box::new(Adapter(origin))),
-        true,
-    );
-    let missing = result.missing.iter().map(|(path, _)| format!("{path} is missing"));
-    let problems: Vec<String> =
-        result.errors.iter().map(ToString::to_string).chain(missing).collect();
-    if !problems.is_empty() {
-        return Err(LoadError(problems.join("; ")));
-    }
-    *module = loaded;
-    Ok(())
-}
-
 #[derive(Clone)]
-struct Adapter(Origin);
+pub(super) struct Adapter(pub Origin);
 
 fn is_conv(container: &str) -> bool {
     [CONV, POINTWISE_CONV, TRANSPOSED_CONV].contains(&container)

@@ -1,0 +1,220 @@
+//! Carries each process's gradient to rank 0, where burn-collective sums them, and the sum back.
+//!
+//! burn-collective 0.21 has a transport of its own, but it cannot train: its barrier is never reset,
+//! so the second all-reduce hangs. It also listens on every interface, whatever address it is given.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::process::{Child, Command};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use burn::backend::Flex;
+use burn::backend::flex::FlexTensor;
+use burn::tensor::TensorData;
+use burn_collective::{CollectiveConfig, PeerId, ReduceOperation};
+
+use super::TeamOptions;
+
+/// For a process to start, or to finish a step. One that dies is noticed at once.
+const PATIENCE: Duration = Duration::from_secs(600);
+const POLL: Duration = Duration::from_millis(20);
+const GREETING_BYTES: usize = 256;
+
+pub enum Connections {
+    /// Rank 0, with the stream of each other rank in order.
+    Leader(Vec<TcpStream>, Children),
+    Follower(TcpStream),
+}
+
+/// The processes that rank 0 started. None outlives it.
+pub struct Children(Vec<Child>);
+
+impl Connections {
+    pub fn open(options: &TeamOptions, recipe: &str) -> Result<Self> {
+        let size = options.processes.get();
+        let address = options.address.unwrap_or(SocketAddr::from((Ipv4Addr::LOCALHOST, 0)));
+        let recipe = format!("{size} processes, {recipe}");
+        if let Some(rank @ 1..) = options.rank {
+            return follow(address, rank, &recipe)
+                .with_context(|| format!("cannot join process 0 at {address}"));
+        }
+        let listener =
+            TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))?;
+        let mut children = Children(Vec::new());
+        if options.rank.is_none() {
+            children.start(size, listener.local_addr()?, options.address.is_some())?;
+        }
+        let streams = gather(&listener, size, &recipe, &mut children)?;
+        let config = CollectiveConfig::default().with_num_devices(size);
+        for_each_peer(vec![(); size], |peer, ()| {
+            burn_collective::register::<Flex>(peer, Default::default(), config.clone())
+        })?;
+        Ok(Self::Leader(streams, children))
+    }
+
+    pub fn sum(&mut self, own: Vec<f32>) -> Result<Vec<f32>> {
+        let (len, stopped) = (own.len(), |rank: usize| {
+            format!("process {rank} has stopped, or its connection is lost")
+        });
+        let streams = match self {
+            Self::Follower(leader) => {
+                return send(leader, &own)
+                    .and_then(|()| receive(leader, len))
+                    .with_context(|| stopped(0));
+            }
+            Self::Leader(streams, _) => streams,
+        };
+        // All are read first, since an all-reduce waits for ever for a peer that is missing.
+        let mut terms = vec![own];
+        for (rank, stream) in (1..).zip(&mut *streams) {
+            terms.push(receive(stream, len).with_context(|| stopped(rank))?);
+        }
+        let sums = for_each_peer(terms, |peer, values| {
+            let tensor = FlexTensor::from_data(TensorData::new(values, [len]));
+            burn_collective::all_reduce::<Flex>(peer, tensor, ReduceOperation::Sum)
+        })?;
+        let sum: Vec<f32> = sums[0].clone().into_data().iter().collect();
+        for (rank, stream) in (1..).zip(streams) {
+            send(stream, &sum).with_context(|| stopped(rank))?;
+        }
+        Ok(sum)
+    }
+}
+
+/// A collective call returns only when every peer has made it, so each gets a thread.
+fn for_each_peer<T: Send, R: Send>(
+    inputs: Vec<T>,
+    call: impl Fn(PeerId, T) -> Result<R, burn_collective::CollectiveError> + Sync,
+) -> Result<Vec<R>> {
+    std::thread::scope(|scope| {
+        let call = &call;
+        let threads: Vec<_> = (0..)
+            .zip(inputs)
+            .map(|(rank, input)| scope.spawn(move || call(PeerId(rank), input)))
+            .collect();
+        let results =
+            threads.into_iter().map(|thread| thread.join().expect("burn-collective not to panic"));
+        results
+            .map(|result| result.map_err(|error| anyhow!("burn-collective failed: {error:?}")))
+            .collect()
+    })
+}
+
+fn follow(address: SocketAddr, rank: usize, recipe: &str) -> Result<Connections> {
+    let start = Instant::now();
+    let mut leader = loop {
+        match TcpStream::connect(address) {
+            Err(error)
+                if error.kind() == ErrorKind::ConnectionRefused && start.elapsed() < PATIENCE =>
+            {
+                std::thread::sleep(POLL)
+            }
+            connected => break connected?,
+        }
+    };
+    greet(&mut leader, rank, recipe)?;
+    Ok(Connections::Follower(leader))
+}
+
+fn gather(
+    listener: &TcpListener,
+    size: usize,
+    recipe: &str,
+    children: &mut Children,
+) -> Result<Vec<TcpStream>> {
+    let (start, mut streams) = (Instant::now(), Vec::from_iter((1..size).map(|_| None)));
+    listener.set_nonblocking(true)?;
+    while let Some(absent) = streams.iter().position(Option::is_none) {
+        match listener.accept() {
+            Ok((mut stream, from)) => {
+                let rank = greet(&mut stream, 0, recipe)
+                    .with_context(|| format!("cannot train with {from}"))?;
+                match streams.get_mut(rank.wrapping_sub(1)) {
+                    Some(slot @ None) => *slot = Some(stream),
+                    _ => bail!("{from} has rank {rank}, which is taken"),
+                }
+            }
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                children.require_running()?;
+                ensure!(start.elapsed() < PATIENCE, "process {} has not joined", absent + 1);
+                std::thread::sleep(POLL);
+            }
+            Err(error) => return Err(error.into()),
+        }
+    }
+    Ok(streams.into_iter().flatten().collect())
+}
+
+/// Swaps ranks and recipes, and returns the other side's rank.
+fn greet(stream: &mut TcpStream, rank: usize, recipe: &str) -> Result<usize> {
+    stream.set_nonblocking(false)?;
+    stream.set_nodelay(true)?;
+    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.set_write_timeout(Some(PATIENCE))?;
+    stream.write_all(
+        format!("{:GREETING_BYTES$.GREETING_BYTES$}", format!("{rank} {recipe}")).as_bytes(),
+    )?;
+    let mut greeting = [0; GREETING_BYTES];
+    stream.read_exact(&mut greeting)?;
+    let greeting = String::from_utf8_lossy(&greeting);
+    let parsed = greeting
+        .trim_end()
+        .split_once(' ')
+        .and_then(|(rank, recipe)| Some((rank.parse().ok()?, recipe)));
+    let (other, theirs) = parsed.context("it is another program")?;
+    ensure!(theirs == recipe, "process {other} has {theirs}, but this one has {recipe}");
+    Ok(other)
+}
+
+fn send(stream: &mut TcpStream, values: &[f32]) -> io::Result<()> {
+    stream.write_all(&values.iter().flat_map(|value| value.to_le_bytes()).collect::<Vec<_>>())
+}
+
+fn receive(stream: &mut TcpStream, len: usize) -> io::Result<Vec<f32>> {
+    let mut values = vec![[0; 4]; len];
+    stream.read_exact(values.as_flattened_mut())?;
+    Ok(values.into_iter().map(f32::from_le_bytes).collect())
+}
+
+impl Children {
+    /// Runs this command again for each other rank, and shares out the cores.
+    fn start(&mut self, size: usize, address: SocketAddr, has_address: bool) -> Result<()> {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let chosen =
+            std::env::var("RAYON_NUM_THREADS").ok().and_then(|threads| threads.parse().ok());
+        let threads = chosen.unwrap_or(cores.div_ceil(size));
+        // If the pool is already running, it keeps its size, which only costs speed.
+        let _ = rayon::ThreadPoolBuilder::new().num_threads(threads).build_global();
+        for rank in 1..size {
+            let mut command = Command::new(std::env::current_exe()?);
+            command
+                .args(std::env::args_os().skip(1))
+                .arg(format!("--rank={rank}"))
+                .env("RAYON_NUM_THREADS", threads.to_string());
+            if !has_address {
+                command.arg(format!("--address={address}"));
+            }
+            self.0.push(command.spawn().with_context(|| format!("cannot start process {rank}"))?);
+        }
+        Ok(())
+    }
+
+    fn require_running(&mut self) -> Result<()> {
+        for (rank, child) in (1..).zip(&mut self.0) {
+            if let Some(status) = child.try_wait()? {
+                bail!("process {rank} has stopped ({status})");
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Children {
+    fn drop(&mut self) {
+        for child in &mut self.0 {
+            // Both fail only if it is already gone.
+            let _ = child.kill().and_then(|()| child.wait());
+        }
+    }
+}
