@@ -1,7 +1,8 @@
 //! Fast, trainable convolution operators for [Burn](https://burn.dev) 0.21.
 //!
-//! The layers in [`nn`] replace Burn's by a change of `use` line and of the backend bound, to
-//! [`ConvkitBackend`]. Each has a plain function in [`ops`].
+//! [`nn`] has the layers. Where Burn has one of the same name, this replaces it by a change of `use`
+//! line and of the backend bound, to [`ConvkitBackend`]. Each has a plain function in [`ops`].
+//! [`sparse`] has the tensors of the sparse layers, and [`checkpoint`] loads weights with checks.
 //!
 //! ```
 //! use burn::backend::{Autodiff, Flex};

@@ -1,6 +1,7 @@
 //! The operators as functions on tensors.
 //!
-//! Each takes its input, then its parameters, then its options.
+//! Each takes its input, then its parameters, then its options. A sparse input is its features and
+//! their kernel map.
 
 pub use crate::columns::functions::{fold, unfold};
 pub use crate::columns::options::{FoldOptions, UnfoldOptions};

@@ -2,7 +2,7 @@
 //!
 //! Internal: depend on `burn-convkit` instead. Nothing here is covered by its stability promise.
 //!
-//! Kernels stay within WebGPU's default limits, use no atomics and no matrix units, and take sizes
+//! Kernels stay within WebGPU's default limits, use no atomics, and take sizes
 //! as arguments, so a new image size compiles no new shader.
 
 mod activation;

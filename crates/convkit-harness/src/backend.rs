@@ -3,6 +3,7 @@
 use anyhow::Result;
 use burn::backend::{Flex, NdArray};
 use burn_convkit::ConvkitBackend;
+use clap::{Args, CommandFactory, FromArgMatches, Parser};
 
 /// Work that is generic over the backend.
 pub trait Job {
@@ -25,6 +26,21 @@ pub enum BackendChoice {
     Wgpu,
     /// An NVIDIA GPU. Needs `--features cuda`.
     Cuda,
+}
+
+/// The `main` of an example whose options are those of `J`, and `--backend`.
+pub fn run_example<J: Job<Output = ()> + Args>(about: &'static str) -> Result<()> {
+    #[derive(Parser)]
+    struct Arguments<J: Args> {
+        #[command(flatten)]
+        job: J,
+        #[arg(long, value_enum, default_value_t)]
+        backend: BackendChoice,
+    }
+    let Arguments::<J> { job, backend } =
+        Arguments::from_arg_matches(&Arguments::<J>::command().about(about).get_matches())?;
+    burn_convkit::keep_freed_memory();
+    backend.run(job)
 }
 
 impl BackendChoice {

@@ -7,7 +7,7 @@ mod palette;
 mod steps;
 pub mod testing;
 
-pub use backend::{BackendChoice, Job};
+pub use backend::{BackendChoice, Job, run_example};
 pub use files::{
     WEIGHTS_FILE, create_folder, read_image, replace_file, save_weights, visible_files,
 };

@@ -9,20 +9,8 @@ mod model;
 mod picture;
 mod train;
 
-use clap::Parser;
-use convkit_harness::BackendChoice;
-
-/// Trains a sparse U-Net on classified LAS and LAZ files, or on generated streets.
-#[derive(Parser)]
-struct Arguments {
-    #[command(flatten)]
-    train: train::Train,
-    #[arg(long, value_enum, default_value_t)]
-    backend: BackendChoice,
-}
-
 fn main() -> anyhow::Result<()> {
-    burn_convkit::keep_freed_memory();
-    let Arguments { train, backend } = Arguments::parse();
-    backend.run(train)
+    convkit_harness::run_example::<train::Train>(
+        "Trains a sparse U-Net on classified LAS and LAZ files, or on generated streets",
+    )
 }

@@ -10,20 +10,8 @@ mod spectrogram;
 mod train;
 mod wav_file;
 
-use clap::Parser;
-use convkit_harness::BackendChoice;
-
-/// Trains lookahead row convolutions on recordings of digits, or on generated sounds.
-#[derive(Parser)]
-struct Arguments {
-    #[command(flatten)]
-    train: train::Train,
-    #[arg(long, value_enum, default_value_t)]
-    backend: BackendChoice,
-}
-
 fn main() -> anyhow::Result<()> {
-    burn_convkit::keep_freed_memory();
-    let Arguments { train, backend } = Arguments::parse();
-    backend.run(train)
+    convkit_harness::run_example::<train::Train>(
+        "Trains lookahead row convolutions on recordings of digits, or on generated sounds",
+    )
 }

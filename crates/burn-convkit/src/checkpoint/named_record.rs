@@ -5,7 +5,7 @@ use std::path::Path;
 
 use burn::prelude::*;
 use burn::record::{FullPrecisionSettings, NamedMpkBytesRecorder, Recorder};
-use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 
 use super::{LoadError, Shapes, load_record, mismatches, shapes};
 
@@ -51,7 +51,10 @@ enum SavedShape {
 
 impl Walk {
     fn place(&self) -> String {
-        if self.path.len() > 1 { self.path[1..].join(".") } else { "its header".into() }
+        match self.path.split_first() {
+            Some((part, path)) if part == "item" && !path.is_empty() => path.join("."),
+            _ => "its header".into(),
+        }
     }
 }
 
@@ -63,6 +66,14 @@ impl<'de> DeserializeSeed<'de> for &mut Walk {
     }
 }
 
+macro_rules! ignore {
+    ($($method:ident($($type:ty)?)),+) => {$(
+        fn $method<E: Error>(self $(, _: $type)?) -> Result<(), E> {
+            Ok(())
+        }
+    )+};
+}
+
 impl<'de> Visitor<'de> for &mut Walk {
     type Value = ();
 
@@ -71,14 +82,10 @@ impl<'de> Visitor<'de> for &mut Walk {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-        let mut after_id = false;
+        let mut previous = String::new();
         while let Some(key) = map.next_key::<String>()? {
-            match key.as_str() {
-                "id" | "metadata" if self.path.is_empty() == (key == "metadata") => {
-                    after_id = true;
-                    map.next_value::<IgnoredAny>()?;
-                }
-                "param" if after_id => {
+            match (std::mem::replace(&mut previous, key.clone()).as_str(), key.as_str()) {
+                ("id", "param") => {
                     let Saved { shape: SavedShape::List(dims) | SavedShape::Named { dims }, dtype } =
                         map.next_value()?;
                     if dtype.is_float() {
@@ -107,8 +114,14 @@ impl<'de> Visitor<'de> for &mut Walk {
         Ok(())
     }
 
-    /// The entry of a setting, or of an absent bias.
-    fn visit_unit<E: Error>(self) -> Result<(), E> {
-        Ok(())
-    }
+    // The entry of a setting or of an absent bias, and what describes the file.
+    ignore!(
+        visit_unit(),
+        visit_bool(bool),
+        visit_i64(i64),
+        visit_u64(u64),
+        visit_f64(f64),
+        visit_str(&str),
+        visit_bytes(&[u8])
+    );
 }

@@ -12,7 +12,7 @@ use crate::simd::Simd;
 pub(super) type Ranges = [Range<usize>; 3];
 
 #[inline(always)]
-pub(super) fn offset(lens: [usize; 3], [z, y, x]: [usize; 3]) -> usize {
+fn offset(lens: [usize; 3], [z, y, x]: [usize; 3]) -> usize {
     (z * lens[1] + y) * lens[2] + x
 }
 
@@ -76,25 +76,64 @@ impl Reading {
         }
     }
 
-    /// Calls `visit(first window, first input, len)` for each row of windows that `tap` is inside in.
+    pub(super) fn stride(&self) -> usize {
+        self.axes[2].stride
+    }
+
+    /// Where a box of windows starts among all.
+    pub(super) fn first_window(&self, windows: &Ranges) -> usize {
+        offset(self.axes.map(|axis| axis.output), windows.each_ref().map(|range| range.start))
+    }
+
+    /// Where a box of inputs starts in a plane.
+    pub(super) fn first_input(&self, inputs: &Ranges) -> usize {
+        offset(self.axes.map(|axis| axis.input), inputs.each_ref().map(|range| range.start))
+    }
+
+    /// Calls `visit`, with the instruction set enabled, for each row of windows that `tap` is inside in.
     #[inline(always)]
-    pub(super) fn for_each_row(
+    pub(super) fn for_each_row<S: Simd>(
         &self,
+        simd: S,
         tap: [usize; 3],
-        mut visit: impl FnMut([usize; 3], [usize; 3], usize),
+        mut visit: impl FnMut(Row),
     ) {
-        let [zs, ys, xs]: Ranges = from_fn(|axis| self.windows[axis][tap[axis]].clone());
+        let ([zs, ys, xs], axes): (Ranges, _) =
+            (from_fn(|axis| self.windows[axis][tap[axis]].clone()), self.axes);
         if xs.is_empty() {
             return;
         }
-        let input = |axis: usize, window| self.axes[axis].input_at(tap[axis], window);
-        let (x, len) = (input(2, xs.start), xs.len());
-        for z in zs {
-            for y in ys.clone() {
-                visit([z, y, xs.start], [input(0, z), input(1, y), x], len);
-            }
-        }
+        let (lens, size, x) = (
+            axes.map(|axis| axis.output),
+            axes.map(|axis| axis.input),
+            axes[2].input_at(tap[2], xs.start),
+        );
+        simd.vectorize(
+            #[inline(always)]
+            move || {
+                for z in zs {
+                    for y in ys.clone() {
+                        let coordinates =
+                            [axes[0].input_at(tap[0], z), axes[1].input_at(tap[1], y), x];
+                        visit(Row {
+                            window: offset(lens, [z, y, xs.start]),
+                            input: offset(size, coordinates),
+                            coordinates,
+                            len: xs.len(),
+                        });
+                    }
+                }
+            },
+        );
     }
+}
+
+/// Neighbouring windows, and what one tap reads in the first of them.
+pub(super) struct Row {
+    pub window: usize,
+    pub input: usize,
+    pub coordinates: [usize; 3],
+    pub len: usize,
 }
 
 /// How many windows hold each entry of a box: the product of one count for each axis.
@@ -110,6 +149,12 @@ impl<T: Element> Counts<T> {
         let counts =
             from_fn(|axis| axes[axis].coverage(&inputs[axis]).into_iter().map(float).collect());
         Self { inputs, counts }
+    }
+
+    pub(super) fn divide_box(&self, values: &mut [T]) {
+        let [zs, ys, xs] = &self.inputs;
+        let rows = zs.clone().flat_map(|z| ys.clone().map(move |y| [z, y, xs.start]));
+        rows.zip(values.chunks_mut(xs.len())).for_each(|(first, row)| self.divide(row, first, 1));
     }
 
     /// `row` holds every `step`th entry from `first` on.

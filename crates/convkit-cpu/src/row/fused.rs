@@ -22,8 +22,11 @@ const LOOKAHEAD: usize = 512;
 /// Of the histories and weights of a band of channels.
 const BAND_BYTES: usize = 256 << 10;
 
+/// Not to a widely dilated kernel, whose windows are mostly steps that it skips.
 pub(super) fn applies<S: Simd, L: Layout<S>>(plan: &Plan<S, L>) -> bool {
-    plan.geometry.time().stride == 1
+    let time = plan.geometry.time();
+    time.stride == 1
+        && time.dilation <= 8
         && plan.strips.strips.len() == 1
         && plan.geometry.channels() >= L::WIDTH
 }

@@ -23,7 +23,10 @@ const GREETING_BYTES: usize = 256;
 
 pub enum Connections {
     /// Rank 0, with the stream of each other rank in order.
-    Leader(Vec<TcpStream>, Children),
+    Leader {
+        streams: Vec<TcpStream>,
+        _children: Children,
+    },
     Follower(TcpStream),
 }
 
@@ -50,7 +53,7 @@ impl Connections {
         for_each_peer(vec![(); size], |peer, ()| {
             burn_collective::register::<Flex>(peer, Default::default(), config.clone())
         })?;
-        Ok(Self::Leader(streams, children))
+        Ok(Self::Leader { streams, _children: children })
     }
 
     pub fn sum(&mut self, own: Vec<f32>) -> Result<Vec<f32>> {
@@ -63,7 +66,7 @@ impl Connections {
                     .and_then(|()| receive(leader, len))
                     .with_context(|| stopped(0));
             }
-            Self::Leader(streams, _) => streams,
+            Self::Leader { streams, .. } => streams,
         };
         // All are read first, since an all-reduce waits for ever for a peer that is missing.
         let mut terms = vec![own];
