@@ -7,7 +7,11 @@ use burn::backend::{Autodiff, Flex, NdArray};
 use burn::prelude::*;
 use burn::tensor::DType;
 use burn::tensor::backend::AutodiffBackend;
-use burn_convkit::ops::{ConvOptions, ConvTransposeOptions, conv_transpose3d, conv3d};
+use burn_convkit::Activation;
+use burn_convkit::ops::{
+    ConvOptions, ConvTransposeOptions, NormOptions, RowConvOptions, conv_transpose3d, conv3d,
+    group_norm, row_conv,
+};
 use burn_convkit::{ConvkitBackend, generic};
 use convkit_harness::backward_from;
 use convkit_reference::shapes::Shape;
@@ -126,6 +130,46 @@ fn only_tracked_operands_cost_gradient_work<B: ConvkitBackend>() {
     }
 }
 
+/// A fused backward gives each tracked operand the gradient that it gets when all are tracked.
+fn any_operands_of_a_fused_operator_may_be_tracked<B: ConvkitBackend>() {
+    type Operands<B> = [Tensor<Autodiff<B>, 1>; 3];
+    let filter = |activation, [x, w, b]: Operands<B>| {
+        row_conv(
+            x.reshape([2, 5, 3]),
+            w.reshape([3, 1, 1]),
+            Some(b),
+            RowConvOptions::new().with_activation(activation),
+        )
+    };
+    let norm = |activation, [x, gamma, beta]: Operands<B>| {
+        group_norm(
+            x.reshape([2, 3, 5]),
+            gamma,
+            beta,
+            3,
+            NormOptions::new().with_activation(activation),
+        )
+    };
+    for operator in [filter, norm] {
+        for activation in [Activation::Identity, Activation::Silu] {
+            let gradients = |tracked: usize| {
+                let leaves: Operands<B> = std::array::from_fn(|i| {
+                    random([[30, 3, 3][i]]).set_require_grad(tracked >> i & 1 == 1)
+                });
+                let grads = operator(activation, leaves.clone()).sin().sum().backward();
+                leaves.map(|leaf| leaf.grad(&grads).map(values))
+            };
+            let all = gradients(7);
+            for tracked in 1..7 {
+                for (i, (got, want)) in gradients(tracked).iter().zip(&all).enumerate() {
+                    assert_eq!(got.is_some(), tracked >> i & 1 == 1);
+                    got.iter().zip(want).for_each(|(got, want)| assert_close(got, want, 1e-6));
+                }
+            }
+        }
+    }
+}
+
 fn one_tensor_may_be_both_operands<B: ConvkitBackend>() {
     let both =
         tensor::<Autodiff<B>, 5>(vec![1.0, 2.0, 3.0], [1, 1, 1, 1, 3], DType::F32).require_grad();
@@ -134,4 +178,8 @@ fn one_tensor_may_be_both_operands<B: ConvkitBackend>() {
     assert_eq!(values(both.grad(&square.backward()).unwrap()), [2.0, 4.0, 6.0]);
 }
 
-on_every_backend!(only_tracked_operands_cost_gradient_work, one_tensor_may_be_both_operands);
+on_every_backend!(
+    any_operands_of_a_fused_operator_may_be_tracked,
+    only_tracked_operands_cost_gradient_work,
+    one_tensor_may_be_both_operands
+);

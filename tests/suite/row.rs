@@ -132,6 +132,21 @@ fn no_item_reads_past_its_end<B: ConvkitBackend>() {
     }
 }
 
+fn steps_that_no_window_reads_play_no_part<B: ConvkitBackend>() {
+    for (layout, axis) in LAYOUTS {
+        let (conv, clean) = (
+            layer(RowConvConfig::new(9, 4).with_stride(4).with_layout(layout)),
+            sequences::<B>([1, 11, 9], axis),
+        );
+        let tail =
+            tensor::<B, 3>([[0.0; 8].as_slice(), &[f64::NAN; 3]].concat(), [1, 11, 1], DType::F32)
+                .swap_dims(1, axis);
+        let [with_nans, without] =
+            [clean.clone() + tail, clean].map(|input| results(&conv, &input, |x| conv.forward(x)));
+        assert_eq!(with_nans, without);
+    }
+}
+
 fn each_layout_reaches_its_kernel_and_one_backward_pass<B: ConvkitBackend>() {
     let on_gpu = std::any::type_name::<B>().contains("Cube");
     for ((layout, axis), lanes) in LAYOUTS.into_iter().zip(["Channel", "Time"]) {
@@ -164,6 +179,7 @@ on_every_backend!(
     padding_is_real_zeros,
     any_chunks_give_the_whole_sequence_and_its_gradients,
     no_item_reads_past_its_end,
+    steps_that_no_window_reads_play_no_part,
     each_layout_reaches_its_kernel_and_one_backward_pass,
 );
 
@@ -233,6 +249,8 @@ fn mistakes_name_their_cause() {
     assert!(with_lengths(&[5, 6]).ends_with("item 1 has length 6, but the input has only 5 steps"));
 
     let mut state = RowConvState::new();
+    let double = random::<Flex, 3>([2, 1, 4]).cast(DType::F64);
+    assert!(panic_message(|| conv.forward_chunk(double, &mut state)).contains("the input is f64"));
     conv.forward_chunk(random([2, 2, 4]), &mut state);
     assert!(
         panic_message(|| conv.forward_chunk(random([3, 1, 4]), &mut state))

@@ -4,9 +4,11 @@
 
 use std::fs;
 
-use burn::backend::Flex;
+use burn::backend::{Flex, NdArray};
+use burn::nn::{LinearConfig, LinearLayout};
 use burn::prelude::*;
 use burn::record::{BinFileRecorder, FullPrecisionSettings, NamedMpkFileRecorder};
+use burn::tensor::DType;
 use burn_convkit::checkpoint::{Origin, load_file, load_record};
 use burn_convkit::nn::*;
 use burn_convkit::sparse::{Grid, Sites, SparseTensor};
@@ -163,5 +165,39 @@ fn a_checkpoint_that_is_cut_or_does_not_fit_names_the_tensor_and_changes_nothing
         );
         load_file(&mut target, path, Origin::Burn).unwrap();
         assert_eq!(output(&target), output(&saved));
+    }
+}
+
+#[test]
+fn a_checkpoint_of_another_type_loads_in_the_modules() {
+    let (folder, device) = (tempfile::tempdir().unwrap(), Default::default());
+    let (path, config) =
+        (folder.path().join("half.safetensors"), RowConvConfig::new(2, 3).with_bias(false));
+    let mut half = config.init::<Flex>(&device);
+    half.weight = half.weight.map(|weight| weight.cast(DType::BF16));
+    half.save_into(&mut SafetensorsStore::from_file(&path)).unwrap();
+
+    let mut single = config.init::<NdArray>(&Default::default());
+    load_file(&mut single, path, Origin::Burn).unwrap();
+    assert_eq!(
+        (single.weight.dtype(), values(single.weight.val())),
+        (DType::F32, values(half.weight.val()))
+    );
+}
+
+#[test]
+fn a_weight_that_is_saved_transposed_loads() {
+    let (folder, config) =
+        (tempfile::tempdir().unwrap(), LinearConfig::new(2, 5).with_layout(LinearLayout::Col));
+    let (path, [saved, mut loaded]) = (
+        folder.path().join("linear.mpk"),
+        [(); 2].map(|()| config.init::<Flex>(&Default::default())),
+    );
+    let expected = values(saved.forward(random([3, 2])));
+    saved.save_file(&path, &Named::new()).unwrap();
+    // Fresh, then in use.
+    for _ in 0..2 {
+        load_file(&mut loaded, &path, Origin::Burn).unwrap();
+        assert_eq!(values(loaded.forward(random([3, 2]))), expected);
     }
 }

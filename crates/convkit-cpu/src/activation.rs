@@ -39,11 +39,11 @@ functions! {
     Relu {
         // Adding 0 keeps the compiler from using masked stores, which are slow on AMD.
         value: |x| (if x < T::ZERO { T::ZERO } else { x }) + T::ZERO,
-        chain: |x, grad| (if x > T::ZERO { grad } else { T::ZERO }) + T::ZERO
+        chain: |x, grad| (if x <= T::ZERO { T::ZERO } else { grad }) + T::ZERO
     }
     LeakyRelu(slope) {
         value: |x| x * if x < T::ZERO { slope } else { T::ONE },
-        chain: |x, grad| grad * if x > T::ZERO { T::ONE } else { slope }
+        chain: |x, grad| grad * if x <= T::ZERO { slope } else { T::ONE }
     }
     Silu {
         value: |x| x * x.sigmoid(),

@@ -122,7 +122,8 @@ impl<T: Element> Output<'_, T> {
     }
 }
 
-const STREAMED_BYTES: usize = 16 << 20;
+/// Small with debug assertions, so that small tests stream too.
+const STREAMED_BYTES: usize = if cfg!(debug_assertions) { 4 << 10 } else { 16 << 20 };
 
 /// Orders this thread's streamed writes before all that it does next.
 pub(crate) fn finish_streams() {

@@ -40,8 +40,8 @@ pub(crate) fn chain<A: Float>(x: A, grad: A, slope: Real, #[comptime] kind: Kind
     let (zero, one) = (A::from_int(0), A::from_int(1));
     match kind {
         Kind::Identity => grad,
-        Kind::Relu => select(x > zero, grad, zero),
-        Kind::LeakyRelu => select(x > zero, grad, grad * real::<A>(slope)),
+        Kind::Relu => select(x <= zero, zero, grad),
+        Kind::LeakyRelu => select(x <= zero, grad * real::<A>(slope), grad),
         Kind::Silu => {
             let gate = sigmoid::<A>(x);
             grad * gate * (one + x * (one - gate))

@@ -76,6 +76,12 @@ impl Axis {
         [self.stride / divisor, self.dilation / divisor]
     }
 
+    /// The end of the last of the first `outputs` windows.
+    pub fn inputs_read(&self, outputs: usize) -> usize {
+        let end = |last: usize| last * self.stride + (self.kernel - 1) * self.dilation + 1;
+        outputs.checked_sub(1).map_or(0, end).saturating_sub(self.pad_before)
+    }
+
     /// The outputs whose `tap` reads one of `inputs`.
     pub fn outputs_reading(&self, tap: usize, inputs: &Range<usize>) -> Range<usize> {
         let first_from = |input: usize| {

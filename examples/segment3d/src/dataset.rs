@@ -36,6 +36,15 @@ impl Dataset {
         Ok(Self { train, test, config })
     }
 
+    /// Of the training labels, in order. It is the same on every machine.
+    pub fn checksum(&self) -> u32 {
+        let mut checksum = flate2::Crc::new();
+        self.train
+            .iter()
+            .for_each(|example| checksum.update(&Vec::from_iter(example.labels.iter().copied())));
+        checksum.sum()
+    }
+
     /// Pairs `images/NAME` with `labels/NAME`, in order of name.
     pub fn read(folder: &Path) -> Result<Self> {
         let (image_folder, label_folder) = (folder.join("images"), folder.join("labels"));

@@ -100,7 +100,8 @@ impl Train {
         let mut net = UNet::<B>::new(&data.config, device);
         let (scans, backend) = (data.train.len(), B::name(device));
         let recipe = format!(
-            "{scans} scans, {} parameters, {epochs} epochs, batch {batch_size}, seed {}, {backend}",
+            "{scans} scans with the checksum {:x}, {} parameters, {epochs} epochs, batch {batch_size}, seed {}, {backend}",
+            data.checksum(),
             net.num_params(),
             self.seed
         );

@@ -147,6 +147,8 @@ impl Family {
             Self::Row => {
                 let layers = [
                     ([3, 300, 210], 20, [1, 1], Activation::Identity, None),
+                    // Large enough to be written past the cache.
+                    ([2, 1028, 2052], 2, [1, 1], Activation::Identity, None),
                     ([2, 21, 9000], 4, [1, 1], Activation::Silu, Some([9000, 4101])),
                     ([2, 10, 13001], 5, [3, 2], Activation::Silu, None),
                     ([1, 9, 15000], 3, [1, 5000], Activation::Relu, None),

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use burn::prelude::*;
+use burn::tensor::DType;
 use burn_store::{ModuleAdapter, PyTorchToBurnAdapter, TensorSnapshot};
 
 use super::Origin;
@@ -77,28 +78,33 @@ fn rearranged(
     shape: Vec<usize>,
     order: Option<Vec<usize>>,
 ) -> TensorSnapshot {
-    let (read, new_shape) = (saved.clone_data_fn(), Shape::from(shape.clone()));
-    let rearrange = move || {
-        read().map(|data| {
-            let size = data.dtype.size();
-            let in_order = |order: &Vec<usize>| {
-                order.iter().flat_map(|&at| &data.bytes[at * size..][..size]).copied().collect()
-            };
-            TensorData::from_bytes_vec(
-                order.as_ref().map_or_else(|| data.bytes.to_vec(), in_order),
-                shape.clone(),
-                data.dtype,
-            )
-        })
-    };
-    let (path, containers) = (
-        saved.path_stack.clone().unwrap_or_default(),
-        saved.container_stack.clone().unwrap_or_default(),
-    );
+    transformed(saved, saved.dtype, shape.clone().into(), move |data| {
+        let size = data.dtype.size();
+        let in_order = |order: &Vec<usize>| {
+            order.iter().flat_map(|&at| &data.bytes[at * size..][..size]).copied().collect()
+        };
+        TensorData::from_bytes_vec(
+            order.as_ref().map_or_else(|| data.bytes.to_vec(), in_order),
+            shape.clone(),
+            data.dtype,
+        )
+    })
+}
+
+/// Applies `transform`, which gives this type and shape, when the tensor is read.
+pub(super) fn transformed(
+    saved: &TensorSnapshot,
+    dtype: DType,
+    shape: Shape,
+    transform: impl Fn(TensorData) -> TensorData + 'static,
+) -> TensorSnapshot {
+    let read = saved.clone_data_fn();
+    let [path, containers] =
+        [&saved.path_stack, &saved.container_stack].map(|stack| stack.clone().unwrap_or_default());
     TensorSnapshot::from_closure(
-        Rc::new(rearrange),
-        saved.dtype,
-        new_shape,
+        Rc::new(move || read().map(&transform)),
+        dtype,
+        shape,
         path,
         containers,
         saved.tensor_id.unwrap_or_default(),

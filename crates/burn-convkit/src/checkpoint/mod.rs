@@ -23,6 +23,7 @@ use std::path::Path;
 
 use burn::module::{ModuleVisitor, Param};
 use burn::prelude::*;
+use burn::tensor::DType;
 #[cfg(feature = "store")]
 pub use store::load_weights;
 
@@ -96,8 +97,12 @@ pub fn load_record<B: Backend, M: Module<B>>(
     all_or_nothing(module, |module| {
         let wanted = shapes(&module);
         // Burn panics if a list of layers has another length.
-        let loaded = catch_unwind(AssertUnwindSafe(|| module.load_record(record)))
-            .map_err(|_| vec!["the record has another number of layers".to_owned()])?;
+        let loaded =
+            catch_unwind(AssertUnwindSafe(|| module.load_record(record))).map_err(|panic| {
+                let reason =
+                    panic.downcast_ref::<String>().and_then(|message| message.lines().next());
+                vec![format!("Burn refused the record: {}", reason.unwrap_or("its layers differ"))]
+            })?;
         let problems = mismatches(&shapes(&loaded), &wanted);
         if problems.is_empty() { Ok(loaded) } else { Err(problems) }
     })
@@ -126,27 +131,50 @@ fn mismatches(found: &Shapes, wanted: &Shapes) -> Vec<String> {
     wanted.iter().filter_map(problem).collect()
 }
 
-/// Of each float tensor, by its path.
+/// Of each tensor as it is saved, by its path.
 fn shapes<B: Backend>(module: &impl Module<B>) -> Shapes {
-    #[derive(Default)]
-    struct Lister {
-        path: Vec<String>,
-        shapes: Shapes,
-    }
-    impl<B: Backend> ModuleVisitor<B> for Lister {
-        fn enter_module(&mut self, name: &str, _: &str) {
-            self.path.push(name.into());
-        }
+    Contents::of(module).shapes
+}
 
-        fn exit_module(&mut self, _: &str, _: &str) {
-            self.path.pop();
-        }
+#[derive(Default)]
+struct Contents {
+    path: Vec<String>,
+    shapes: Shapes,
+    /// Of the first float tensor.
+    float: Option<DType>,
+}
 
-        fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<B, D>>) {
-            self.shapes.insert(self.path.join("."), param.lazy_shape().to_vec());
-        }
+impl Contents {
+    fn of<B: Backend>(module: &impl Module<B>) -> Self {
+        let mut contents = Self::default();
+        module.visit(&mut contents);
+        contents
     }
-    let mut lister = Lister::default();
-    module.visit(&mut lister);
-    lister.shapes
+
+    fn add(&mut self, shape: Shape) {
+        self.shapes.insert(self.path.join("."), shape.to_vec());
+    }
+}
+
+impl<B: Backend> ModuleVisitor<B> for Contents {
+    fn enter_module(&mut self, name: &str, _: &str) {
+        self.path.push(name.into());
+    }
+
+    fn exit_module(&mut self, _: &str, _: &str) {
+        self.path.pop();
+    }
+
+    fn visit_float<const D: usize>(&mut self, param: &Param<Tensor<B, D>>) {
+        self.float.get_or_insert(param.dtype());
+        self.add(param.transform_for_save().shape());
+    }
+
+    fn visit_int<const D: usize>(&mut self, param: &Param<Tensor<B, D, Int>>) {
+        self.add(param.transform_for_save().shape());
+    }
+
+    fn visit_bool<const D: usize>(&mut self, param: &Param<Tensor<B, D, Bool>>) {
+        self.add(param.transform_for_save().shape());
+    }
 }

@@ -39,7 +39,6 @@ struct Walk {
 #[derive(serde::Deserialize)]
 struct Saved {
     shape: SavedShape,
-    dtype: burn::tensor::DType,
 }
 
 #[derive(serde::Deserialize)]
@@ -86,11 +85,9 @@ impl<'de> Visitor<'de> for &mut Walk {
         while let Some(key) = map.next_key::<String>()? {
             match (std::mem::replace(&mut previous, key.clone()).as_str(), key.as_str()) {
                 ("id", "param") => {
-                    let Saved { shape: SavedShape::List(dims) | SavedShape::Named { dims }, dtype } =
+                    let Saved { shape: SavedShape::List(dims) | SavedShape::Named { dims } } =
                         map.next_value()?;
-                    if dtype.is_float() {
-                        self.shapes.insert(self.path.get(1..).unwrap_or_default().join("."), dims);
-                    }
+                    self.shapes.insert(self.path.get(1..).unwrap_or_default().join("."), dims);
                 }
                 _ => {
                     self.path.push(key);

@@ -5,16 +5,17 @@ use std::io::Read;
 use std::path::Path;
 
 use burn::prelude::*;
-use burn_store::{ModuleAdapter, ModuleSnapshot, ModuleStore, SafetensorsStore};
+use burn::tensor::DType;
+use burn_store::{ModuleAdapter, ModuleSnapshot, ModuleStore, SafetensorsStore, TensorSnapshot};
 
-use super::adapter::Adapter;
-use super::{LoadError, Origin, all_or_nothing};
+use super::adapter::{Adapter, transformed};
+use super::{Contents, LoadError, Origin, all_or_nothing};
 
 /// Loads a state dict from a `SafetensorsStore` or a `PytorchStore`.
 ///
 /// Fields must be named as the saving library's modules were, or the store must remap them. Weights
 /// are reordered as needed, and MinkowskiEngine's `bn` and `linear` wrappers match plain layers.
-/// Layers that only the checkpoint has are left out, so a backbone loads from a whole network.
+/// Floats take the type that the module has. Layers that only the checkpoint has are left out, so a backbone loads from a whole network.
 ///
 /// # Errors
 ///
@@ -27,10 +28,11 @@ pub fn load_weights<B: Backend, M: Module<B>>(
 ) -> Result<(), LoadError> {
     let saved = store.get_all_snapshots().map_err(|error| LoadError(error.to_string()))?;
     all_or_nothing(module, |mut module| {
+        let float = Contents::of(&module).float;
+        let tensors = saved.values().map(|tensor| converted(tensor, float));
         let adapter =
             (origin != Origin::Burn).then(|| Box::new(Adapter(origin)) as Box<dyn ModuleAdapter>);
-        let result =
-            module.apply(saved.values().cloned().collect(), None, adapter, origin != Origin::Burn);
+        let result = module.apply(tensors.collect(), None, adapter, origin != Origin::Burn);
         let applied: BTreeSet<&str> = result.applied.iter().map(String::as_str).collect();
         let lost_bias = |path: &&String| {
             path.strip_suffix("bias").is_some_and(|layer| {
@@ -48,6 +50,16 @@ pub fn load_weights<B: Backend, M: Module<B>>(
             .collect();
         if problems.is_empty() { Ok(module) } else { Err(problems) }
     })
+}
+
+/// burn-store would give the module the file's type, which the backend may not even have.
+fn converted(saved: &TensorSnapshot, float: Option<DType>) -> TensorSnapshot {
+    match float.filter(|&float| saved.dtype.is_float() && saved.dtype != float) {
+        Some(float) => {
+            transformed(saved, float, saved.shape.clone(), move |data| data.convert_dtype(float))
+        }
+        None => saved.clone(),
+    }
 }
 
 pub(super) fn load_safetensors<B: Backend, M: Module<B>>(

@@ -1,6 +1,7 @@
 //! A row convolution of a sequence that arrives in chunks.
 
 use burn::prelude::*;
+use convkit_geometry::limits::require_tensor;
 
 use super::{RowConv, RowPadding};
 use crate::ConvkitBackend;
@@ -58,7 +59,7 @@ impl<B: ConvkitBackend> RowConv<B> {
     ///
     /// # Panics
     ///
-    /// As [`Self::forward`], or if the chunk's batch, type or device is not that of the first.
+    /// As [`Self::forward`], or if the chunk's batch is not that of the first.
     /// The state is then unchanged.
     #[track_caller]
     pub fn forward_chunk<const D: usize>(
@@ -76,13 +77,13 @@ impl<B: ConvkitBackend> RowConv<B> {
                 step[0],
                 silence.dims()[0]
             );
-            require_alike::<B>(
-                "row_conv",
-                &primitive(chunk.clone()),
-                "stream",
-                &primitive(silence.clone()),
-            );
         }
+        require_alike::<B>(
+            "row_conv",
+            &primitive(chunk.clone()),
+            "weight",
+            &primitive(self.weight.val()),
+        );
         if steps == 0 {
             return None;
         }
@@ -140,6 +141,7 @@ fn steps_from<B: Backend, const D: usize>(
         .then(|| if first == 0 { values } else { values.narrow(time, first, steps - first) })
 }
 
+#[track_caller]
 fn repeated<B: Backend, const D: usize>(
     silence: &Tensor<B, D>,
     time: usize,
@@ -147,5 +149,9 @@ fn repeated<B: Backend, const D: usize>(
 ) -> Option<Tensor<B, D>> {
     let mut shape = silence.dims();
     shape[time] = steps;
+    or_panic(
+        require_tensor("stream's padding", &shape)
+            .map_err(|problem| format!("row_conv: {problem}")),
+    );
     (steps > 0).then(|| zeros(shape, silence))
 }

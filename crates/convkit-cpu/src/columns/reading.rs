@@ -42,9 +42,8 @@ impl Reading {
     pub(super) fn inputs(&self, windows: &Ranges) -> Ranges {
         from_fn(|i| {
             let (axis, Range { start, end }) = (self.axes[i], windows[i].clone());
-            let reach = (axis.kernel - 1) * axis.dilation + 1;
-            let inside = |padded: usize| padded.saturating_sub(axis.pad_before).min(axis.input);
-            inside(start * axis.stride)..inside((end - 1) * axis.stride + reach)
+            let first = (start * axis.stride).saturating_sub(axis.pad_before);
+            first.min(axis.input)..axis.inputs_read(end).min(axis.input)
         })
     }
 

@@ -15,6 +15,9 @@ use crate::simd::Simd;
 
 /// A constant, so that the weight gradient is summed the same way on any number of threads.
 const TASKS: usize = 64;
+/// Of the weight gradient's sums over all tasks, where a kernel is so long that this matters.
+const SUMS_BYTES: usize = 16 << 20;
+const LONGEST_BLOCK: usize = 1024;
 
 pub(super) struct Plan<'a, S, L> {
     pub geometry: &'a RowGeometry,
@@ -49,7 +52,10 @@ impl<'a, S: Simd, L: Layout<S>> Plan<'a, S, L> {
 
     pub(super) fn new(geometry: &'a RowGeometry, steps: usize) -> Self {
         let time = geometry.time();
-        let block = even_part(steps, L::BLOCK).next_multiple_of(Self::TILE);
+        // A block computes its halo again in the backward pass, so that should not outweigh it.
+        let halo = (time.kernel - 1) * time.dilation / time.stride;
+        let block =
+            even_part(steps, L::BLOCK.max(halo.min(LONGEST_BLOCK))).next_multiple_of(Self::TILE);
         let offsets: Vec<isize> = (0..time.kernel).map(|tap| time.tap_offset(tap)).collect();
         let strips = Strips::new(&offsets, time.stride, block);
         let filter = Filter::new::<S>(strips.slots.iter().map(|slot| slot * L::WIDTH).enumerate());
@@ -58,7 +64,9 @@ impl<'a, S: Simd, L: Layout<S>> Plan<'a, S, L> {
         let slots = block.max(strips.len / 2);
         let lines = even_part(all_lines, L::BAND_BYTES / (slots * L::WIDTH * size_of::<S::Elem>()));
         let blocks = geometry.batch() * steps.div_ceil(block);
-        let share = blocks.div_ceil(TASKS.div_ceil(all_lines.div_ceil(lines))).max(1);
+        let tasks =
+            (SUMS_BYTES / (lines * L::WIDTH * time.kernel * size_of::<S::Elem>())).clamp(1, TASKS);
+        let share = blocks.div_ceil(tasks.div_ceil(all_lines.div_ceil(lines))).max(1);
         Self { geometry, steps, block, lines, share, strips, filter, layout: PhantomData }
     }
 
@@ -93,6 +101,8 @@ impl<'a, S: Simd, L: Layout<S>> Plan<'a, S, L> {
                 len,
             };
             let [input_len, output_len] = geometry.item_lens(item);
+            // A tile may reach past the last window, and must not meet a NaN there.
+            let input_len = input_len.min(geometry.time().inputs_read(output_len));
             Block {
                 input: band(geometry.time().input, input_len),
                 output: band(geometry.time().output, output_len),

@@ -18,6 +18,10 @@ use super::TeamOptions;
 
 /// For a process to start, or to finish a step. One that dies is noticed at once.
 const PATIENCE: Duration = Duration::from_secs(600);
+/// For a caller to say what it is.
+const GREETING_PATIENCE: Duration = Duration::from_secs(5);
+/// Tells a process that rank 0 started it, and so is already listening.
+const STARTED_BY_LEADER: &str = "SEGMENT3D_STARTED_BY_LEADER";
 const POLL: Duration = Duration::from_millis(20);
 const GREETING_BYTES: usize = 256;
 
@@ -105,18 +109,22 @@ fn for_each_peer<T: Send, R: Send>(
 }
 
 fn follow(address: SocketAddr, rank: usize, recipe: &str) -> Result<Connections> {
-    let start = Instant::now();
+    let (start, may_be_early) = (Instant::now(), std::env::var_os(STARTED_BY_LEADER).is_none());
     let mut leader = loop {
         match TcpStream::connect(address) {
             Err(error)
-                if error.kind() == ErrorKind::ConnectionRefused && start.elapsed() < PATIENCE =>
+                if error.kind() == ErrorKind::ConnectionRefused
+                    && may_be_early
+                    && start.elapsed() < PATIENCE =>
             {
                 std::thread::sleep(POLL)
             }
             connected => break connected?,
         }
     };
-    greet(&mut leader, rank, recipe)?;
+    let (other, theirs) = greet(&mut leader, rank, recipe, PATIENCE)?;
+    ensure!(other == 0, "process {other} answered instead");
+    require_same(other, &theirs, recipe)?;
     Ok(Connections::Follower(leader))
 }
 
@@ -131,8 +139,11 @@ fn gather(
     while let Some(absent) = streams.iter().position(Option::is_none) {
         match listener.accept() {
             Ok((mut stream, from)) => {
-                let rank = greet(&mut stream, 0, recipe)
-                    .with_context(|| format!("cannot train with {from}"))?;
+                let Ok((rank, theirs)) = greet(&mut stream, 0, recipe, GREETING_PATIENCE) else {
+                    eprintln!("ignoring {from}, which is not this program");
+                    continue;
+                };
+                require_same(rank, &theirs, recipe)?;
                 match streams.get_mut(rank.wrapping_sub(1)) {
                     Some(slot @ None) => *slot = Some(stream),
                     _ => bail!("{from} has rank {rank}, which is taken"),
@@ -149,25 +160,34 @@ fn gather(
     Ok(streams.into_iter().flatten().collect())
 }
 
-/// Swaps ranks and recipes, and returns the other side's rank.
-fn greet(stream: &mut TcpStream, rank: usize, recipe: &str) -> Result<usize> {
+/// Swaps ranks and recipes.
+fn greet(
+    stream: &mut TcpStream,
+    rank: usize,
+    recipe: &str,
+    patience: Duration,
+) -> Result<(usize, String)> {
     stream.set_nonblocking(false)?;
     stream.set_nodelay(true)?;
-    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.set_read_timeout(Some(patience))?;
     stream.set_write_timeout(Some(PATIENCE))?;
     stream.write_all(
         format!("{:GREETING_BYTES$.GREETING_BYTES$}", format!("{rank} {recipe}")).as_bytes(),
     )?;
     let mut greeting = [0; GREETING_BYTES];
     stream.read_exact(&mut greeting)?;
+    stream.set_read_timeout(Some(PATIENCE))?;
     let greeting = String::from_utf8_lossy(&greeting);
     let parsed = greeting
         .trim_end()
         .split_once(' ')
-        .and_then(|(rank, recipe)| Some((rank.parse().ok()?, recipe)));
-    let (other, theirs) = parsed.context("it is another program")?;
+        .and_then(|(rank, recipe)| Some((rank.parse().ok()?, recipe.to_owned())));
+    parsed.context("it is another program")
+}
+
+fn require_same(other: usize, theirs: &str, recipe: &str) -> Result<()> {
     ensure!(theirs == recipe, "process {other} has {theirs}, but this one has {recipe}");
-    Ok(other)
+    Ok(())
 }
 
 fn send(stream: &mut TcpStream, values: &[f32]) -> io::Result<()> {
@@ -194,6 +214,7 @@ impl Children {
             command
                 .args(std::env::args_os().skip(1))
                 .arg(format!("--rank={rank}"))
+                .env(STARTED_BY_LEADER, "1")
                 .env("RAYON_NUM_THREADS", threads.to_string());
             if !has_address {
                 command.arg(format!("--address={address}"));
