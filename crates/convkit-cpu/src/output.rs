@@ -68,7 +68,9 @@ impl<T: Element> Output<'_, T> {
     #[inline(always)]
     pub(crate) fn stream<S: Simd<Elem = T>>(&self, at: usize, values: &[T]) {
         #[cfg(target_arch = "x86_64")]
-        if self.streams() && (self.first.wrapping_add(at).addr() | size_of_val(values)) % 16 == 0 {
+        if self.streams()
+            && (self.first.wrapping_add(at).addr() | size_of_val(values)).is_multiple_of(16)
+        {
             use std::arch::x86_64::{__m128i, _mm_loadu_si128, _mm_stream_si128};
             assert!(at <= self.len && values.len() <= self.len - at);
             for piece in 0..size_of_val(values) / 16 {

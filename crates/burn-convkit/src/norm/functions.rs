@@ -87,15 +87,10 @@ impl<B: Backend> Moments<B> {
     }
 }
 
-/// A checked call, and what will give its moments.
+/// A checked call, which lacks its last operand unless the moments were given.
 pub(super) struct Norm<B: Backend> {
     call: Call<B>,
-    moments: Source<B>,
-}
-
-enum Source<B: Backend> {
-    Given(FloatTensor<B>),
-    Computed(Call<B>),
+    find_moments: Option<Call<B>>,
 }
 
 impl<B: Backend> Norm<B> {
@@ -117,28 +112,24 @@ impl<B: Backend> Norm<B> {
             .collect();
         let (geometry, input) =
             (or_panic(request.geometry(&input.dims(), &lens)), primitive(input));
-        let moments = match given {
-            Some(given) => {
-                let widened = given.map(|(_, values)| cast(values.detach(), wide(input.dtype())));
-                for values in &widened {
-                    require_same_device::<B>(
-                        operator,
-                        &input,
-                        "given moment",
-                        &primitive(values.clone()),
-                    );
-                }
-                Source::Given(primitive(Tensor::cat(widened.into(), 0)))
-            }
-            None => Source::Computed(Call::new(
-                operator,
-                Op::Moments(geometry.clone()),
-                input.clone(),
-                [],
-            )),
-        };
+        let find_moments = given
+            .is_none()
+            .then(|| Call::new(operator, Op::Moments(geometry.clone()), input.clone(), []));
         let parameters = [("gamma", Some(primitive(gamma))), ("beta", Some(primitive(beta)))];
-        Self { call: Call::new(operator, Op::Norm(geometry), input, parameters), moments }
+        let mut call = Call::new(operator, Op::Norm(geometry), input.clone(), parameters);
+        if let Some(given) = given {
+            let widened = given.map(|(_, values)| cast(values.detach(), wide(input.dtype())));
+            for values in &widened {
+                require_same_device::<B>(
+                    operator,
+                    &input,
+                    "given moment",
+                    &primitive(values.clone()),
+                );
+            }
+            call.operands.push(primitive(Tensor::cat(widened.into(), 0)));
+        }
+        Self { call, find_moments }
     }
 
     /// The result and the moments, with each step done by `run`.
@@ -147,11 +138,10 @@ impl<B: Backend> Norm<B> {
         mut self,
         run: fn(Call<B>) -> Result<FloatTensor<B>, String>,
     ) -> (Tensor<B, D>, FloatTensor<B>) {
-        let moments = match self.moments {
-            Source::Given(moments) => moments,
-            Source::Computed(call) => or_panic(run(call)),
-        };
-        self.call.operands.push(moments.clone());
+        if let Some(find_moments) = self.find_moments {
+            self.call.operands.push(or_panic(run(find_moments)));
+        }
+        let moments = self.call.operands[self.call.operands.len() - 1].clone();
         (tensor(or_panic(run(self.call))), moments)
     }
 }

@@ -102,6 +102,10 @@ impl Reader {
 /// A cube takes a share of the steps of `across` columns, for one group of taps. Those of the first
 /// group also write the input's gradient and sum the bias's.
 #[cube(launch)]
+#[allow(
+    clippy::collapsible_if,
+    reason = "the outer condition is settled before the shader is built"
+)]
 fn backward<E: Float, A: Float, G: Float, O: Float, N: Size>(
     grad: &Array<Vector<G, N>>,
     weight: &Array<Vector<E, N>>,
