@@ -130,7 +130,7 @@ fn cover(axis: Slide, position: u32) -> Cover {
     if axis.dilation == 1 {
         tap += (padded - tap) % axis.stride;
     } else {
-        while tap < end && (padded - tap * axis.dilation) % axis.stride > 0 {
+        while tap < end && tap * axis.dilation % axis.stride != padded % axis.stride {
             tap += 1;
         }
     }
