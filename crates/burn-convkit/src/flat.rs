@@ -47,15 +47,15 @@ pub(crate) fn zeros<B: Backend, const D: usize, const R: usize>(
     Tensor::zeros(shape, (&like.device(), like.dtype()))
 }
 
-/// One over each count, or 1 for none, as a column. Burn would differentiate a division with
-/// `recip`, which NdArray only approximates.
-pub(crate) fn reciprocals<B: Backend>(
+/// A row whose count is 0 stays as it is.
+pub(crate) fn divide_rows<B: Backend>(
+    values: Tensor<B, 2>,
     counts: impl Iterator<Item = usize>,
-    like: &Tensor<B, 2>,
 ) -> Tensor<B, 2> {
-    let shares: Vec<f64> = counts.map(|count| 1.0 / count.max(1) as f64).collect();
-    let shape = [shares.len(), 1];
-    Tensor::from_data(TensorData::new(shares, shape), (&like.device(), like.dtype()))
+    // Not a division: Burn differentiates that with `recip`, which NdArray only approximates.
+    let shares = counts.map(|count| 1.0 / count.max(1) as f64).collect();
+    let shares = TensorData::new(shares, [values.dims()[0], 1]);
+    Tensor::from_data(shares, (&values.device(), values.dtype())) * values
 }
 
 /// In 32 bits if all fit, since not every backend has 64.

@@ -94,8 +94,7 @@ pub fn load_record<B: Backend, M: Module<B>>(
     module: &mut M,
     record: M::Record,
 ) -> Result<(), LoadError> {
-    all_or_nothing(module, |module| {
-        let wanted = shapes(&module);
+    all_or_nothing(module, |module, wanted| {
         // Burn panics if a list of layers has another length.
         let loaded =
             catch_unwind(AssertUnwindSafe(|| module.load_record(record))).map_err(|panic| {
@@ -103,7 +102,7 @@ pub fn load_record<B: Backend, M: Module<B>>(
                     panic.downcast_ref::<String>().and_then(|message| message.lines().next());
                 vec![format!("Burn refused the record: {}", reason.unwrap_or("its layers differ"))]
             })?;
-        let problems = mismatches(&shapes(&loaded), &wanted);
+        let problems = mismatches(&shapes(&loaded), &wanted.shapes);
         if problems.is_empty() { Ok(loaded) } else { Err(problems) }
     })
 }
@@ -111,10 +110,12 @@ pub fn load_record<B: Backend, M: Module<B>>(
 /// A module's clones share its running moments, so a failed load has to put those back.
 fn all_or_nothing<B: Backend, M: Module<B>>(
     module: &mut M,
-    load: impl FnOnce(M) -> Result<M, Vec<String>>,
+    load: impl FnOnce(M, Contents) -> Result<M, Vec<String>>,
 ) -> Result<(), LoadError> {
+    // First, so that lazy parameters are drawn once and not for each clone.
+    let contents = Contents::of(module);
     let backup = module.clone().into_record();
-    let outcome = load(module.clone());
+    let outcome = load(module.clone(), contents);
     let problems = outcome.as_ref().err().map(|problems| LoadError(problems.join("; ")));
     *module = outcome.unwrap_or_else(|_| module.clone().load_record(backup));
     problems.map_or(Ok(()), Err)

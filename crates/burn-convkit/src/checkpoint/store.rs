@@ -27,8 +27,7 @@ pub fn load_weights<B: Backend, M: Module<B>>(
     origin: Origin,
 ) -> Result<(), LoadError> {
     let saved = store.get_all_snapshots().map_err(|error| LoadError(error.to_string()))?;
-    all_or_nothing(module, |mut module| {
-        let float = Contents::of(&module).float;
+    all_or_nothing(module, |mut module, Contents { float, .. }| {
         let tensors = saved.values().map(|tensor| converted(tensor, float));
         let adapter =
             (origin != Origin::Burn).then(|| Box::new(Adapter(origin)) as Box<dyn ModuleAdapter>);

@@ -6,7 +6,7 @@ use convkit_geometry::columns::ColumnsGeometry;
 use super::functions::{fold_call, unfold_call};
 use super::options::{FoldOptions, UnfoldOptions};
 use super::windows::Windows;
-use crate::flat::{flatten, reciprocals};
+use crate::flat::{divide_rows, flatten};
 use crate::operands::tensor;
 
 /// As [`ops::unfold`](crate::ops::unfold).
@@ -61,5 +61,5 @@ fn averaged<B: Backend>(geometry: &ColumnsGeometry, rows: Tensor<B, 2>) -> Tenso
         outer.iter().flat_map(|outer| own.iter().map(move |&own| outer * own as usize)).collect()
     });
     // The last row is the padding's.
-    reciprocals(counts.into_iter().chain([1]), &rows) * rows
+    divide_rows(rows, counts.into_iter().chain([1]))
 }

@@ -7,7 +7,7 @@ use convkit_geometry::sparse::{Links, Map, Pool, Scale, SparseError};
 
 use super::functions::{conv_call, pool_call};
 use super::{KernelMap, PoolMode};
-use crate::flat::{self, flatten, reciprocals, zeros};
+use crate::flat::{self, divide_rows, flatten, zeros};
 use crate::operands::tensor;
 
 /// Pairs that are gathered at once.
@@ -120,14 +120,6 @@ fn sum<B: Backend>(blank: Tensor<B, 2>, links: &Links, features: &Tensor<B, 2>) 
 /// Divides each row by its number of sources.
 fn per_source<B: Backend>(values: Tensor<B, 2>, links: &Links) -> Tensor<B, 2> {
     divide_rows(values, (0..links.rows()).map(|row| links.pairs(row).len()))
-}
-
-/// A row whose count is 0 stays as it is.
-pub(super) fn divide_rows<B: Backend>(
-    values: Tensor<B, 2>,
-    counts: impl Iterator<Item = usize>,
-) -> Tensor<B, 2> {
-    reciprocals(counts, &values) * values
 }
 
 /// The rows that have sources, each with the same number of slots; its last source fills the spare ones.

@@ -7,9 +7,9 @@ use convkit_geometry::require_sparse;
 use convkit_geometry::sparse::{Map, Sites, SparseError, Window};
 
 use super::functions::pool;
-use super::generic::divide_rows;
 use super::{KernelMap, PoolMode};
 use crate::ConvkitBackend;
+use crate::flat::divide_rows;
 
 /// A row of features for each of a set of [`Sites`]. Clones are cheap.
 ///

@@ -7,7 +7,7 @@ use convkit_geometry::sparse::{Links, Map};
 use cubecl::prelude::*;
 
 use crate::gpu::{Buffer, Gpu};
-use crate::grid::{UNITS, cubes, read_if, unit_number, units, vector_width};
+use crate::grid::{cubes, cubes_for, read_if, unit_number, units, vector_width};
 use crate::shares::{Bias, Shares, Sum, bias_of};
 
 /// Channels along each side of a weight-gradient tile, and pairs in one of its steps.
@@ -68,7 +68,7 @@ impl<R: Runtime> Gpu<R> {
         unsafe {
             convolve::launch_unchecked(
                 &self.client,
-                cubes((result.len() / written).div_ceil(UNITS)),
+                cubes_for(result.len() / written),
                 units(),
                 read,
                 written,

@@ -13,7 +13,7 @@ use cubecl::prelude::*;
 
 use crate::argument::Quad;
 use crate::gpu::{Buffer, Gpu};
-use crate::grid::{UNITS, cubes, units};
+use crate::grid::{cubes_for, units};
 use crate::product::{Contiguous, GroupPitches, Phases, Product, Walk};
 use transform::{Batch, Side, Stage};
 
@@ -186,7 +186,7 @@ impl<R: Runtime> Plan<'_, R> {
     ) {
         transform::transform::launch(
             &self.gpu.client,
-            cubes((stage.rows(0) * batch.channels as usize * batch.tiles as usize).div_ceil(UNITS)),
+            cubes_for(stage.rows(0) * batch.channels as usize * batch.tiles as usize),
             units(),
             source.arg(),
             bias.map(Buffer::arg).into(),
