@@ -4,13 +4,16 @@ mod backend;
 mod files;
 mod gradient;
 mod palette;
+mod save;
 mod steps;
 pub mod testing;
 
 pub use backend::{BackendChoice, Job, run_example};
-pub use files::{
-    WEIGHTS_FILE, create_folder, read_image, replace_file, save_weights, visible_files,
-};
+pub use files::{read_image, visible_files};
 pub use gradient::backward_from;
 pub use palette::class_colour;
+pub use save::{
+    CONFIG_FILE, WEIGHTS_FILE, create_folder, replace_file, save_bytes, save_model, save_png,
+    save_weights,
+};
 pub use steps::{Steps, cosine_decay};

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use burn::prelude::*;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::replace_file;
+use crate::save_bytes;
 
 /// Times training steps under a progress bar.
 pub struct Steps {
@@ -72,9 +72,7 @@ impl Steps {
         let Some(out) = out else { return Ok(()) };
         let summary =
             serde_json::Value::from_iter(scores.iter().copied().chain([("step_ms", step_ms)]));
-        replace_file(&out.join("summary.json"), |path| {
-            Ok(std::fs::write(path, format!("{summary:#}\n"))?)
-        })
+        save_bytes(&out.join("summary.json"), format!("{summary:#}\n").as_bytes())
     }
 }
 

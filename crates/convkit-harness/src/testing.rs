@@ -15,6 +15,16 @@ pub fn run(mut program: Command, folder: &Path, arguments: &str) -> Result<Strin
     if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }
 }
 
+/// `program` on a disk that is full once a file holds `bytes`.
+#[cfg(target_os = "linux")]
+pub fn with_file_limit(program: &str, bytes: usize) -> Command {
+    // With the signal ignored, the write fails as it does on a full disk.
+    let script = format!(r#"trap '' XFSZ; exec prlimit --fsize={bytes} "$0" "$@""#);
+    let mut shell = Command::new("sh");
+    shell.args(["-c", &script, program]);
+    shell
+}
+
 /// The `summary.json` in `folder`.
 pub fn summary(folder: &Path) -> BTreeMap<String, f64> {
     let bytes = std::fs::read(folder.join("summary.json")).expect("a summary");
