@@ -25,6 +25,17 @@ pub fn with_file_limit(program: &str, bytes: usize) -> Command {
     shell
 }
 
+/// The weights in `folder` without their parameters' random ids: a key `id`, and a short string.
+pub fn weights_without_ids(folder: &Path) -> Vec<u8> {
+    let mut bytes = std::fs::read(folder.join(crate::WEIGHTS_FILE)).expect("weights");
+    for at in 0..bytes.len() - 17 {
+        if bytes[at..at + 4] == *b"\xa2id\xad" {
+            bytes[at + 4..at + 17].fill(0);
+        }
+    }
+    bytes
+}
+
 /// The `summary.json` in `folder`.
 pub fn summary(folder: &Path) -> BTreeMap<String, f64> {
     let bytes = std::fs::read(folder.join("summary.json")).expect("a summary");
