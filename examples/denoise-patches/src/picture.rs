@@ -4,9 +4,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use burn::prelude::*;
-use convkit_harness::{read_image, replace_file};
+use convkit_harness::{read_image, save_png};
 use fastrand::Rng;
-use image::{ColorType, DynamicImage, Rgb, RgbImage};
+use image::{DynamicImage, GrayImage, Rgb, RgbImage};
 
 /// One channel for a grey image, otherwise three. Transparency is dropped.
 pub fn read<B: Backend>(path: &Path, device: &B::Device) -> Result<Tensor<B, 4>> {
@@ -53,11 +53,12 @@ pub fn write<B: Backend>(path: &Path, image: Tensor<B, 4>) -> Result<()> {
         .iter::<f32>()
         .map(|value| (value * 255.0).round() as u8)
         .collect();
-    let colour = if channels == 1 { ColorType::L8 } else { ColorType::Rgb8 };
-    replace_file(path, |path| {
-        image::save_buffer(path, &bytes, width as u32, height as u32, colour)
-            .context("cannot encode it")
-    })
+    let (width, height) = (width as u32, height as u32);
+    let image = match channels {
+        1 => GrayImage::from_raw(width, height, bytes).map(DynamicImage::from),
+        _ => RgbImage::from_raw(width, height, bytes).map(DynamicImage::from),
+    };
+    save_png(path, image.context("an image needs one channel or three")?)
 }
 
 /// In decibels, and at most 100.

@@ -45,3 +45,26 @@ fn an_image_that_cannot_be_used_is_explained() {
     assert!(run(program(), folder.path(), "thin.png").unwrap_err().contains("9x4 pixels"));
     assert!(run(program(), folder.path(), "absent.png").unwrap_err().contains("absent.png"));
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_disk_that_fills_in_the_last_bytes_is_an_error_and_the_old_image_stays() {
+    use convkit_harness::testing::with_file_limit;
+    use std::fs;
+
+    let folder = tempfile::tempdir().unwrap();
+    let folder = folder.path();
+    GrayImage::from_pixel(40, 30, Luma([128])).save(folder.join("grey.png")).unwrap();
+    let arguments = "grey.png --steps 1 --out run";
+    run(program(), folder, arguments).unwrap();
+    let noisy = folder.join("run/noisy.png");
+    let size = fs::read(&noisy).unwrap().len();
+
+    fs::write(&noisy, "old").unwrap();
+    for missing in [1, 20] {
+        let limited = with_file_limit(env!("CARGO_BIN_EXE_denoise-patches"), size - missing);
+        let error = run(limited, folder, arguments).unwrap_err();
+        assert!(error.contains("cannot write run/noisy.png"), "{error}");
+        assert_eq!(fs::read(&noisy).unwrap(), b"old");
+    }
+}
