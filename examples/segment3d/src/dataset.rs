@@ -1,14 +1,16 @@
 //! Labelled scans, split for training and testing.
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
-use convkit_harness::visible_files;
+use anyhow::{Context, Result, ensure};
+use ndarray::Axis;
 
+use crate::alignment::Aligner;
+use crate::data_folder::{Case, cases};
 use crate::model::UNetConfig;
-use crate::nifti_file::{read_labels, read_scan, volume_name};
-use crate::scan::Labelled;
+use crate::nifti_file::{read_intensities, read_labels};
+use crate::orientation::Orientation;
+use crate::scan::{Labelled, Scan};
 
 pub struct Dataset {
     pub train: Vec<Labelled>,
@@ -18,7 +20,7 @@ pub struct Dataset {
 
 impl Dataset {
     /// Keeps the last fifth for testing.
-    pub fn new(mut train: Vec<Labelled>) -> Result<Self> {
+    pub fn new(mut train: Vec<Labelled>, orientation: Option<Orientation>) -> Result<Self> {
         ensure!(
             train.len() >= 2,
             "found {} scan(s); training and testing need at least 2",
@@ -31,7 +33,8 @@ impl Dataset {
             .copied()
             .unwrap_or(0);
         ensure!(highest > 0, "every label is 0, the background");
-        let config = UNetConfig::new(train[0].scan.channels(), usize::from(highest) + 1);
+        let config = UNetConfig::new(train[0].scan.channels(), usize::from(highest) + 1)
+            .with_orientation(orientation);
         let test = train.split_off(train.len() - train.len().div_ceil(5));
         Ok(Self { train, test, config })
     }
@@ -45,41 +48,35 @@ impl Dataset {
         checksum.sum()
     }
 
-    /// Pairs `images/NAME` with `labels/NAME`, in order of name.
-    pub fn read(folder: &Path) -> Result<Self> {
-        let (image_folder, label_folder) = (folder.join("images"), folder.join("labels"));
-        let (images, labels) = (volumes(&image_folder)?, volumes(&label_folder)?);
+    /// With every scan turned to RAS, so that it does not matter how each was stored.
+    pub fn read(folder: &Path, aligner: &mut Aligner) -> Result<Self> {
         let mut examples: Vec<Labelled> = Vec::new();
-        for (name, image) in &images {
-            let label = labels.get(name).with_context(|| {
-                let expected = label_folder.join(image.file_name().unwrap_or_default());
-                format!("{} has no labels: {} is missing", image.display(), expected.display())
-            })?;
-            let example = Labelled { scan: read_scan(image)?.0, labels: read_labels(label)? };
-            let (image, label, size, channels) =
-                (image.display(), label.display(), example.scan.size(), example.scan.channels());
-            ensure!(
-                example.labels.shape() == size,
-                "{label} is {:?} voxels, but {image} is {size:?}",
-                example.labels.shape()
-            );
+        let mut any_oriented = false;
+        for case in cases(folder)? {
+            let (example, stored) = read_case(&case, aligner)?;
+            let channels = example.scan.channels();
             let usual = examples.first().map_or(channels, |first| first.scan.channels());
             ensure!(
                 channels == usual,
-                "{image} has {channels} volumes, but the scans before it have {usual}"
+                "{} has {channels} volumes, but the scans before it have {usual}",
+                case.channels[0].path.display()
             );
+            any_oriented |= stored.is_some();
             examples.push(example);
         }
-        Self::new(examples).with_context(|| format!("cannot train on {}", folder.display()))
+        Self::new(examples, any_oriented.then_some(Orientation::RAS))
+            .with_context(|| format!("cannot train on {}", folder.display()))
     }
 }
 
-fn volumes(folder: &Path) -> Result<BTreeMap<String, PathBuf>> {
-    let mut volumes = BTreeMap::new();
-    for path in visible_files(folder)? {
-        if let Some(twin) = volume_name(&path).and_then(|name| volumes.insert(name, path.clone())) {
-            bail!("{} and {} have the same name; remove one", twin.display(), path.display());
-        }
-    }
-    Ok(volumes)
+/// The scan and its labels in RAS, and the orientation that the scan was stored in, if it has one.
+fn read_case(case: &Case, aligner: &mut Aligner) -> Result<(Labelled, Option<Orientation>)> {
+    let mut scan = read_intensities(&case.channels[0])?;
+    let stored = aligner.orientation_of(&scan)?;
+    aligner.add_channels(&mut scan, &case.channels[1..])?;
+    let labels = aligner.align(read_labels(&case.labels)?, &scan)?;
+
+    let to_ras = |values| stored.unwrap_or(Orientation::RAS).turn(values, Orientation::RAS);
+    let labels = to_ras(labels).remove_axis(Axis(0)).mapv(|class| class as u8);
+    Ok((Labelled { scan: Scan::new(to_ras(scan.values)), labels }, stored))
 }

@@ -2,11 +2,16 @@
 
 #![recursion_limit = "256"]
 
+mod alignment;
+mod data_folder;
 mod dataset;
+mod file_names;
 mod generated;
+mod grid;
 mod model;
 mod nifti_file;
 mod operators;
+mod orientation;
 mod picture;
 mod predict;
 mod scan;

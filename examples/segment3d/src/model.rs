@@ -10,14 +10,14 @@ use burn_convkit::nn::{
     PaddingConfig3d,
 };
 use burn_convkit::{Activation, ConvkitBackend};
-use convkit_harness::{WEIGHTS_FILE, replace_file, save_weights};
+use convkit_harness::{CONFIG_FILE, WEIGHTS_FILE};
 
 use crate::operators::Operators;
+use crate::orientation::Orientation;
 
 /// The network halves each axis twice, so sizes must be multiples of this.
 pub const SIZE_UNIT: usize = 4;
 
-const CONFIG_FILE: &str = "config.json";
 /// As many as a NIfTI file holds.
 const MOST_CHANNELS: usize = i16::MAX as usize;
 
@@ -27,6 +27,8 @@ pub struct UNetConfig {
     pub channels: usize,
     /// Labels, the background included.
     pub classes: usize,
+    /// In which the network takes its scans. Absent if that is not known.
+    pub orientation: Option<Orientation>,
 }
 
 #[derive(Module, Debug)]
@@ -93,11 +95,6 @@ impl<B: ConvkitBackend> UNet<B> {
             x = decode.forward(Tensor::cat(vec![by.up(up, x), skip], 1), by);
         }
         by.conv(&self.head, x)
-    }
-
-    pub fn save(self, config: &UNetConfig, folder: &Path) -> Result<()> {
-        replace_file(&folder.join(CONFIG_FILE), |path| Ok(config.save(path)?))?;
-        save_weights(self, folder)
     }
 
     pub fn load(folder: &Path, device: &B::Device) -> Result<(Self, UNetConfig)> {

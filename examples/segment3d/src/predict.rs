@@ -2,19 +2,29 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use burn_convkit::ConvkitBackend;
-use convkit_harness::Job;
+use convkit_harness::{CONFIG_FILE, Job};
+use ndarray::Axis;
 
-use crate::model::UNet;
-use crate::nifti_file::{read_scan, volume_name, write_labels};
+use crate::alignment::{Aligner, AlignmentOptions};
+use crate::file_names::{VolumeFiles, further_channels, is_single_file};
+use crate::model::{UNet, UNetConfig};
+use crate::nifti_file::{Volume, read_intensities, write_labels};
+use crate::orientation::Orientation;
+use crate::scan::Scan;
 
 #[derive(clap::Args)]
 pub struct Predict {
     /// The folder that training wrote with --out.
     #[arg(long, value_name = "DIR")]
     model: PathBuf,
-    /// A .nii or .nii.gz scan.
+    /// How the training scans were stored, for a model folder that does not say. Default: RAS.
+    #[arg(long, value_name = "CODE")]
+    model_orientation: Option<Orientation>,
+    #[command(flatten)]
+    alignment: AlignmentOptions,
+    /// A .nii or .nii.gz scan, or either file of a .hdr and .img pair. Of nnU-Net's channels, _0000.
     scan: PathBuf,
     /// The .nii or .nii.gz file to write the labels to.
     labels: PathBuf,
@@ -24,21 +34,69 @@ impl Job for Predict {
     type Output = ();
 
     fn run<B: ConvkitBackend>(self, device: &B::Device) -> Result<()> {
-        let (scan_name, labels_name) = (self.scan.display(), self.labels.display());
-        ensure!(volume_name(&self.labels).is_some(), "{labels_name} must end in .nii or .nii.gz");
-        let (scan, header) = read_scan(&self.scan)?;
-        ensure!(
-            self.labels.canonicalize().ok() != Some(self.scan.canonicalize()?),
-            "the labels would overwrite the scan {scan_name}"
-        );
+        let labels_name = self.labels.display();
+        ensure!(is_single_file(&self.labels), "{labels_name} must end in .nii or .nii.gz");
         let (net, config) = UNet::<B>::load(&self.model, device)?;
-        let (given, wanted) = (scan.channels(), config.channels);
-        ensure!(
-            given == wanted,
-            "{scan_name} has {given} volumes, but the network was trained on {wanted}"
-        );
-        write_labels(&self.labels, &scan.segment(&net, device), &header)?;
+        let trained = self.trained_orientation(&config)?;
+        let mut aligner = Aligner::new(self.alignment);
+        let scan = self.read_scan(config.channels, &mut aligner)?;
+        let stored = aligner.orientation_of(&scan)?;
+        aligner.print_assumptions();
+        if trained.is_none() && stored.is_some() {
+            eprintln!(
+                "warning: {} does not record the orientation of its training scans, so RAS is \
+                 assumed; state it with --model-orientation",
+                self.model.display()
+            );
+        }
+        let trained = trained.unwrap_or(Orientation::RAS);
+        let stored = stored.unwrap_or(trained);
+
+        let labels = Scan::new(stored.turn(scan.values, trained)).segment(&net, device);
+        let labels = trained.turn(labels.insert_axis(Axis(0)), stored).remove_axis(Axis(0));
+        write_labels(&self.labels, &labels, &scan.header)?;
         println!("wrote {labels_name}");
+        Ok(())
+    }
+}
+
+impl Predict {
+    /// Nothing if neither the folder nor the user states it.
+    fn trained_orientation(&self, config: &UNetConfig) -> Result<Option<Orientation>> {
+        match (config.orientation, self.model_orientation) {
+            (Some(recorded), Some(stated)) if recorded != stated => bail!(
+                "--model-orientation is {stated}, but {} records {recorded}",
+                self.model.join(CONFIG_FILE).display()
+            ),
+            (recorded, stated) => Ok(recorded.or(stated)),
+        }
+    }
+
+    fn read_scan(&self, channels: usize, aligner: &mut Aligner) -> Result<Volume> {
+        let first = VolumeFiles::at(&self.scan)?;
+        self.require_not_overwritten(&first)?;
+        let mut scan = read_intensities(&first)?;
+        // Only if channels are wanting, since `case_0001` may as well be a scan of its own.
+        if scan.channels() < channels {
+            let further = further_channels(&self.scan)?;
+            further.iter().try_for_each(|files| self.require_not_overwritten(files))?;
+            aligner.add_channels(&mut scan, &further)?;
+        }
+        ensure!(
+            scan.channels() == channels,
+            "{} has {} volumes, but the network was trained on {channels}",
+            self.scan.display(),
+            scan.channels()
+        );
+        Ok(scan)
+    }
+
+    fn require_not_overwritten(&self, scan: &VolumeFiles) -> Result<()> {
+        ensure!(
+            self.labels.canonicalize().ok() != Some(scan.path.canonicalize()?),
+            "the labels would overwrite the scan {}",
+            scan.path.display()
+        );
         Ok(())
     }
 }

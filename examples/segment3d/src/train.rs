@@ -10,12 +10,14 @@ use burn::optim::{AdamConfig, GradientsAccumulator, GradientsParams, Optimizer};
 use burn::prelude::*;
 use burn::tensor::activation::log_softmax;
 use burn_convkit::{ConvkitAutodiffBackend, ConvkitBackend};
-use convkit_harness::{Job, Steps, create_folder, replace_file};
+use convkit_harness::{Job, Steps, create_folder, save_model, save_png};
 use fastrand::Rng;
 
+use crate::alignment::{Aligner, AlignmentOptions};
 use crate::dataset::Dataset;
 use crate::model::UNet;
 use crate::operators::Operators;
+use crate::orientation::Orientation;
 use crate::scan::Labelled;
 use crate::team::TeamOptions;
 use crate::{generated, picture};
@@ -25,7 +27,7 @@ const GENERATED_VOLUMES: usize = 60;
 
 #[derive(clap::Args)]
 pub struct Train {
-    /// A folder with images/ and labels/ of NIfTI files. The last fifth by name is the test set.
+    /// NIfTI files in images/ and labels/, or imagesTr/ and labelsTr/. The last fifth is for testing.
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
     /// Where to write the config and the weights after each epoch, then slices.png and summary.json.
@@ -44,6 +46,8 @@ pub struct Train {
     #[arg(long, value_enum, default_value_t)]
     operators: Operators,
     #[command(flatten)]
+    alignment: AlignmentOptions,
+    #[command(flatten)]
     team: TeamOptions,
 }
 
@@ -52,13 +56,16 @@ impl Job for Train {
 
     fn run<B: ConvkitBackend>(self, device: &B::Device) -> Result<()> {
         let mut rng = Rng::with_seed(self.seed);
+        let mut aligner = Aligner::new(self.alignment);
         let data = match &self.data {
-            Some(folder) => Dataset::read(folder)?,
+            Some(folder) => Dataset::read(folder, &mut aligner)?,
             None => {
-                Dataset::new((0..GENERATED_VOLUMES).map(|_| generated::volume(&mut rng)).collect())?
+                let volumes = (0..GENERATED_VOLUMES).map(|_| generated::volume(&mut rng));
+                Dataset::new(volumes.collect(), Some(Orientation::RAS))?
             }
         };
         if self.team.is_leader() {
+            aligner.print_assumptions();
             self.out.as_deref().map(create_folder).transpose()?;
             println!("training on {} scans, testing on {}", data.train.len(), data.test.len());
         }
@@ -81,9 +88,7 @@ impl Job for Train {
 
         steps.finish(&[("dice", dice)], self.out.as_deref())?;
         let Some(out) = &self.out else { return Ok(()) };
-        replace_file(&out.join("slices.png"), |path| {
-            Ok(picture::slices(&data.test, &predictions).save(path)?)
-        })
+        save_png(&out.join("slices.png"), picture::slices(&data.test, &predictions))
     }
 }
 
@@ -134,7 +139,7 @@ impl Train {
                 })?;
             }
             if let Some(out) = self.out.as_deref().filter(|_| self.team.is_leader()) {
-                net.valid().save(&data.config, out)?;
+                save_model(net.valid(), &data.config, out)?;
             }
         }
         Ok((net.valid(), steps))

@@ -44,6 +44,7 @@ fn dataset() -> TempDir {
         }
         .unwrap();
         WriterOptions::new(path(format!("labels/{i}.nii.gz")))
+            .reference_header(&header)
             .write_nifti(&labels.mapv(f64::from))
             .unwrap();
     }

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
-use convkit_harness::testing::run;
+use convkit_harness::testing::{run, weights_without_ids};
 use ndarray::Array3;
 use nifti::writer::WriterOptions;
 use tempfile::TempDir;
@@ -32,17 +32,6 @@ fn dataset() -> TempDir {
     folder
 }
 
-/// The file without its parameters' random ids: a key `id`, and a short string.
-fn weights(folder: &Path) -> Vec<u8> {
-    let mut bytes = fs::read(folder.join("weights.mpk")).unwrap();
-    for at in 0..bytes.len() - 17 {
-        if bytes[at..at + 4] == *b"\xa2id\xad" {
-            bytes[at + 4..at + 17].fill(0);
-        }
-    }
-    bytes
-}
-
 /// After six steps of Adam, one bit of difference in any gradient would show.
 #[test]
 fn two_processes_on_half_the_batch_each_match_one_on_all_of_it() {
@@ -50,7 +39,7 @@ fn two_processes_on_half_the_batch_each_match_one_on_all_of_it() {
     let trained = |name: &str, options: &str| {
         run(program(), data.path(), &format!("--data . --epochs 2 --out {name} {options}"))
             .unwrap();
-        weights(&data.path().join(name))
+        weights_without_ids(&data.path().join(name))
     };
     let alone = trained("alone", "--batch 2");
     assert!(trained("shared", "--processes 2") == alone);

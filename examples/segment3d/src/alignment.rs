@@ -1,0 +1,127 @@
+//! Lays labels and further channels onto a scan, and says what had to be assumed.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use ndarray::{Array4, Axis};
+
+use crate::file_names::VolumeFiles;
+use crate::grid::Grid;
+use crate::nifti_file::{Volume, read_intensities};
+use crate::orientation::Orientation;
+
+#[derive(clap::Args, Clone, Copy)]
+pub struct AlignmentOptions {
+    /// How scans are stored whose header has no usable orientation, such as LAS or LPS.
+    #[arg(long, value_name = "CODE")]
+    assume_orientation: Option<Orientation>,
+    /// Pair labels and channels with their scan voxel by voxel, whatever their headers say.
+    #[arg(long)]
+    pair_as_stored: bool,
+}
+
+pub struct Aligner {
+    options: AlignmentOptions,
+    /// Scans whose orientation nobody has stated.
+    unoriented: Vec<PathBuf>,
+    /// Files that were paired as stored, because only they or only their scan had an orientation.
+    paired_unchecked: Vec<PathBuf>,
+}
+
+impl Aligner {
+    pub fn new(options: AlignmentOptions) -> Self {
+        Self { options, unoriented: Vec::new(), paired_unchecked: Vec::new() }
+    }
+
+    /// Nothing if neither the header nor the user states it.
+    pub fn orientation_of(&mut self, scan: &Volume) -> Result<Option<Orientation>> {
+        let stated = self.grid_of(scan)?.map(|grid| grid.orientation());
+        let orientation = stated.or(self.options.assume_orientation);
+        if orientation.is_none() {
+            self.unoriented.push(scan.path.clone());
+        }
+        Ok(orientation)
+    }
+
+    /// Reads `files` as further channels of `scan`.
+    pub fn add_channels(&mut self, scan: &mut Volume, files: &[VolumeFiles]) -> Result<()> {
+        for channel in files {
+            let values = self.align(read_intensities(channel)?, scan)?;
+            scan.values.append(Axis(0), values.view())?;
+        }
+        Ok(())
+    }
+
+    /// The values of `other`, stored as those of `scan` are.
+    pub fn align(&mut self, other: Volume, scan: &Volume) -> Result<Array4<f64>> {
+        let name = other.path.display().to_string();
+        let scan_name = scan.path.display();
+        if self.options.pair_as_stored {
+            return of_the_same_size(other.values, &name, scan);
+        }
+        let hint = "if it is stored voxel by voxel as its scan is, pass --pair-as-stored";
+        let other_grid =
+            other.grid().with_context(|| format!("{name} has no usable orientation; {hint}"))?;
+        match (other_grid, self.grid_of(scan)?, self.options.assume_orientation) {
+            (Some(grid), Some(scan_grid), _) => {
+                let target = scan_grid.orientation();
+                let turned = grid.orientation().turn(other.values, target);
+                let values = of_the_same_size(turned, &name, scan)?;
+                grid.turned(target)
+                    .require_same_place(&scan_grid)
+                    .with_context(|| format!("{name} is not on the grid of {scan_name}; {hint}"))?;
+                Ok(values)
+            }
+            (Some(grid), None, Some(assumed)) => {
+                of_the_same_size(grid.orientation().turn(other.values, assumed), &name, scan)
+            }
+            (None, None, _) => of_the_same_size(other.values, &name, scan),
+            // A file loses its header when a script saves the bare array, in the order it had.
+            (Some(_), None, None) | (None, Some(_), _) => {
+                self.paired_unchecked.push(other.path);
+                of_the_same_size(other.values, &name, scan)
+            }
+        }
+    }
+
+    /// Prints one line for each kind of assumption, however many files it was made for.
+    pub fn print_assumptions(&self) {
+        if let Some(files) = listed(&self.unoriented) {
+            eprintln!(
+                "warning: no orientation in {files}, so the voxels are taken as stored; \
+                 state one with --assume-orientation"
+            );
+        }
+        if let Some(files) = listed(&self.paired_unchecked) {
+            eprintln!(
+                "warning: paired {files} with the scan voxel by voxel, since only one of the two \
+                 has an orientation; confirm that with --pair-as-stored"
+            );
+        }
+    }
+
+    fn grid_of(&self, scan: &Volume) -> Result<Option<Grid>> {
+        match scan.grid() {
+            Err(_) if self.options.assume_orientation.is_some() => Ok(None),
+            grid => grid.with_context(|| {
+                let name = scan.path.display();
+                format!("{name} has no usable orientation; state one with --assume-orientation")
+            }),
+        }
+    }
+}
+
+fn of_the_same_size(values: Array4<f64>, name: &str, scan: &Volume) -> Result<Array4<f64>> {
+    let size = &values.shape()[1..];
+    let wanted = &scan.values.shape()[1..];
+    ensure!(size == wanted, "{name} is {size:?} voxels, but {} is {wanted:?}", scan.path.display());
+    Ok(values)
+}
+
+fn listed(paths: &[PathBuf]) -> Option<String> {
+    let first = paths.first()?.display();
+    Some(match paths.len() - 1 {
+        0 => first.to_string(),
+        others => format!("{first} and {others} more"),
+    })
+}

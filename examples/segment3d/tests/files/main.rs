@@ -1,0 +1,8 @@
+//! The program, on files as users have them.
+
+mod folders;
+#[cfg(target_os = "linux")]
+mod full_disk;
+mod labels;
+mod prediction;
+mod support;
