@@ -1,11 +1,11 @@
 //! Streets to train on when there are no real ones.
 
 use std::f64::consts::TAU;
+use std::io::Cursor;
 
+use anyhow::Result;
 use fastrand::Rng;
 use las::point::Classification::{self, Building, Ground, HighVegetation, Unclassified};
-
-use crate::cloud::Cloud;
 
 const SIDE: f64 = 48.0;
 /// Points on each square metre of a surface.
@@ -17,8 +17,8 @@ struct Scene<'a> {
     points: Vec<las::Point>,
 }
 
-/// A sloping road along x, with cars on it, trees beside it and houses behind them.
-pub fn street(rng: &mut Rng) -> Cloud {
+/// A LAS file of a sloping road along x, with cars on it, trees beside it and houses behind them.
+pub fn street(rng: &mut Rng) -> Result<Vec<u8>> {
     let mut scene = Scene { slope: 0.06 * (rng.f64() - 0.5), rng, points: Vec::new() };
     scene.sheet([0.0; 3], [SIDE, 0.0, 0.0], [0.0, SIDE, 0.0], Ground);
     for (house_y, tree_y, car_y) in [(2.0, 16.0, 20.0), (35.0, 32.0, 26.0)] {
@@ -31,7 +31,11 @@ pub fn street(rng: &mut Rng) -> Cloud {
             scene.block([car_x, car_y, 0.3], [4.2, 1.8, 1.2], Unclassified);
         }
     }
-    Cloud { header: las::Header::default(), points: scene.points }
+    let mut writer = las::Writer::new(Cursor::new(Vec::new()), las::Header::default())?;
+    for point in scene.points {
+        writer.write_point(point)?;
+    }
+    Ok(writer.into_inner()?.into_inner())
 }
 
 impl Scene<'_> {

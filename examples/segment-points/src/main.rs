@@ -7,7 +7,11 @@ mod generated;
 mod las_file;
 mod model;
 mod picture;
+mod quantile;
+mod strays;
+mod tiles;
 mod train;
+mod units;
 
 fn main() -> anyhow::Result<()> {
     convkit_harness::run_example::<train::Train>(

@@ -17,6 +17,11 @@ pub struct UNetConfig {
     pub classes: Vec<u8>,
     /// In the units of the files, usually metres.
     pub voxel_size: f64,
+    /// Voxels and heights start where this share of a cloud's points lies below, on each axis.
+    /// Without it, they start at the cloud's lowest corner.
+    pub origin_quantile: Option<f64>,
+    /// The length of the files' unit. Without it, 1.
+    pub metres_per_unit: Option<f64>,
 }
 
 /// A convolution with its batch norm and ReLU.

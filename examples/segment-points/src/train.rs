@@ -3,28 +3,35 @@
 use std::collections::BTreeSet;
 use std::f64::consts::TAU;
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use burn::backend::Autodiff;
 use burn::module::AutodiffModule;
 use burn::optim::{AdamConfig, GradientsParams, Optimizer};
 use burn::prelude::*;
 use burn::tensor::activation::log_softmax;
 use burn_convkit::{ConvkitAutodiffBackend, ConvkitBackend};
-use convkit_harness::{Job, Steps, cosine_decay, create_folder, replace_file, save_weights};
+use convkit_harness::{
+    CONFIG_FILE, Job, Steps, WEIGHTS_FILE, cosine_decay, create_folder, save_bytes, save_model,
+    save_png,
+};
 use fastrand::Rng;
 
-use crate::cloud::Cloud;
+use crate::cloud::Voxelised;
 use crate::model::{UNet, UNetConfig};
-use crate::{generated, las_file, picture};
+use crate::picture;
+use crate::tiles::{Tile, Tiles};
 
 const LEARNING_RATE: f64 = 5e-3;
-const GENERATED_STREETS: usize = 5;
+/// Low enough to lie on the ground, and high enough that false points below it do not matter.
+const ORIGIN_QUANTILE: f64 = 0.05;
+const PICTURE_FILE: &str = "from-above.png";
+const POINTS_FILE: &str = "predicted.laz";
 
 #[derive(clap::Args)]
 pub struct Train {
-    /// A folder of classified LAS or LAZ files. The first by name is the test set.
+    /// A folder of classified LAS or LAZ files. The first by name that has points is the test set.
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
     /// Where to write the weights, the config, from-above.png, predicted.laz and summary.json.
@@ -33,9 +40,9 @@ pub struct Train {
     /// Each trains on one whole file, turned by a random angle.
     #[arg(long, default_value = "200")]
     steps: NonZeroUsize,
-    /// In the units of the files.
-    #[arg(long, default_value_t = 0.5)]
-    voxel_size: f64,
+    /// In the units of the files. The default is half a metre.
+    #[arg(long)]
+    voxel_size: Option<f64>,
     /// Of the initial weights and the angles.
     #[arg(long, default_value_t = 0)]
     seed: u64,
@@ -45,44 +52,83 @@ impl Job for Train {
     type Output = ();
 
     fn run<B: ConvkitBackend>(self, device: &B::Device) -> Result<()> {
+        if let Some(size) = self.voxel_size {
+            ensure!(
+                size.is_finite() && size > 0.0,
+                "the voxel size is {size}; it must be positive and finite"
+            );
+        }
         let mut rng = Rng::with_seed(self.seed);
-        let mut clouds = match &self.data {
-            Some(folder) => las_file::read_folder(folder)?,
-            None => (0..GENERATED_STREETS).map(|_| generated::street(&mut rng)).collect(),
+        let tiles = match &self.data {
+            Some(folder) => Tiles::read(folder, self.voxel_size)?,
+            None => Tiles::generate(&mut rng, self.voxel_size)?,
         };
-        let test_cloud = clouds.remove(0);
-        let test = test_cloud.voxelise(self.voxel_size, 0.0)?;
-        let classes: BTreeSet<u8> = clouds
-            .iter()
-            .flat_map(|cloud| &cloud.points)
-            .map(|point| point.classification.into())
-            .collect();
-        let config = UNetConfig::new(classes.into_iter().collect(), self.voxel_size);
-        self.out.as_deref().map(create_folder).transpose()?;
-        println!("training on {} cloud(s) with the classes {:?}", clouds.len(), config.classes);
+        let config = UNetConfig::new(tiles.classes(), tiles.test.voxel_size)
+            .with_origin_quantile(Some(ORIGIN_QUANTILE))
+            .with_metres_per_unit(Some(tiles.test.unit.in_metres()));
+
+        // Whatever can fail does so now, before any training is lost to it.
+        let test = voxelise(&tiles.test, &config, 0.0)?;
+        for tile in &tiles.training {
+            voxelise(tile, &config, 0.0)?;
+        }
+        if let Some(out) = &self.out {
+            tiles.check_test_file_holds(&config.classes)?;
+            prepare_folder(out)?;
+        }
+        announce(&tiles, &config);
+
         B::seed(device, self.seed);
         let (net, steps) =
-            train::<Autodiff<B>>(&clouds, &config, self.steps.get(), &mut rng, device)?;
-
+            train::<Autodiff<B>>(&tiles.training, &config, self.steps.get(), &mut rng, device)?;
         let winners = net.forward(&test.tensor(device)?)?.argmax(1).into_data();
         let predicted: Vec<u8> =
             winners.iter::<u32>().map(|logit| config.classes[logit as usize]).collect();
         steps.finish(&[("mean_iou", test.mean_iou(&predicted))], self.out.as_deref())?;
 
         let Some(out) = &self.out else { return Ok(()) };
-        save_weights(net, out)?;
-        replace_file(&out.join("config.json"), |path| Ok(config.save(path)?))?;
+        save_model(net, &config, out)?;
         let by_point: Vec<u8> =
             test.voxels.point_rows().into_iter().map(|row| predicted[row]).collect();
-        let picture = picture::from_above(&test_cloud, &by_point, &config.classes);
-        replace_file(&out.join("from-above.png"), |path| Ok(picture.save(path)?))?;
-        las_file::write(&out.join("predicted.laz"), &test_cloud, &by_point)
+        let picture = picture::from_above(&tiles.test.cloud, &by_point, &config.classes);
+        save_png(&out.join(PICTURE_FILE), picture)?;
+        save_bytes(&out.join(POINTS_FILE), &tiles.predicted_laz(&by_point)?)
+    }
+}
+
+fn voxelise(tile: &Tile, config: &UNetConfig, angle: f64) -> Result<Voxelised> {
+    let voxelised = tile.cloud.voxelise(config, angle);
+    voxelised.with_context(|| format!("cannot divide {} into voxels", tile.name))
+}
+
+fn prepare_folder(out: &Path) -> Result<()> {
+    create_folder(out)?;
+    for name in [WEIGHTS_FILE, CONFIG_FILE, PICTURE_FILE, POINTS_FILE, "summary.json"] {
+        let path = out.join(name);
+        ensure!(!path.is_dir(), "cannot write {}: it is a folder", path.display());
+    }
+    Ok(())
+}
+
+fn announce(tiles: &Tiles, config: &UNetConfig) {
+    let test = &tiles.test;
+    println!("training on {} cloud(s) with the classes {:?}", tiles.training.len(), config.classes);
+    println!(
+        "testing on {}, in voxels of {:.3} {}",
+        test.name,
+        test.voxel_size,
+        test.unit.plural()
+    );
+    let unseen: BTreeSet<_> =
+        test.cloud.classes.iter().filter(|class| !config.classes.contains(class)).collect();
+    if !unseen.is_empty() {
+        println!("no training cloud has the test cloud's classes {unseen:?}, so they will score 0");
     }
 }
 
 /// Adam with a cosine schedule, on the cross-entropy of every voxel.
 fn train<B: ConvkitAutodiffBackend>(
-    clouds: &[Cloud],
+    tiles: &[Tile],
     config: &UNetConfig,
     count: usize,
     rng: &mut Rng,
@@ -91,8 +137,8 @@ fn train<B: ConvkitAutodiffBackend>(
     let mut net = UNet::<B>::new(config, device);
     let mut optimizer = AdamConfig::new().with_epsilon(1e-8).init();
     let mut steps = Steps::new(count, count.div_ceil(10))?;
-    for (step, cloud) in clouds.iter().cycle().take(count).enumerate() {
-        let example = cloud.voxelise(config.voxel_size, TAU * rng.f64())?;
+    for (step, tile) in tiles.iter().cycle().take(count).enumerate() {
+        let example = voxelise(tile, config, TAU * rng.f64())?;
         let one_hot = example
             .classes
             .iter()

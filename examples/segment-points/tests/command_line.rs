@@ -1,66 +1,175 @@
 //! The program, run as a user would on small LAS files.
 
+mod tile;
+
 use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use las::point::Classification::{Building, Ground};
+use convkit_harness::testing::{self, summary};
+use las::Point;
+use las::point::Classification::{self, Ground, HighNoise, LowPoint, UserDefinable, Water};
+use tempfile::TempDir;
+use tile::{NORTH, Tile, read_points};
 
-/// Ground with a raised roof on it, in UTM metres.
-fn write_tile(path: &Path, roof_from: u16) {
-    let mut header = las::Builder::from((1, 4));
-    header.transforms.y.offset = 5_800_000.0;
-    let mut writer = las::Writer::from_path(path, header.into_header().unwrap()).unwrap();
-    for i in 0..40 * 40u16 {
-        let (z, classification) = if (roof_from..roof_from + 15).contains(&(i % 40)) {
-            (6.0, Building)
-        } else {
-            (0.0, Ground)
-        };
-        let (x, y) = (0.4 * f64::from(i % 40), 5_800_000.0 + 0.4 * f64::from(i / 40));
-        writer
-            .write_point(las::Point { x, y, z, classification, intensity: i, ..Default::default() })
-            .unwrap();
-    }
-    writer.close().unwrap();
+fn folder(test: Tile, training: Tile) -> TempDir {
+    let data = tempfile::tempdir().unwrap();
+    test.write(&data.path().join("a.las"));
+    training.write(&data.path().join("b.laz"));
+    data
 }
 
-fn points(path: &Path) -> Vec<las::Point> {
-    las::Reader::from_path(path).unwrap().read_all().unwrap().points().map(Result::unwrap).collect()
+fn program() -> Command {
+    Command::new(env!("CARGO_BIN_EXE_segment-points"))
 }
 
-fn run(folder: &Path) -> Result<String, String> {
-    let program = Command::new(env!("CARGO_BIN_EXE_segment-points"));
-    convkit_harness::testing::run(program, folder, "--data . --out run --steps 80")
+fn run(folder: &Path, steps: usize) -> Result<String, String> {
+    testing::run(program(), folder, &format!("--data . --out run --steps {steps}"))
+}
+
+/// The error of a run that must stop before it trains.
+fn early_refusal(folder: &Path) -> String {
+    let arguments = ["--data", ".", "--out", "run", "--steps", "1"];
+    let output = program().current_dir(folder).args(arguments).output().unwrap();
+    let printed = String::from_utf8_lossy(&output.stdout);
+    assert!(output.status.code() == Some(1) && !printed.contains("training on"), "{output:?}");
+    String::from_utf8_lossy(&output.stderr).into()
 }
 
 #[test]
 fn the_test_cloud_comes_back_whole_with_its_predicted_classes() {
     let data = tempfile::tempdir().unwrap();
     let path = |name: &str| data.path().join(name);
-    write_tile(&path("a.laz"), 5);
-    write_tile(&path("b.LAS"), 20);
+    Tile::new(5).write(&path("a.laz"));
+    Tile::new(20).write(&path("b.LAS"));
     fs::write(path("._a.laz"), "resource fork").unwrap();
     fs::write(path("sweep.ply"), "ply").unwrap();
-    run(data.path()).unwrap();
+    run(data.path(), 80).unwrap();
 
-    let summary: serde_json::Value =
-        serde_json::from_slice(&fs::read(path("run/summary.json")).unwrap()).unwrap();
-    assert!(summary["mean_iou"] == 1.0 && summary["step_ms"].is_f64(), "{summary}");
-    assert!(points(&path("run/predicted.laz")) == points(&path("a.laz")));
-    assert!(
-        image::open(path("run/from-above.png")).unwrap().width() > 1000
-            && path("run/weights.mpk").exists()
-    );
+    let summary = summary(&path("run"));
+    assert!(summary["mean_iou"] == 1.0 && summary["step_ms"] > 0.0, "{summary:?}");
+    assert!(read_points(&path("run/predicted.laz")) == read_points(&path("a.laz")));
+    assert!(image::open(path("run/from-above.png")).unwrap().width() > 1000);
+    assert!(path("run/weights.mpk").exists());
+}
+
+/// Points that must make no difference. They come first, where they would stand for their voxel.
+fn spoiled(mut tile: Tile) -> Tile {
+    let at = |[x, y, z]: [f64; 3], classification: Classification| Point {
+        x,
+        y: NORTH + y,
+        z,
+        classification,
+        ..tile.points[0].clone()
+    };
+    let false_points = [
+        at([3.0, 3.0, -1.0], LowPoint),
+        at([3.0, 3.0, 0.0], HighNoise),
+        Point { is_withheld: true, ..at([2.0, 2.0, -2.0], Water) },
+        at([3.0, 3.0, -500.0], Ground),
+        at([3.1, 3.0, -500.2], Ground),
+        at([3.0, 3.0, 800.0], Water),
+        at([-70_000.3, 3.0, 0.0], Ground),
+        at([3.0, 900.0, 0.0], Ground),
+    ];
+    tile.points.splice(0..0, false_points);
+    tile
+}
+
+#[test]
+fn withheld_noise_and_stray_points_change_nothing_and_keep_their_classes() {
+    let clean = folder(Tile::new(5), Tile::new(20).extended());
+    let dirty = folder(spoiled(Tile::new(5)), spoiled(Tile::new(20).extended()));
+    run(clean.path(), 10).unwrap();
+    let printed = run(dirty.path(), 10).unwrap();
+    let notice = "leaving out 3 withheld, noise or overlap point(s) and 5 stray one(s)";
+    assert_eq!(printed.matches(notice).count(), 2, "{printed}");
+
+    let [clean_run, dirty_run] = [&clean, &dirty].map(|data| data.path().join("run"));
+    assert_eq!(summary(&clean_run)["mean_iou"], summary(&dirty_run)["mean_iou"]);
+    for name in ["config.json", "from-above.png"] {
+        assert!(fs::read(clean_run.join(name)).unwrap() == fs::read(dirty_run.join(name)).unwrap());
+    }
+    let predicted = read_points(&dirty_run.join("predicted.laz"));
+    assert_eq!(predicted[..8], read_points(&dirty.path().join("a.las"))[..8]);
+    assert!(predicted[8..] == read_points(&clean_run.join("predicted.laz")));
+}
+
+#[test]
+fn a_sixth_return_in_las_1_2_is_kept() {
+    let mut test = Tile::new(5);
+    test.header.version = las::Version::new(1, 2);
+    let data = folder(test, Tile::new(20));
+    // The `las` crate refuses to write it, so it goes into byte 14 of the last point by hand.
+    let mut bytes = fs::read(data.path().join("a.las")).unwrap();
+    let last_point = bytes.len() - 20;
+    bytes[last_point + 14] = 7 << 3 | 6;
+    fs::write(data.path().join("a.las"), bytes).unwrap();
+
+    run(data.path(), 1).unwrap();
+    let last = read_points(&data.path().join("run/predicted.laz")).pop().unwrap();
+    assert_eq!([last.return_number, last.number_of_returns], [6, 7]);
+}
+
+#[test]
+fn a_class_that_the_test_file_cannot_hold_is_refused_only_if_it_would_be_written() {
+    let mut training = Tile::new(20).extended();
+    training.points[0].classification = UserDefinable(64);
+    let data = folder(Tile::new(5), training);
+    let error = early_refusal(data.path());
+    assert!(error.contains("[64]") && error.contains("a.las has point format 0"), "{error}");
+    testing::run(program(), data.path(), "--data . --steps 1").unwrap();
+}
+
+#[test]
+fn degrees_and_mixed_units_are_named() {
+    let error = early_refusal(folder(Tile::new(5), Tile::new(20).in_degrees()).path());
+    assert!(error.contains("b.laz") && error.contains("degrees"), "{error}");
+    let error = early_refusal(folder(Tile::new(5).in_feet(), Tile::new(20)).path());
+    assert!(error.contains("a.las is in feet") && error.contains("b.laz is in metres"), "{error}");
+}
+
+#[test]
+fn files_in_feet_get_voxels_of_half_a_metre() {
+    let data = folder(Tile::new(5).in_feet(), Tile::new(20).in_feet());
+    let printed = run(data.path(), 80).unwrap();
+    assert!(printed.contains("in voxels of 1.640 feet"), "{printed}");
+    assert_eq!(summary(&data.path().join("run"))["mean_iou"], 1.0);
+}
+
+#[test]
+fn tiles_without_points_are_skipped_and_a_tile_of_one_point_is_not() {
+    let data = folder(Tile::new(5), Tile::new(20));
+    Tile::empty().write(&data.path().join("0.laz"));
+    Tile::empty().write(&data.path().join("c.las"));
+    for (name, class) in [("d.las", LowPoint), ("e.las", Ground)] {
+        let mut single = Tile::new(5);
+        single.points.truncate(1);
+        single.points[0].classification = class;
+        single.write(&data.path().join(name));
+    }
+    let printed = run(data.path(), 4).unwrap();
+    for name in ["0.laz", "c.las", "d.las"] {
+        assert!(printed.contains(&format!("skipping ./{name}: it has no points")), "{printed}");
+    }
+    assert!(printed.contains("training on 2 cloud(s)"), "{printed}");
+    assert!(printed.contains("testing on ./a.las"), "{printed}");
+}
+
+#[test]
+fn an_output_that_cannot_be_written_is_named() {
+    let data = folder(Tile::new(5), Tile::new(20));
+    fs::create_dir_all(data.path().join("run/predicted.laz")).unwrap();
+    assert!(early_refusal(data.path()).contains("predicted.laz: it is a folder"));
 }
 
 #[test]
 fn too_few_files_and_a_cut_file_are_named() {
     let data = tempfile::tempdir().unwrap();
-    write_tile(&data.path().join("a.las"), 5);
-    assert!(run(data.path()).unwrap_err().contains("has 1 LAS or LAZ file(s)"));
+    Tile::new(5).write(&data.path().join("a.las"));
+    assert!(early_refusal(data.path()).contains("has 1 LAS or LAZ file(s)"));
     let whole = fs::read(data.path().join("a.las")).unwrap();
     fs::write(data.path().join("b.las"), &whole[..whole.len() / 2]).unwrap();
-    let error = run(data.path()).unwrap_err();
-    assert!(error.contains("cannot read") && error.contains("b.las"), "{error}");
+    let error = early_refusal(data.path());
+    assert!(error.contains("b.las") && error.contains("cut short"), "{error}");
 }

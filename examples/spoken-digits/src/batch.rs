@@ -5,8 +5,8 @@ use std::sync::Arc;
 use burn::data::dataloader::batcher::Batcher;
 use burn::prelude::*;
 
+use crate::recording::Recording;
 use crate::spectrogram::{BANDS, Frame, Spectrogram};
-use crate::wav_file::Recording;
 
 #[derive(Clone, Debug)]
 pub struct Utterance {

@@ -4,8 +4,8 @@ use std::f32::consts::{PI, TAU};
 
 use fastrand::Rng;
 
+use crate::recording::Recording;
 use crate::spectrogram::RATE;
-use crate::wav_file::Recording;
 
 const TAKES: usize = 30;
 

@@ -21,9 +21,9 @@ use fastrand::Rng;
 use crate::batch::{Batch, Padder, Utterance, padded};
 use crate::model::Recogniser;
 use crate::progress::Progress;
+use crate::recording::Recording;
 use crate::spectrogram::{RATE, Spectrogram};
-use crate::wav_file::Recording;
-use crate::{generated, wav_file};
+use crate::{generated, recording};
 
 const LEARNING_RATE: f64 = 1e-2;
 const BATCH_SIZE: usize = 16;
@@ -52,7 +52,7 @@ impl Job for Train {
 
     fn run<B: ConvkitBackend>(self, device: &B::Device) -> Result<()> {
         let recordings = match &self.data {
-            Some(folder) => wav_file::read_folder(folder)?,
+            Some(folder) => recording::read_folder(folder)?,
             None => generated::recordings(&mut Rng::with_seed(self.seed)),
         };
         let (test, train): (Vec<_>, Vec<_>) =

@@ -24,7 +24,7 @@ fn a_bad_recording_is_named() {
     let folder = tempfile::tempdir().unwrap();
     let refusal = || run(program(), folder.path(), "--data .").unwrap_err();
     assert!(refusal().contains("found 0 recording(s)"));
-    for (name, cause) in [("3_ann_0.wav", "Ill-formed"), ("12_ann_0.wav", "its name is not")] {
+    for (name, cause) in [("3_ann_0.wav", "not a WAV file"), ("12_ann_0.wav", "its name is not")] {
         fs::write(folder.path().join(name), "not a sound, just words").unwrap();
         let error = refusal();
         assert!(error.contains(name) && error.contains(cause), "{error}");
