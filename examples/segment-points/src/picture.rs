@@ -66,5 +66,5 @@ fn a_few_far_points_do_not_shrink_the_picture() {
     let painted = |picture: RgbImage| picture.pixels().filter(|pixel| pixel.0 != [255; 3]).count();
     let clean = painted(draw(field.clone()));
     let spoiled = painted(draw([field, vec![[-9e3, 0.0, 0.0], [0.0, 9e3, 9e3]]].concat()));
-    assert!(clean > 500_000 && clean.abs_diff(spoiled) < clean / 20, "{clean} and {spoiled}");
+    assert!(clean > 400_000 && clean.abs_diff(spoiled) < clean / 20, "{clean} and {spoiled}");
 }

@@ -25,7 +25,7 @@ use crate::tiles::{Tile, Tiles};
 
 const LEARNING_RATE: f64 = 5e-3;
 /// Low enough to lie on the ground, and high enough that false points below it do not matter.
-const ORIGIN_QUANTILE: f64 = 0.05;
+const ORIGIN_QUANTILE: f64 = 0.01;
 const PICTURE_FILE: &str = "from-above.png";
 const POINTS_FILE: &str = "predicted.laz";
 
