@@ -1,14 +1,13 @@
-//! Dense convolution workloads.
+//! Dense convolution workloads, plain and transposed.
 
-use anyhow::Result;
-use burn::prelude::*;
-use burn::tensor::{module, ops::ConvOptions as BurnOptions};
-use burn_convkit::ops::{self, ConvOptions};
+use anyhow::{Result, ensure};
+use burn::tensor::{module, ops as burn_ops};
+use burn_convkit::ops::{self, ConvOptions, ConvTransposeOptions};
 use burn_convkit::{Algorithm, ConvkitBackend};
 use serde::Deserialize;
 
-use crate::operator::{array, operator, random};
-use crate::timing::{Pass, Subject, Work};
+use crate::operator::{DENSE_PASSES, Tensors, array, operator};
+use crate::timing::{Subject, Work};
 
 #[derive(Deserialize)]
 pub struct Conv {
@@ -18,6 +17,8 @@ pub struct Conv {
     stride: Vec<usize>,
     padding: Vec<usize>,
     groups: usize,
+    #[serde(default)]
+    bias: bool,
 }
 
 /// Defines a method that times `$function` of both libraries.
@@ -25,30 +26,32 @@ macro_rules! subject {
     ($function:ident, axes: $axes:literal, rank: $rank:literal) => {
         pub fn $function<B: ConvkitBackend>(
             &self,
-            device: &B::Device,
             gemm: bool,
+            device: &B::Device,
         ) -> Result<Subject> {
-            let (stride, padding) =
-                (array("stride", &self.stride)?, array("padding", &self.padding)?);
+            let stride = array("stride", &self.stride)?;
+            let padding = array("padding", &self.padding)?;
+            let groups = self.groups;
             let options = ConvOptions::<$axes>::new()
                 .with_stride(stride)
                 .with_padding(padding)
-                .with_groups(self.groups);
-            let options = if gemm { options.with_algorithm(Algorithm::Gemm) } else { options };
-            let ([input, weight, grad], flops) =
-                self.tensors::<B, $rank, $axes>(options, device)?;
-            let (operands, groups) = ([input, weight], self.groups);
-            let burn = move || BurnOptions::new(stride, padding, [1; $axes], groups);
+                .with_groups(groups)
+                .with_algorithm(if gemm { Algorithm::Gemm } else { Algorithm::Auto });
+            let burn_options =
+                move || burn_ops::ConvOptions::new(stride, padding, [1; $axes], groups);
+
+            let input: [usize; $rank] = array("input", &self.input)?;
+            let weight: [usize; $rank] = self.weight_shape(self.out_channels, input[1])?;
+            let output = options.output_shape(input, weight)?;
+            let tensors =
+                Tensors::<B, _, _, _>::random([input, weight], self.bias_len(), output, device);
             Ok(Subject {
-                passes: &[Pass::Forward, Pass::Train],
-                ours: operator!(operands, grad, move |[x, w]| ops::$function(x, w, None, options)),
-                burn: Some(operator!(operands, grad, move |[x, w]| module::$function(
-                    x,
-                    w,
-                    None,
-                    burn()
-                ))),
-                work: Work::Flops(flops),
+                passes: DENSE_PASSES,
+                ours: operator!(tensors, move |[x, w], bias| ops::$function(x, w, bias, options)),
+                burn: Some(operator!(tensors, move |[x, w], bias| {
+                    module::$function(x, w, bias, burn_options())
+                })),
+                work: flops(&output, &weight),
             })
         }
     };
@@ -58,17 +61,52 @@ impl Conv {
     subject!(conv2d, axes: 2, rank: 4);
     subject!(conv3d, axes: 3, rank: 5);
 
-    /// Input, weight and output gradient, and the arithmetic of one call.
-    fn tensors<B: Backend, const D: usize, const N: usize>(
-        &self,
-        options: ConvOptions<N>,
-        device: &B::Device,
-    ) -> Result<([Tensor<B, D>; 3], f64)> {
-        let input: [usize; D] = array("input", &self.input)?;
-        let channels = [self.out_channels, input[1] / self.groups.max(1)];
-        let weight: [usize; D] = array("weight", &[&channels, &self.kernel[..]].concat())?;
+    pub fn conv_transpose3d<B: ConvkitBackend>(&self, device: &B::Device) -> Result<Subject> {
+        let stride = array("stride", &self.stride)?;
+        let padding = array("padding", &self.padding)?;
+        let groups = self.groups;
+        let options = ConvTransposeOptions::<3>::new()
+            .with_stride(stride)
+            .with_padding(padding)
+            .with_groups(groups);
+        let burn_options =
+            move || burn_ops::ConvTransposeOptions::new(stride, padding, [0; 3], [1; 3], groups);
+
+        let input: [usize; 5] = array("input", &self.input)?;
+        let weight: [usize; 5] = self.weight_shape(input[1], self.out_channels)?;
         let output = options.output_shape(input, weight)?;
-        let flops = 2.0 * output.iter().chain(&weight[1..]).map(|&len| len as f64).product::<f64>();
-        Ok(([input, weight, output].map(|shape| random(shape, device)), flops))
+        let tensors =
+            Tensors::<B, _, _, _>::random([input, weight], self.bias_len(), output, device);
+        Ok(Subject {
+            passes: DENSE_PASSES,
+            ours: operator!(tensors, move |[x, w], bias| {
+                ops::conv_transpose3d(x, w, bias, options)
+            }),
+            burn: Some(operator!(tensors, move |[x, w], bias| {
+                module::conv_transpose3d(x, w, bias, burn_options())
+            })),
+            work: flops(&input, &weight),
+        })
     }
+
+    /// `[filters, channels / groups, ..kernel]`
+    fn weight_shape<const D: usize>(&self, filters: usize, channels: usize) -> Result<[usize; D]> {
+        let groups = self.groups;
+        ensure!(
+            groups > 0 && channels.is_multiple_of(groups),
+            "{channels} channels cannot be divided into {groups} groups"
+        );
+        array("weight", &[&[filters, channels / groups], &self.kernel[..]].concat())
+    }
+
+    fn bias_len(&self) -> Option<usize> {
+        self.bias.then_some(self.out_channels)
+    }
+}
+
+/// Each element of `filtered` meets one whole filter. That is the output of a convolution, and the
+/// input of a transposed one.
+fn flops(filtered: &[usize], weight: &[usize]) -> Work {
+    let products: f64 = filtered.iter().chain(&weight[1..]).map(|&len| len as f64).product();
+    Work::Flops(2.0 * products)
 }

@@ -6,18 +6,19 @@ mod columns;
 mod conv;
 mod operator;
 mod row;
+mod scans;
 mod sparse;
 mod timing;
 mod workload;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use burn_convkit::ConvkitBackend;
 use clap::Parser;
-use convkit_harness::{BackendChoice, Job};
+use convkit_harness::{BackendChoice, Job, save_bytes};
 
-use timing::Timer;
+use timing::{Subject, Timer};
 use workload::Workload;
 
 /// Times the workloads whose name contains FILTER, in f32, and reports medians.
@@ -26,6 +27,9 @@ struct Arguments {
     /// Prints one JSON line for each workload and pass, and leaves Burn's operators out.
     #[arg(long)]
     json: bool,
+    /// Makes the JSON lines those of Burn's own operators, for the workloads that have one.
+    #[arg(long, requires = "json")]
+    burn: bool,
     #[arg(long, value_enum, default_value_t)]
     backend: BackendChoice,
     /// Keeps convolutions on the direct path, instead of the automatic algorithm.
@@ -37,6 +41,9 @@ struct Arguments {
     /// Voxelised scans for the sparse workloads, as i16 `[voxels, 4]`, instead of generated ones.
     #[arg(long, value_name = "FILE")]
     scans: Option<PathBuf>,
+    /// Writes the sparse workloads' scans to a safetensors file, for a peer, and times nothing.
+    #[arg(long, value_name = "FILE")]
+    save_scans: Option<PathBuf>,
     #[arg(default_value = "", hide_default_value = true)]
     filter: String,
 }
@@ -45,52 +52,79 @@ impl Job for &Arguments {
     type Output = ();
 
     fn run<B: ConvkitBackend>(self, device: &B::Device) -> Result<()> {
-        let workloads = workload::load(self.workloads.as_deref(), &self.filter)?;
-        ensure!(!workloads.is_empty(), "no workload's name contains {:?}", self.filter);
+        let workloads = self.selected_workloads()?;
         if !self.json {
             println!(
-                "{:28}{:9}{:>10}{:>16}{:>12}{:>10}",
+                "{:28}{:11}{:>8}{:>16}{:>12}{:>10}",
                 "workload", "pass", "ms", "rate", "Burn's ms", "speed-up"
             );
         }
         let timer = Timer::<B>::new(device);
         for (name, workload) in workloads {
-            let subject = match workload {
-                Workload::Conv2d(conv) => conv.conv2d::<B>(device, self.gemm),
-                Workload::Conv3d(conv) => conv.conv3d::<B>(device, self.gemm),
-                Workload::RowConv(row) => row.subject::<B>(device),
-                Workload::Im2col(columns) => columns.subject::<B>(false, device),
-                Workload::Col2im(columns) => columns.subject::<B>(true, device),
-                Workload::SparseConv(sparse) => {
-                    sparse.subject::<B>(true, self.scans.as_deref(), device)
-                }
-                Workload::SparsePool(sparse) => {
-                    sparse.subject::<B>(false, self.scans.as_deref(), device)
-                }
-            };
-            let subject = subject.with_context(|| format!("workload {name}"))?;
-            for &pass in subject.passes {
-                let ms = timer.median_ms(|| (subject.ours)(pass))?;
-                if self.json {
-                    println!(
-                        "{}",
-                        serde_json::json!({ "name": name, "pass": pass.name(), "ms": ms })
-                    );
-                    continue;
-                }
-                print!("{name:28}{:9}{ms:10.3}{:>16}", pass.name(), subject.work.rate(pass, ms));
-                if let Some(burn) = &subject.burn {
-                    let burn_ms = timer.median_ms(|| burn(pass))?;
-                    print!("{burn_ms:12.3}{:9.1}x", burn_ms / ms);
-                }
-                println!();
+            let subject = workload
+                .subject::<B>(self.gemm, self.scans.as_deref(), device)
+                .with_context(|| format!("workload {name}"))?;
+            if self.json {
+                self.print_json_lines(&name, &subject, &timer)?;
+            } else {
+                print_table_rows(&name, &subject, &timer)?;
             }
         }
         Ok(())
     }
 }
 
+impl Arguments {
+    fn selected_workloads(&self) -> Result<Vec<(String, Workload)>> {
+        let workloads = workload::load(self.workloads.as_deref(), &self.filter)?;
+        ensure!(!workloads.is_empty(), "no workload's name contains {:?}", self.filter);
+        Ok(workloads)
+    }
+
+    fn save_scans_to(&self, path: &Path) -> Result<()> {
+        let workloads = self.selected_workloads()?;
+        let scans: Vec<_> = workloads.iter().filter_map(|(_, workload)| workload.scan()).collect();
+        ensure!(!scans.is_empty(), "no selected workload is sparse, so there is no scan to save");
+        save_bytes(path, &scans::serialize(&scans, self.scans.as_deref())?)
+    }
+
+    fn print_json_lines<B: ConvkitBackend>(
+        &self,
+        name: &str,
+        subject: &Subject,
+        timer: &Timer<B>,
+    ) -> Result<()> {
+        let operator = if self.burn { subject.burn.as_ref() } else { Some(&subject.ours) };
+        let Some(operator) = operator else { return Ok(()) };
+        for &pass in subject.passes {
+            let ms = timer.median_ms(|| operator(pass))?;
+            println!("{}", serde_json::json!({ "name": name, "pass": pass.name(), "ms": ms }));
+        }
+        Ok(())
+    }
+}
+
+fn print_table_rows<B: ConvkitBackend>(
+    name: &str,
+    subject: &Subject,
+    timer: &Timer<B>,
+) -> Result<()> {
+    for &pass in subject.passes {
+        let ms = timer.median_ms(|| (subject.ours)(pass))?;
+        print!("{name:28}{:11}{ms:8.3}{:>16}", pass.name(), subject.work.rate(pass, ms));
+        if let Some(burn) = &subject.burn {
+            let burn_ms = timer.median_ms(|| burn(pass))?;
+            print!("{burn_ms:12.3}{:9.1}x", burn_ms / ms);
+        }
+        println!();
+    }
+    Ok(())
+}
+
 fn main() -> Result<()> {
     let arguments = Arguments::parse();
-    arguments.backend.run(&arguments)
+    match &arguments.save_scans {
+        Some(path) => arguments.save_scans_to(path),
+        None => arguments.backend.run(&arguments),
+    }
 }

@@ -10,29 +10,63 @@ use crate::timing::{Operator, Pass};
 
 type Tracked<B, const D: usize> = Tensor<Autodiff<B>, D>;
 
-/// Makes an [`Operator`] of one closure, which is compiled with and without `Autodiff`.
+pub const DENSE_PASSES: &[Pass] = &[Pass::Forward, Pass::Train];
+
+/// Makes an [`Operator`] of [`Tensors`] and a closure over their operands and bias. The closure is
+/// compiled twice, with and without `Autodiff`.
 macro_rules! operator {
-    ($operands:expr, $grad:expr, $function:expr) => {
-        $crate::operator::passes($operands.clone(), $grad.clone(), $function, $function)
+    ($tensors:expr, $function:expr) => {
+        $tensors.clone().into_operator($function, $function)
     };
 }
 pub(crate) use operator;
 
-pub fn passes<B: Backend, const N: usize, const I: usize, const O: usize>(
+/// What a function with `N` operands of rank `I` and a result of rank `O` is timed on.
+#[derive(Clone)]
+pub struct Tensors<B: Backend, const N: usize, const I: usize, const O: usize> {
     operands: [Tensor<B, I>; N],
-    grad: Tensor<B, O>,
-    plain: impl Fn([Tensor<B, I>; N]) -> Tensor<B, O> + 'static,
-    tracked: impl Fn([Tracked<B, I>; N]) -> Tracked<B, O> + 'static,
-) -> Operator {
-    Box::new(move |pass| match pass {
-        Pass::Cold | Pass::Forward => Box::new(plain(operands.clone())),
-        Pass::Train => {
-            let leaves = operands.clone().map(|leaf| Tensor::from_inner(leaf).require_grad());
-            let output = tracked(leaves.clone());
-            let (kept, grads) = (output.clone().inner(), backward_from(output, grad.clone()));
-            Box::new((kept, leaves.map(|leaf| leaf.grad(&grads).expect("a tracked leaf"))))
+    bias: Option<Tensor<B, 1>>,
+    output_grad: Tensor<B, O>,
+}
+
+impl<B: Backend, const N: usize, const I: usize, const O: usize> Tensors<B, N, I, O> {
+    pub fn random(
+        operands: [[usize; I]; N],
+        bias_len: Option<usize>,
+        output: [usize; O],
+        device: &B::Device,
+    ) -> Self {
+        Self {
+            operands: operands.map(|shape| random(shape, device)),
+            bias: bias_len.map(|len| random([len], device)),
+            output_grad: random(output, device),
         }
-    })
+    }
+
+    pub fn into_operator(
+        self,
+        plain: impl Fn([Tensor<B, I>; N], Option<Tensor<B, 1>>) -> Tensor<B, O> + 'static,
+        tracked: impl Fn([Tracked<B, I>; N], Option<Tracked<B, 1>>) -> Tracked<B, O> + 'static,
+    ) -> Operator {
+        Box::new(move |pass| {
+            if !pass.has_gradients() {
+                return Box::new(plain(self.operands.clone(), self.bias.clone()));
+            }
+            let operands = self.operands.clone().map(leaf);
+            let bias = self.bias.clone().map(leaf);
+            let output = tracked(operands.clone(), bias.clone());
+            let values = output.clone().inner();
+            let grads = backward_from(output, self.output_grad.clone());
+            let operand_grads = operands.map(|leaf| leaf.grad(&grads).expect("a tracked leaf"));
+            let bias_grad = bias.map(|leaf| leaf.grad(&grads).expect("a tracked leaf"));
+            Box::new((values, operand_grads, bias_grad))
+        })
+    }
+}
+
+/// The same values, with a gradient wanted.
+pub fn leaf<B: Backend, const D: usize>(values: Tensor<B, D>) -> Tracked<B, D> {
+    Tensor::from_inner(values).require_grad()
 }
 
 pub fn random<B: Backend, const D: usize>(shape: [usize; D], device: &B::Device) -> Tensor<B, D> {

@@ -12,8 +12,11 @@ pub enum Pass {
     Cold,
     /// One call.
     Forward,
-    /// One call under `Autodiff`, then the gradients of input and weight.
+    /// One call under `Autodiff`, then the gradients of input, weight and any bias.
     Train,
+    /// What a sparse training step pays: `Train` from raw coordinates, so with the sites, the
+    /// kernel map and the reversed map that the input's gradient needs.
+    ColdTrain,
 }
 
 impl Pass {
@@ -22,7 +25,16 @@ impl Pass {
             Self::Cold => "cold",
             Self::Forward => "forward",
             Self::Train => "train",
+            Self::ColdTrain => "cold-train",
         }
+    }
+
+    pub fn has_gradients(self) -> bool {
+        matches!(self, Self::Train | Self::ColdTrain)
+    }
+
+    pub fn builds_map(self) -> bool {
+        matches!(self, Self::Cold | Self::ColdTrain)
     }
 }
 
@@ -41,7 +53,7 @@ impl Work {
             Self::Flops(flops) => (flops, 3.0, "GFLOP/s"),
             Self::Bytes(bytes) => (bytes, 2.0, "GB/s"),
         };
-        let calls = if matches!(pass, Pass::Train) { train_calls } else { 1.0 };
+        let calls = if pass.has_gradients() { train_calls } else { 1.0 };
         format!("{:.0} {unit:7}", 1e-6 * amount * calls / ms)
     }
 }
