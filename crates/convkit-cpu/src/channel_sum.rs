@@ -12,9 +12,9 @@ pub(crate) fn run<T: Element>(values: &[T], [outer, channels, positions]: [usize
     Workers::for_work(4.0 * values.len() as f64).for_each(
         sums.iter_mut().enumerate(),
         |(channel, sum)| {
-            *sum = (0..outer).fold(T::ZERO, |sum, item| {
-                sum + pairwise_sum(&values[(item * channels + channel) * positions..][..positions])
-            });
+            let plane = |item| &values[(item * channels + channel) * positions..][..positions];
+            let planes = (0..outer).map(|item| pairwise_sum(plane(item)).into());
+            *sum = T::from_f64(planes.fold(0.0, |total, plane: f64| total + plane));
         },
     );
     sums

@@ -31,6 +31,9 @@ pub trait Element:
     /// The nearest value to `value`.
     fn from_f64(value: f64) -> Self;
 
+    /// Whether it is not a number.
+    fn is_nan(self) -> bool;
+
     /// `1 / (1 + exp(-self))`.
     fn sigmoid(self) -> Self;
 
@@ -52,6 +55,11 @@ macro_rules! element {
             #[inline(always)]
             fn from_f64(value: f64) -> Self {
                 value as Self
+            }
+
+            #[inline(always)]
+            fn is_nan(self) -> bool {
+                <$float>::is_nan(self)
             }
 
             #[inline(always)]

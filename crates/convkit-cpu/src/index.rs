@@ -2,6 +2,8 @@
 
 #![allow(unsafe_code)]
 
+use std::ops::Range;
+
 /// A list of offsets.
 ///
 /// # Safety
@@ -58,10 +60,12 @@ impl Table {
     }
 
     pub(crate) fn first(&self, len: usize) -> Listed<'_> {
-        Listed {
-            offsets: &self.offsets[..len],
-            bound: self.bounds[..len].last().copied().unwrap_or(0),
-        }
+        self.part(0..len)
+    }
+
+    pub(crate) fn part(&self, entries: Range<usize>) -> Listed<'_> {
+        let bound = self.bounds[..entries.end].last().copied().unwrap_or(0);
+        Listed { offsets: &self.offsets[entries], bound }
     }
 }
 
@@ -80,7 +84,7 @@ impl FromIterator<usize> for Table {
     }
 }
 
-// SAFETY: `bound` is the largest of `offsets`, and a table does not change after `from_iter`.
+// SAFETY: `bound` is the largest offset up to the last of these, and a table does not change after `from_iter`.
 unsafe impl Index for Listed<'_> {
     #[inline(always)]
     fn len(self) -> usize {

@@ -12,6 +12,7 @@ mod columns;
 pub mod conv;
 mod element;
 mod index;
+mod long_sums;
 mod microkernel;
 mod norm;
 mod output;

@@ -38,21 +38,31 @@ fn random_geometries_match_the_reference(family: Family) {
     }
 }
 
-fn large_geometries_match_it_with_the_same_bits_on_any_threads(family: Family) {
-    let mut rng = Rng::with_seed(2);
+fn check_on_any_threads(samples: impl Iterator<Item = Sample>) {
     let pools = [1, 2, 7]
         .map(|threads| rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap());
-    for sample in family.large(&mut rng) {
+    for sample in samples {
         check(&sample);
-        let [one, two, seven] =
-            pools.each_ref().map(|pool| pool.install(|| run::<f32>(Isa::best(), &sample)));
+        let bits = || -> Vec<u64> {
+            run::<f32>(Isa::best(), &sample).concat().into_iter().map(f64::to_bits).collect()
+        };
+        let [one, two, seven] = pools.each_ref().map(|pool| pool.install(bits));
         assert!(one == two && one == seven, "{:?}", sample.op);
     }
 }
 
+fn large_geometries_match_it_with_the_same_bits_on_any_threads(family: Family) {
+    check_on_any_threads(family.large(&mut Rng::with_seed(2)));
+}
+
+fn long_sums_are_as_accurate_as_short_ones(family: Family) {
+    check_on_any_threads(family.long_sums(&mut Rng::with_seed(3)));
+}
+
 convkit_reference::for_every_family!(
     random_geometries_match_the_reference,
-    large_geometries_match_it_with_the_same_bits_on_any_threads
+    large_geometries_match_it_with_the_same_bits_on_any_threads,
+    long_sums_are_as_accurate_as_short_ones
 );
 
 /// Too many transformed weights to share, so that the image is shared, and in several rounds.

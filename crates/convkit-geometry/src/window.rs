@@ -96,6 +96,12 @@ impl Axis {
         output * self.stride + tap * self.dilation - self.pad_before
     }
 
+    /// A bound on the number of windows that hold any one input.
+    pub fn most_coverage(&self) -> usize {
+        let [tap_step, _] = self.tap_and_output_steps();
+        self.kernel.div_ceil(tap_step).min(self.output)
+    }
+
     /// How many windows hold each of `inputs`.
     pub fn coverage(&self, inputs: &Range<usize>) -> Vec<u32> {
         let mut counts = vec![0; inputs.len()];
@@ -147,6 +153,8 @@ impl Window {
     }
 
     /// The axis of the convolution whose adjoint spreads `len` positions, with `extra` appended.
+    ///
+    /// `Same` crops that to `len * stride`, as ONNX's `SAME_UPPER` does.
     pub(crate) fn spread(
         &self,
         name: &str,
@@ -157,18 +165,15 @@ impl Window {
         let reach = self.reach(name, kernel)?;
         require_length(name, len)?;
         let last_start = (len - 1).saturating_mul(self.stride);
-        let span = match self.padding {
-            Padding::Same => reach.max(self.stride),
-            Padding::Explicit(..) => reach,
+        // From the start of the last window to the end of the uncropped output.
+        let tail = match self.padding {
+            Padding::Same => reach.saturating_add(extra).max(self.stride),
+            Padding::Explicit(..) => reach.saturating_add(extra),
         };
-        let full = within_limit(
-            "uncropped output",
-            name,
-            last_start.saturating_add(span).saturating_add(extra),
-        )?;
+        let full = within_limit("uncropped output", name, last_start.saturating_add(tail))?;
         let (before, after) = match self.padding {
             Padding::Explicit(before, after) => (before, after),
-            Padding::Same => ((span - self.stride) / 2, (span - self.stride).div_ceil(2)),
+            Padding::Same => ((tail - self.stride) / 2, (tail - self.stride).div_ceil(2)),
         };
         require!(
             before.saturating_add(after) < full,
@@ -210,7 +215,9 @@ mod tests {
             for len in 1..12 {
                 let window = same(stride, dilation);
                 assert_eq!(window.slide("x", kernel, len).unwrap().output, len.div_ceil(stride));
-                assert_eq!(window.spread("x", kernel, len, 0).unwrap().input, len * stride);
+                for extra in 0..4 {
+                    assert_eq!(window.spread("x", kernel, len, extra).unwrap().input, len * stride);
+                }
             }
         }
     }

@@ -3,6 +3,7 @@
 
 mod columns;
 pub mod conv;
+pub mod long_sums;
 mod norm;
 pub mod ops;
 mod row;

@@ -255,7 +255,7 @@ pub fn conv(geometry: ConvGeometry) -> Vec<Op> {
     Pass::ALL.into_iter().map(|pass| Op::Conv(geometry, pass)).chain([bias]).collect()
 }
 
-fn sparse(map: &Map, channels: [usize; 2]) -> Vec<Op> {
+pub(crate) fn sparse(map: &Map, channels: [usize; 2]) -> Vec<Op> {
     let passes = Pass::ALL.map(|pass| Op::SparseConv(map.clone(), channels, pass));
     let pools = POOLS.map(|pool| Op::SparsePool(map.clone(), channels[0], pool));
     passes
@@ -270,7 +270,7 @@ pub fn row(geometry: RowGeometry, wanted: Wanted) -> Vec<Op> {
     vec![Op::Row(geometry.clone()), Op::RowGrad(geometry, wanted)]
 }
 
-fn columns(geometry: ColumnsGeometry) -> Vec<Op> {
+pub(crate) fn columns(geometry: ColumnsGeometry) -> Vec<Op> {
     vec![Op::Unfold(geometry), Op::Fold(geometry)]
 }
 

@@ -40,6 +40,16 @@ impl Sample {
         sample
     }
 
+    /// With every operand at `value`, which is the worst case for the rounding of a sum.
+    pub fn constant(op: Op, value: f32) -> Self {
+        let (lens, bias) = op.operand_lens();
+        let operands = lens.into_iter().chain(bias).map(|len| vec![value.into(); len]).collect();
+        let mut sample = Self { op, operands, expected: Vec::new() };
+        sample.make_consistent();
+        sample.expected = compute(&sample.op, &sample.slices());
+        sample
+    }
+
     /// The error allowed in f32, relative to the largest value.
     pub fn f32_tolerance(&self) -> f64 {
         match &self.op {

@@ -1,9 +1,11 @@
 //! From columns to their image.
 
+use convkit_geometry::Axis;
 use convkit_geometry::columns::ColumnsGeometry;
 
 use super::reading::{Counts, Reading, volume};
 use super::{IMAGE_BOX, blocks, for_each_box};
+use crate::long_sums::{LongSums, RUN};
 use crate::output::Output;
 use crate::rows::add_row;
 use crate::simd::Simd;
@@ -16,6 +18,8 @@ pub(crate) fn fold<S: Simd>(
 ) -> Vec<S::Elem> {
     log::trace!("Fold of {geometry}: Rows on {}", S::NAME);
     let (axes, taps, positions) = (geometry.axes(), geometry.taps(), geometry.positions());
+    let most_windows: usize = axes.iter().map(Axis::most_coverage).product();
+    let add_plane = if most_windows > RUN { add_plane_in_runs } else { add_plane };
     let kernel = |image: &Output<S::Elem>| {
         for_each_box(geometry, axes.map(|axis| axis.input), IMAGE_BOX, |planes, inputs| {
             let reading = Reading::new(axes, inputs, &axes.map(|axis| 0..axis.output));
@@ -23,10 +27,8 @@ pub(crate) fn fold<S: Simd>(
             let first = reading.first_input(inputs);
             for plane in planes {
                 image.with_zeros(plane * geometry.volume() + first, volume(inputs), |sums| {
-                    reading.for_each_tap(|number, tap| {
-                        let rows = &columns[(plane * taps + number) * positions..];
-                        add_tap(simd, &reading, tap, (rows, positions), (sums, first))
-                    });
+                    let rows = &columns[plane * taps * positions..];
+                    add_plane(simd, &reading, (rows, positions), (sums, first));
                     if let Some(counts) = &counts {
                         counts.divide_box(sums);
                     }
@@ -41,8 +43,38 @@ pub(crate) fn fold<S: Simd>(
     }
 }
 
-/// Adds the row of `tap`, or four `rows`, to the sums of the entries from `first` on. Returns how many.
-fn add_tap<S: Simd>(
+/// Adds one plane's `rows`, one for each tap, to the sums of the entries from `first` on.
+fn add_plane<S: Simd>(
+    simd: S,
+    reading: &Reading,
+    (rows, pitch): (&[S::Elem], usize),
+    (sums, first): (&mut [S::Elem], usize),
+) {
+    reading.for_each_tap(|number, tap| {
+        add_taps(simd, reading, tap, (&rows[number * pitch..], pitch), (sums, first))
+    });
+}
+
+/// As [`add_plane`], where too many windows overlap for one running sum.
+///
+/// Taps go one by one, so that a run ends at the same tap in a box of any size.
+fn add_plane_in_runs<S: Simd>(
+    simd: S,
+    reading: &Reading,
+    (rows, pitch): (&[S::Elem], usize),
+    (sums, first): (&mut [S::Elem], usize),
+) {
+    let mut long_sums = LongSums::<S::Elem>::new();
+    reading.for_each_tap(|number, tap| {
+        long_sums.make_room(1, sums);
+        add_tap(simd, reading, tap, &rows[number * pitch..], (sums, first));
+        1
+    });
+    long_sums.finish(sums);
+}
+
+/// Adds the row of `tap`, or four `rows`. Returns how many.
+fn add_taps<S: Simd>(
     simd: S,
     reading: &Reading,
     tap: [usize; 3],
@@ -67,13 +99,26 @@ fn add_tap<S: Simd>(
         );
         return 4;
     }
+    add_tap(simd, reading, tap, rows, (sums, first));
+    1
+}
+
+fn add_tap<S: Simd>(
+    simd: S,
+    reading: &Reading,
+    tap: [usize; 3],
+    values: &[S::Elem],
+    (sums, first): (&mut [S::Elem], usize),
+) {
+    let stride = reading.stride();
     reading.for_each_row(
         simd,
         tap,
         #[inline(always)]
-        |row| add_row(simd, &mut sums[row.input - first..], &rows[row.window..][..row.len], stride),
+        |row| {
+            add_row(simd, &mut sums[row.input - first..], &values[row.window..][..row.len], stride)
+        },
     );
-    1
 }
 
 /// Adds entry `x` of each of four `rows` to the four sums from `x * stride` on.

@@ -11,7 +11,8 @@ use super::blocking::{Block, Blocking, PerExtent, Run};
 use super::correlation::{Correlation, Dims, dense_pitches, dot, points, unravel, volume};
 use super::slab::{Phase, Slab, SlabLayout};
 use crate::index::{Matrix, Table};
-use crate::microkernel::{PANEL_VECTORS, Panel, Store, panel_product};
+use crate::long_sums::{LongSums, runs};
+use crate::microkernel::{PANEL_VECTORS, Panel, panel_product};
 use crate::output::Output;
 use crate::parallel::Workers;
 use crate::parts::{even_part, part, parts};
@@ -163,37 +164,29 @@ impl<S: Simd> Worker<'_, S> {
         let plan = self.plan;
         let channels = plan.correlation.source_channels;
         let tables = self.tables.get(block.extent, || plan.tables(block.extent));
-        for (step, chunk) in parts(0..channels, plan.chunk).enumerate() {
+        let mut long_sums = LongSums::<S::Elem>::new();
+        for chunk in parts(0..channels, plan.chunk) {
             let data = self.slab.load(
                 self.simd,
                 block.first_cell,
                 group * channels + chunk.start..group * channels + chunk.end,
             );
-            for (panel, sums) in
-                parts(vectors.clone(), PANEL_VECTORS).zip(self.sums.chunks_mut(plan.panel_sums()))
-            {
-                let weights =
-                    &packed[(group * plan.vectors + panel.start) * plan.vector_weights()..];
-                for (phase, (origins, rows)) in plan.phases.iter().zip(&tables.phases) {
-                    let taps = phase.taps.len();
-                    let first = phase.taps_before * channels + chunk.start * taps;
-                    let windows = Matrix {
-                        data,
-                        outer: origins.all(),
-                        depth: phase.offsets.first(chunk.len() * taps),
-                    };
-                    let weights = Panel::dense(&weights[first * panel.len()..], panel.len());
-                    panel_product(
-                        self.simd,
-                        windows,
-                        weights,
-                        sums,
-                        rows.all(),
-                        Store::for_step(step),
-                    );
+            for run in runs(chunk.len() * Phase::most_taps(&plan.phases)) {
+                let store = long_sums.next_run(&mut self.sums);
+                let panels = parts(vectors.clone(), PANEL_VECTORS);
+                for (panel, sums) in panels.zip(self.sums.chunks_mut(plan.panel_sums())) {
+                    let weights =
+                        &packed[(group * plan.vectors + panel.start) * plan.vector_weights()..];
+                    for (phase, (origins, rows)) in plan.phases.iter().zip(&tables.phases) {
+                        let (first, depth) = phase.terms(channels, &chunk, &run);
+                        let windows = Matrix { data, outer: origins.all(), depth };
+                        let weights = Panel::dense(&weights[first * panel.len()..], panel.len());
+                        panel_product(self.simd, windows, weights, sums, rows.all(), store);
+                    }
                 }
             }
         }
+        long_sums.finish(&mut self.sums);
     }
 
     fn write(

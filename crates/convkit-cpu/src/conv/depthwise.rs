@@ -10,6 +10,7 @@ use bytemuck::cast_slice;
 
 use super::correlation::{Correlation, Line, Tap};
 use crate::Element;
+use crate::long_sums::RUN;
 use crate::output::Output;
 use crate::parallel::Workers;
 use crate::parts::{even_part, part, parts};
@@ -60,6 +61,7 @@ pub(super) fn task_planes<S: Simd>(correlation: &Correlation) -> Option<usize> {
             line.step == 1 && line.phases.len() == 1 && line.phases[0].len() == line.kernel
         })
         && matches!(height.kernel, 3 | 5 | 7)
+        && correlation.taps <= RUN
         && height.result_len >= SHORTEST_TILE
         && width.result_len >= S::LANES;
     let [depths, rows, columns] = suits.then(|| [depth, height, width].map(Padded::new))?;
@@ -192,7 +194,7 @@ fn convolve<S: Simd, const TAPS: usize, const ROWS: usize>(
                                 .map(|x| x.min(width.result_len - S::LANES))
                             {
                                 let mut sums = [start; ROWS];
-                                for &(offset, weights) in &*kernel_columns {
+                                for (offset, weights) in &*kernel_columns {
                                     add_column(
                                         simd,
                                         &slab[offset + y * pitch + x..],
@@ -221,7 +223,7 @@ fn add_column<S: Simd, const TAPS: usize, const ROWS: usize>(
     simd: S,
     window: &[S::Elem],
     pitch: usize,
-    weights: [S::Elem; TAPS],
+    weights: &[S::Elem; TAPS],
     sums: &mut [S::Vector; ROWS],
 ) {
     assert!(pitch.saturating_mul(ROWS + TAPS - 2).saturating_add(S::LANES) <= window.len());

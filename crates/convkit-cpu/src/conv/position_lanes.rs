@@ -13,6 +13,7 @@ use super::correlation::{Correlation, Dims, dense_pitches, dot, rows, unravel, v
 use super::slab::{Phase, Slab, SlabLayout};
 use crate::Element;
 use crate::index::{Index, Matrix, Table};
+use crate::long_sums::{LongSums, runs};
 use crate::microkernel::{Store, WINDOW_ROWS, window_product};
 use crate::output::Output;
 use crate::parallel::Workers;
@@ -173,30 +174,31 @@ impl<S: Simd> Worker<'_, S> {
                 bytemuck::cast_slice_mut(sums).fill(bias[group * results + channel]);
             }
         }
-        for (step, chunk) in parts(0..sources, plan.chunk).enumerate() {
-            let store = if bias.is_some() { Store::Add } else { Store::for_step(step) };
+        let mut long_sums = LongSums::<S::Elem>::new();
+        for chunk in parts(0..sources, plan.chunk) {
             let data = self.slab.load(
                 self.simd,
                 block.first_cell,
                 group * sources + chunk.start..group * sources + chunk.end,
             );
-            for (phase, sums) in
-                plan.phases.iter().zip(sums.chunks_mut(channels.len() * origins.len()))
-            {
-                let taps = phase.taps.len();
-                let windows =
-                    Matrix { data, outer: origins, depth: phase.offsets.first(chunk.len() * taps) };
-                let first = phase.taps_before * sources + chunk.start * taps;
-                for (tile, sums) in parts(channels.clone(), WINDOW_ROWS)
-                    .zip(sums.chunks_mut(WINDOW_ROWS * origins.len()))
+            for run in runs(chunk.len() * Phase::most_taps(&plan.phases)) {
+                let store = long_sums.next_run(sums);
+                let store = if bias.is_some() { Store::Add } else { store };
+                for (phase, sums) in
+                    plan.phases.iter().zip(sums.chunks_mut(channels.len() * origins.len()))
                 {
-                    let weights = &packed[(group * results + tile.start)
-                        * plan.channel_weights()
-                        + first * tile.len()..];
-                    window_product(self.simd, weights, tile.len(), windows, sums, store);
+                    let (first, depth) = phase.terms(sources, &chunk, &run);
+                    let windows = Matrix { data, outer: origins, depth };
+                    let tiles = parts(channels.clone(), WINDOW_ROWS);
+                    for (tile, sums) in tiles.zip(sums.chunks_mut(WINDOW_ROWS * origins.len())) {
+                        let tile_weights = (group * results + tile.start) * plan.channel_weights();
+                        let weights = &packed[tile_weights + first * tile.len()..];
+                        window_product(self.simd, weights, tile.len(), windows, sums, store);
+                    }
                 }
             }
         }
+        long_sums.finish(sums);
     }
 
     fn write(

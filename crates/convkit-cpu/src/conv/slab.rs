@@ -10,7 +10,7 @@ use std::ops::Range;
 use super::blocking::Run;
 use super::correlation::{Correlation, Dims, Layout, Line, dense_pitches, dot, points, volume};
 use crate::Element;
-use crate::index::Table;
+use crate::index::{Listed, Table};
 use crate::rows::{gather, prefetch};
 use crate::scratch::Scratch;
 use crate::simd::Simd;
@@ -100,6 +100,27 @@ pub(super) struct Phase {
     pub taps_before: usize,
     /// Slab offset of each tap of each channel, taps fastest.
     pub offsets: Table,
+}
+
+impl Phase {
+    /// The taps of the phase that has most, and at least 1, so that every sum is written.
+    pub(super) fn most_taps(phases: &[Self]) -> usize {
+        phases.iter().map(|phase| phase.taps.len()).fold(1, usize::max)
+    }
+
+    /// One `run` of the terms that a `chunk` of the source `channels` adds in this phase: the number
+    /// of its first packed weight, and its slab offsets. It may be empty in a phase of few taps.
+    pub(super) fn terms(
+        &self,
+        channels: usize,
+        chunk: &Range<usize>,
+        run: &Range<usize>,
+    ) -> (usize, Listed<'_>) {
+        let count = chunk.len() * self.taps.len();
+        let run = run.start.min(count)..run.end.min(count);
+        let first = self.taps_before * channels + chunk.start * self.taps.len() + run.start;
+        (first, self.offsets.part(run))
+    }
 }
 
 impl SlabLayout {

@@ -13,7 +13,8 @@ use super::correlation::{Correlation, dot, rows, unravel, volume};
 use super::slab::{Slab, SlabLayout};
 use crate::Element;
 use crate::index::{Index, Matrix, Strided, Table};
-use crate::microkernel::{PANEL_VECTORS, Panel, Store, lane_product, panel_product};
+use crate::long_sums::{LongSums, RUN, runs};
+use crate::microkernel::{PANEL_VECTORS, Panel, lane_product, panel_product};
 use crate::output::Output;
 use crate::parallel::Workers;
 use crate::parts::{even_part, part, parts};
@@ -141,12 +142,15 @@ impl<'a> Plan<'a> {
         let (totals, later_shares) = sums.split_at_mut(share_sums);
         let kernel = |output: &Output<T>| {
             workers.for_each(totals.chunks_mut(self.task_sums()).enumerate(), |(tile, totals)| {
+                let mut long_sums = LongSums::<T>::new();
                 for share in later_shares.chunks(share_sums) {
+                    long_sums.make_room(1, totals);
                     totals
                         .iter_mut()
                         .zip(&share[tile * self.task_sums()..])
                         .for_each(|(total, sum)| *total += *sum);
                 }
+                long_sums.finish(totals);
                 write(self.task(tile), totals, output);
             });
         };
@@ -167,7 +171,8 @@ pub(super) fn by_channel_lanes<S: Simd>(
     let (channels, pitch) = (correlation.result_channels, correlation.result().channel_pitch);
     let panel_channels = PANEL_VECTORS * S::LANES;
     let task_channels = even_part(channels.div_ceil(panel_channels), TASK_PANELS) * panel_channels;
-    let cells = GRAD_BYTES / (PANEL_VECTORS * size_of::<S::Vector>());
+    // A box is one run of each sum.
+    let cells = (GRAD_BYTES / (PANEL_VECTORS * size_of::<S::Vector>())).min(RUN);
     let plan = &Plan::new::<S::Elem>(correlation, cells, task_channels, correlation.multiply_adds);
     let panel_sums = plan.chunk * correlation.taps * PANEL_VECTORS;
     let vectors = |task: &Task| task.results.start / S::LANES..task.results.end.div_ceil(S::LANES);
@@ -180,8 +185,9 @@ pub(super) fn by_channel_lanes<S: Simd>(
                       task: Task,
                       sums: &mut [S::Elem]| {
         let rows = task.sources.len() * correlation.taps;
-        for (step, block) in task.blocks.clone().map(|block| plan.blocking.block(block)).enumerate()
-        {
+        let mut long_sums = LongSums::<S::Elem>::new();
+        for block in task.blocks.clone().map(|block| plan.blocking.block(block)) {
+            let store = long_sums.next_run(sums);
             let (origins, runs) = tables.get(block.extent, || {
                 (plan.slab.cell_origins(block.extent), plan.blocking.runs(block.extent))
             });
@@ -208,16 +214,10 @@ pub(super) fn by_channel_lanes<S: Simd>(
                     );
                 }
                 let sum_rows = Strided { len: rows, step: PANEL_VECTORS };
-                panel_product(
-                    simd,
-                    windows,
-                    Panel::dense(panel, width),
-                    sums,
-                    sum_rows,
-                    Store::for_step(step),
-                );
+                panel_product(simd, windows, Panel::dense(panel, width), sums, sum_rows, store);
             }
         }
+        long_sums.finish(sums);
     };
     let write = |task: Task, totals: &[S::Elem], output: &Output<S::Elem>| {
         for (i, vector) in vectors(&task).enumerate() {
@@ -274,8 +274,9 @@ pub(super) fn by_position_lanes<S: Simd>(
     ),
                       task: Task,
                       sums: &mut [S::Elem]| {
-        for (step, block) in task.blocks.clone().map(|block| plan.blocking.block(block)).enumerate()
-        {
+        let mut long_sums: Vec<_> =
+            task.results.clone().map(|_| LongSums::<S::Elem>::new()).collect();
+        for block in task.blocks.clone().map(|block| plan.blocking.block(block)) {
             let (origins, row_starts) = tables.get(block.extent, || {
                 // Lanes past the end of a row must add nothing.
                 vectors.fill(simd.zero());
@@ -284,14 +285,10 @@ pub(super) fn by_position_lanes<S: Simd>(
                 (plan.slab.vector_origins(block.extent, S::LANES), row_starts)
             });
             let data = slab.load(simd, block.first_cell, plan.slab_channels(&task));
-            let windows = Matrix {
-                data,
-                outer: plan.taps.first(task.sources.len() * correlation.taps),
-                depth: origins.all(),
-            };
+            let taps = plan.taps.first(task.sources.len() * correlation.taps);
             let width = block.extent[3];
-            for (channel, lane_sums) in task.results.clone().zip(lane_sums.chunks_mut(channel_sums))
-            {
+            let channel_sums = lane_sums.chunks_mut(channel_sums).zip(&mut long_sums);
+            for (channel, (lane_sums, long_sums)) in task.results.clone().zip(channel_sums) {
                 let grad =
                     &grad[block.start + (task.group * channels + channel) * result.channel_pitch..];
                 let padded_rows =
@@ -305,14 +302,16 @@ pub(super) fn by_position_lanes<S: Simd>(
                         }
                     },
                 );
-                lane_product(
-                    simd,
-                    &vectors[..windows.depth.len()],
-                    windows,
-                    lane_sums,
-                    Store::for_step(step),
-                );
+                for run in runs(origins.all().len()) {
+                    let store = long_sums.next_run(lane_sums);
+                    let windows = Matrix { data, outer: taps, depth: origins.part(run.clone()) };
+                    lane_product(simd, &vectors[run], windows, lane_sums, store);
+                }
             }
+        }
+        for (long_sums, lane_sums) in long_sums.into_iter().zip(lane_sums.chunks_mut(channel_sums))
+        {
+            long_sums.finish(lane_sums);
         }
         for (sum, lanes) in
             sums.iter_mut().zip(cast_slice::<_, S::Elem>(lane_sums).chunks(S::LANES))

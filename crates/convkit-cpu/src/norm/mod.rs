@@ -68,7 +68,11 @@ type Patterns<'a, T> = [&'a [T]; 3];
 impl<'a, T: Element> Affine<'a, T> {
     fn new(geometry: &NormGeometry, operands: &[&'a [T]]) -> Self {
         let (means, variances) = operands[3].split_at(geometry.set_count());
-        let factor = |&variance: &T| (variance.into() + geometry.epsilon()).sqrt().recip();
+        let factor = |&variance: &T| match variance.into() {
+            // The squares overflowed. A factor of 0 would pass for a set of equal values.
+            f64::INFINITY => f64::NAN,
+            variance => (variance + geometry.epsilon()).sqrt().recip(),
+        };
         Self {
             gamma: operands[1],
             beta: operands[2],

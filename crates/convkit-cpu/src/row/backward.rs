@@ -16,6 +16,7 @@ use super::plan::{Block, Plan, Task};
 use super::strips::Strips;
 use crate::Element;
 use crate::activation::chain;
+use crate::long_sums::LongSums;
 use crate::output::Output;
 use crate::parts::parts;
 use crate::rows::Region;
@@ -141,6 +142,7 @@ impl<'a, S: Simd, L: Layout<S>> Pass<'a, S, L> {
         input_grad: &Output<S::Elem>,
         sums: &mut [S::Elem],
     ) {
+        let mut long_sums = LongSums::<S::Elem>::new();
         state.sums.fill(self.simd.zero());
         for (block, next) in self.plan.blocks(task) {
             let count = block.steps.len().next_multiple_of(Plan::<S, L>::TILE);
@@ -149,9 +151,11 @@ impl<'a, S: Simd, L: Layout<S>> Pass<'a, S, L> {
                 self.write_input_grad(state, &block, next.as_ref(), count, input_grad);
             }
             if self.wanted.parameters {
+                long_sums.make_room(1, &mut state.sums);
                 self.add_parameter_grads(state, &block, count);
             }
         }
+        long_sums.finish(&mut state.sums);
         let slots = self.plan.geometry.time().kernel + 1;
         for (channel, sums) in sums.chunks_mut(slots).take(task.channels.len()).enumerate() {
             let order = self.plan.filter.taps.iter().copied().chain([slots - 1]);

@@ -3,6 +3,7 @@
 //! Taps that lie one vector apart form a chain. They read the same vectors for neighbouring
 //! results, so a chain of four needs 11 loads for 32 multiply-adds.
 
+use crate::long_sums::{LongSums, RUN};
 use crate::rows::Region;
 use crate::simd::Simd;
 
@@ -13,11 +14,16 @@ const LONGEST_CHAIN: usize = 4;
 /// Where each tap reads a line.
 #[derive(Default)]
 pub(super) struct Filter {
-    /// For chains of each length from 1 on: the element that the first tap reads for the first result.
-    starts: [Vec<usize>; LONGEST_CHAIN],
-    /// The taps, chain by chain. Weights and sums are passed in this order.
+    /// The taps of one running sum, which is all that most kernels need.
+    first_run: Chains,
+    later_runs: Vec<Chains>,
+    /// The taps, run by run and chain by chain. Weights and sums are passed in this order.
     pub taps: Vec<usize>,
 }
+
+/// For chains of each length from 1 on: the element that the first tap reads for the first result.
+#[derive(Default)]
+struct Chains([Vec<usize>; LONGEST_CHAIN]);
 
 /// Evaluates `$body` for each length of chain, as the constant `$len`.
 macro_rules! for_each_length {
@@ -30,15 +36,11 @@ impl Filter {
     pub(super) fn new<S: Simd>(taps: impl Iterator<Item = (usize, usize)>) -> Self {
         let mut taps: Vec<_> = taps.collect();
         taps.sort_by_key(|&(_, start)| (start % S::LANES, start));
-        let runs = taps.chunk_by(|a, b| a.1 + S::LANES == b.1);
-        let mut chains: Vec<_> = runs.flat_map(|run| run.chunks(LONGEST_CHAIN)).collect();
-        chains.sort_by_key(|chain| chain.len());
-        let mut filter = Self::default();
-        for chain in chains {
-            filter.starts[chain.len() - 1].push(chain[0].1);
-            filter.taps.extend(chain.iter().map(|&(tap, _)| tap));
-        }
-        filter
+        let mut ordered = Vec::new();
+        let mut runs = taps.chunks(RUN).map(|run| Chains::new::<S>(run, &mut ordered));
+        let first_run = runs.next().unwrap_or_default();
+        let later_runs = runs.collect();
+        Self { first_run, later_runs, taps: ordered }
     }
 
     /// The first tile of results, for these weights and this bias.
@@ -47,20 +49,47 @@ impl Filter {
         &self,
         simd: S,
         line: &[S::Elem],
-        (mut weights, bias): (&[S::Vector], S::Vector),
+        (weights, bias): (&[S::Vector], S::Vector),
     ) -> [S::Vector; TILE] {
+        debug_assert_eq!(weights.len(), self.taps.len());
+        if self.later_runs.is_empty() {
+            self.first_run.tile(simd, line, weights, bias)
+        } else {
+            self.long_tile(simd, line, weights, bias)
+        }
+    }
+
+    /// As [`Self::tile`], for a kernel of several runs.
+    #[cold]
+    #[inline(never)]
+    fn long_tile<S: Simd>(
+        &self,
+        simd: S,
+        line: &[S::Elem],
+        weights: &[S::Vector],
+        bias: S::Vector,
+    ) -> [S::Vector; TILE] {
+        let mut long_sums = LongSums::<S::Elem>::new();
         let mut sums = [bias; TILE];
-        for_each_length!(LEN => {
-            for &start in &self.starts[LEN - 1] {
-                let (&own, rest) = weights.split_first_chunk::<LEN>().expect("a weight for each tap");
-                weights = rest;
-                slide::<S, LEN>(simd, &line[start..], #[inline(always)] |result, link, value| {
-                    sums[result] = simd.mul_add(own[link], value, sums[result]);
-                });
-            }
-        });
-        debug_assert!(weights.is_empty());
+        for (run, weights) in self.runs().zip(weights.chunks(RUN)) {
+            long_sums.make_room(1, &mut sums);
+            simd.vectorize(
+                #[inline(always)]
+                || {
+                    let terms = run.tile(simd, line, weights, simd.zero());
+                    for (sum, term) in sums.iter_mut().zip(terms) {
+                        *sum = simd.add(*sum, term);
+                    }
+                },
+            );
+        }
+        long_sums.finish(&mut sums);
         sums
+    }
+
+    #[inline(always)]
+    fn runs(&self) -> impl Iterator<Item = &Chains> {
+        std::iter::once(&self.first_run).chain(&self.later_runs)
     }
 
     /// Fills `results`, a whole number of tiles, and meanwhile fetches a tile's worth of `ahead`.
@@ -93,9 +122,58 @@ impl Filter {
         grads: &[S::Elem],
         sums: &mut [S::Vector],
     ) {
+        for (run, sums) in self.runs().zip(sums.chunks_mut(RUN)) {
+            run.correlate(simd, line, grads, sums);
+        }
+    }
+}
+
+impl Chains {
+    /// From sorted `(tap, start)` pairs. Appends the taps to `ordered`, chain by chain.
+    fn new<S: Simd>(taps: &[(usize, usize)], ordered: &mut Vec<usize>) -> Self {
+        let linked = taps.chunk_by(|a, b| a.1 + S::LANES == b.1);
+        let mut chains: Vec<_> = linked.flat_map(|taps| taps.chunks(LONGEST_CHAIN)).collect();
+        chains.sort_by_key(|chain| chain.len());
+        let mut starts = Self::default();
+        for chain in chains {
+            starts.0[chain.len() - 1].push(chain[0].1);
+            ordered.extend(chain.iter().map(|&(tap, _)| tap));
+        }
+        starts
+    }
+
+    #[inline(always)]
+    fn tile<S: Simd>(
+        &self,
+        simd: S,
+        line: &[S::Elem],
+        mut weights: &[S::Vector],
+        bias: S::Vector,
+    ) -> [S::Vector; TILE] {
+        let mut sums = [bias; TILE];
+        for_each_length!(LEN => {
+            for &start in &self.0[LEN - 1] {
+                let (&own, rest) = weights.split_first_chunk::<LEN>().expect("a weight for each tap");
+                weights = rest;
+                slide::<S, LEN>(simd, &line[start..], #[inline(always)] |result, link, value| {
+                    sums[result] = simd.mul_add(own[link], value, sums[result]);
+                });
+            }
+        });
+        sums
+    }
+
+    #[inline(always)]
+    fn correlate<S: Simd>(
+        &self,
+        simd: S,
+        line: &[S::Elem],
+        grads: &[S::Elem],
+        sums: &mut [S::Vector],
+    ) {
         let mut sums = sums.iter_mut();
         for_each_length!(LEN => {
-            for &start in &self.starts[LEN - 1] {
+            for &start in &self.0[LEN - 1] {
                 // Two sums for each tap, or each multiply-add would wait for the one before.
                 let mut own = [[simd.zero(); 2]; LEN];
                 for (tile, grads) in grads.chunks_exact(TILE * S::LANES).enumerate() {

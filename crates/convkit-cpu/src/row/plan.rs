@@ -8,6 +8,7 @@ use convkit_geometry::row::RowGeometry;
 use super::filter::{Filter, TILE};
 use super::layout::{Band, Layout};
 use super::strips::Strips;
+use crate::long_sums::RUN;
 use crate::parallel::Workers;
 use crate::parts::{even_part, part};
 use crate::rows::Region;
@@ -17,7 +18,8 @@ use crate::simd::Simd;
 const TASKS: usize = 64;
 /// Of the weight gradient's sums over all tasks, where a kernel is so long that this matters.
 const SUMS_BYTES: usize = 16 << 20;
-const LONGEST_BLOCK: usize = 1024;
+/// Each tap of the weight gradient takes two running sums over a block.
+const LONGEST_BLOCK: usize = 2 * RUN;
 
 pub(super) struct Plan<'a, S, L> {
     pub geometry: &'a RowGeometry,

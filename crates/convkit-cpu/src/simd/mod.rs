@@ -11,6 +11,8 @@ pub(crate) mod portable;
 #[cfg(target_arch = "x86_64")]
 pub(crate) mod x86;
 
+use std::sync::LazyLock;
+
 use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
 
 use crate::Element;
@@ -125,9 +127,43 @@ pub(crate) enum Token {
 }
 
 impl Isa {
-    /// The fastest one.
+    /// The fastest one, or the fastest up to the one that `CONVKIT_MAX_ISA` names.
+    ///
+    /// # Panics
+    ///
+    /// If that variable names no instruction set.
     pub fn best() -> Self {
-        Self::available().next().unwrap_or(Self(Token::Portable))
+        static BEST: LazyLock<Result<Isa, String>> = LazyLock::new(|| {
+            Isa::up_to(&std::env::var_os("CONVKIT_MAX_ISA").unwrap_or_default().to_string_lossy())
+        });
+        BEST.clone().unwrap_or_else(|problem| panic!("{problem}"))
+    }
+
+    /// The fastest one that is no wider than `limit`, which may be empty.
+    fn up_to(limit: &str) -> Result<Self, String> {
+        const WIDEST_FIRST: [&str; 4] = ["avx512", "avx2", "neon", "portable"];
+        let first = WIDEST_FIRST
+            .iter()
+            .position(|name| limit.is_empty() || name.eq_ignore_ascii_case(limit))
+            .ok_or_else(|| {
+                format!("CONVKIT_MAX_ISA is {limit:?}; it must be one of {WIDEST_FIRST:?}")
+            })?;
+        let allowed = Self::available().find(|isa| WIDEST_FIRST[first..].contains(&isa.name()));
+        Ok(allowed.unwrap_or(Self(Token::Portable)))
+    }
+
+    fn name(self) -> &'static str {
+        match self.0 {
+            #[cfg(target_arch = "x86_64")]
+            Token::Avx512(_) => "avx512",
+            #[cfg(target_arch = "x86_64")]
+            Token::Avx2(_) => "avx2",
+            #[cfg(target_arch = "aarch64")]
+            Token::Neon(_) => "neon",
+            Token::Portable => "portable",
+            #[cfg(debug_assertions)]
+            Token::Wide => "wide",
+        }
     }
 
     /// All of them, fastest first.
@@ -181,3 +217,14 @@ macro_rules! with_simd {
     };
 }
 pub(crate) use with_simd;
+
+#[test]
+fn a_limit_picks_that_instruction_set_or_a_narrower_one() {
+    let picked = |limit| Isa::up_to(limit).map(Isa::name);
+    let fastest = Isa::available().next().unwrap().name();
+    assert_eq!(picked(""), Ok(fastest));
+    assert_eq!(picked("AVX512"), Ok(fastest));
+    assert_eq!(picked("avx2"), Ok(if fastest == "avx512" { "avx2" } else { fastest }));
+    assert_eq!(picked("portable"), Ok("portable"));
+    assert!(picked("sse").unwrap_err().starts_with("CONVKIT_MAX_ISA is \"sse\""));
+}

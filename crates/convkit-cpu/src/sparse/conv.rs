@@ -7,10 +7,11 @@ use std::ops::Range;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use convkit_geometry::conv::Pass;
-use convkit_geometry::sparse::{Links, Map};
+use convkit_geometry::sparse::{Links, Map, TapBlock};
 
 use crate::Element;
 use crate::index::{Gathered, Matrix, Strided};
+use crate::long_sums::{LongSums, runs};
 use crate::microkernel::{PANEL_VECTORS, Panel, Store, panel_product};
 use crate::output::Output;
 use crate::parallel::Workers;
@@ -81,11 +82,10 @@ impl<S: Simd> Weights<S> {
         Self { packed, sources, results, vectors }
     }
 
-    fn panel(&self, tap: usize, vectors: &Range<usize>) -> Panel<'_, S::Vector> {
-        Panel::dense(
-            &self.packed[(tap * self.vectors + vectors.start) * self.sources..],
-            vectors.len(),
-        )
+    /// The rows of one tap's matrix from source channel `first` on.
+    fn panel(&self, tap: usize, vectors: &Range<usize>, first: usize) -> Panel<'_, S::Vector> {
+        let start = (tap * self.vectors + vectors.start) * self.sources;
+        Panel::dense(&self.packed[start + first * vectors.len()..], vectors.len())
     }
 }
 
@@ -96,8 +96,6 @@ fn convolve<S: Simd>(
     weights: &Weights<S>,
     bias: Option<&[S::Elem]>,
 ) -> Vec<S::Elem> {
-    /// Pairs whose source rows stay in L1 while every panel passes: whole register tiles.
-    const PAIRS: usize = 48;
     let &Weights { sources: depth, results: channels, vectors, .. } = weights;
     let start: Vec<S::Vector> = parts(0..channels, S::LANES)
         .map(|part| bias.map_or(simd.zero(), |bias| partial_vector(simd, &bias[part])))
@@ -114,32 +112,7 @@ fn convolve<S: Simd>(
                 let sums = &mut sums[..block.rows.len() * vectors];
                 sums[..vectors].copy_from_slice(&start);
                 repeat_start(sums, vectors);
-                let mut upcoming = block.lists.sources.iter().skip(PAIRS);
-                for tap in 0..links.tap_count() {
-                    let (sources, results) = block.lists.of(tap);
-                    for (sources, results) in sources.chunks(PAIRS).zip(results.chunks(PAIRS)) {
-                        upcoming
-                            .by_ref()
-                            .take(sources.len())
-                            .for_each(|&row| prefetch(features, row as usize * depth, depth));
-                        let rows = Matrix {
-                            data: features,
-                            outer: Gathered::new(sources, depth),
-                            depth: Strided { len: depth, step: 1 },
-                        };
-                        let results = Gathered::new(results, vectors);
-                        for panel in parts(0..vectors, PANEL_VECTORS) {
-                            panel_product(
-                                simd,
-                                rows,
-                                weights.panel(tap, &panel),
-                                &mut sums[panel.start..],
-                                results,
-                                Store::Add,
-                            );
-                        }
-                    }
-                }
+                add_block(simd, links, block, features, weights, sums);
                 simd.vectorize(
                     #[inline(always)]
                     || {
@@ -156,6 +129,58 @@ fn convolve<S: Simd>(
     unsafe {
         Output::fill(links.rows() * channels, kernel)
     }
+}
+
+/// Adds the products of all the pairs of `block` to its `sums`.
+fn add_block<S: Simd>(
+    simd: S,
+    links: &Links,
+    block: &TapBlock,
+    features: &[S::Elem],
+    weights: &Weights<S>,
+    sums: &mut [S::Vector],
+) {
+    /// Pairs whose source rows stay in L1 while every panel passes: whole register tiles.
+    const PAIRS: usize = 48;
+    /// Additions to a row that need no counting: those of a full 5x5x5 kernel.
+    const FEW_ADDITIONS: usize = 125;
+    let &Weights { sources: depth, vectors, .. } = weights;
+    let runs: Vec<_> = runs(depth).collect();
+    let most_pairs = block.rows.clone().map(|row| links.pairs(row).len()).fold(0, usize::max);
+    let is_long = most_pairs * runs.len() > FEW_ADDITIONS;
+    let mut long_sums = LongSums::<S::Elem>::new();
+    let mut upcoming = block.lists.sources.iter().skip(PAIRS);
+    for tap in 0..links.tap_count() {
+        let (sources, results) = block.lists.of(tap);
+        for (sources, results) in sources.chunks(PAIRS).zip(results.chunks(PAIRS)) {
+            for &row in upcoming.by_ref().take(sources.len()) {
+                prefetch(features, row as usize * depth, depth);
+            }
+            let source_rows = Gathered::new(sources, depth);
+            let result_rows = Gathered::new(results, vectors);
+            for run in &runs {
+                if is_long {
+                    long_sums.make_room(most_repeats(results), sums);
+                }
+                let rows = Matrix {
+                    data: &features[run.start..],
+                    outer: source_rows,
+                    depth: Strided { len: run.len(), step: 1 },
+                };
+                for panel in parts(0..vectors, PANEL_VECTORS) {
+                    let weights = weights.panel(tap, &panel, run.start);
+                    let sums = &mut sums[panel.start..];
+                    panel_product(simd, rows, weights, sums, result_rows, Store::Add);
+                }
+            }
+        }
+    }
+    long_sums.finish(sums);
+}
+
+/// Of any one of the sorted `rows`. A caller's map may send many pairs of one tap to the same row.
+fn most_repeats(rows: &[u32]) -> usize {
+    rows.chunk_by(PartialEq::eq).map(<[u32]>::len).fold(0, usize::max)
 }
 
 /// Fills `values` with copies of its first `len`.
@@ -208,10 +233,13 @@ fn weight_grad<S: Simd>(
         grads,
         |grads, (share, (taps, sums))| {
             sums.fill(simd.zero());
+            let mut long_sums: Vec<_> = taps.clone().map(|_| LongSums::<S::Elem>::new()).collect();
             for block in blocks.get(part(blocks.len(), share_blocks, share)).unwrap_or(&[]) {
-                for (tap, sums) in taps.clone().zip(sums.chunks_mut(tap_sums)) {
+                let tap_sums = sums.chunks_mut(tap_sums).zip(&mut long_sums);
+                for (tap, (sums, long_sums)) in taps.clone().zip(tap_sums) {
                     let (sources, results) = block.lists.of(tap);
                     for (sources, results) in sources.chunks(PAIRS).zip(results.chunks(PAIRS)) {
+                        long_sums.make_room(1, sums);
                         let (grad, rows) =
                             (&grad[block.rows.start * outputs..], grads.chunks_exact_mut(vectors));
                         simd.vectorize(
@@ -250,6 +278,9 @@ fn weight_grad<S: Simd>(
                         }
                     }
                 }
+            }
+            for (long_sums, sums) in long_sums.into_iter().zip(sums.chunks_mut(tap_sums)) {
+                long_sums.finish(sums);
             }
         },
     );

@@ -7,6 +7,7 @@ use convkit_geometry::sparse::{Links, Map, Pool, Scale};
 
 use crate::Element;
 use crate::allocator::HUGE_PAGE;
+use crate::long_sums::{LongSums, RUN};
 use crate::output::Output;
 use crate::parallel::Workers;
 use crate::parts::parts;
@@ -131,6 +132,9 @@ fn sum<S: Simd>(
         #[inline(always)]
         |_, sources, sums| {
             let sum_factor = sum_factor(sources.len());
+            if sources.len() > RUN {
+                return long_sum(features, sources, &term_factor, sum_factor, sums);
+            }
             macro_rules! in_registers {
                 ($vectors:literal, $first:expr) => {{
                     let (first, mut vectors) = ($first, [simd.zero(); $vectors]);
@@ -173,10 +177,33 @@ fn sum<S: Simd>(
     )
 }
 
+/// One row of [`sum`] that has too many sources for a running sum, as a crowded voxel does.
+#[inline(never)]
+fn long_sum<T: Element>(
+    features: Rows<T>,
+    sources: &[u32],
+    term_factor: impl Fn(usize) -> T,
+    sum_factor: T,
+    sums: &mut [T],
+) {
+    let mut long_sums = LongSums::<T>::new();
+    sums.fill(T::ZERO);
+    for &source in sources {
+        long_sums.make_room(1, sums);
+        let factor = term_factor(source as usize);
+        for (sum, &value) in sums.iter_mut().zip(features.row(source)) {
+            *sum += value * factor;
+        }
+    }
+    long_sums.finish(sums);
+    for sum in sums {
+        *sum = *sum * sum_factor;
+    }
+}
+
 #[inline(always)]
-#[allow(clippy::eq_op)]
 fn beats<T: Element>(value: T, best: T) -> bool {
-    (value > best) | (best != best)
+    (value > best) | best.is_nan()
 }
 
 fn max<S: Simd>(simd: S, links: &Links, features: Rows<S::Elem>) -> Vec<S::Elem> {
@@ -245,18 +272,21 @@ fn max_grad<S: Simd>(
         grad,
         #[inline(always)]
         |row, outputs, sums| {
+            let mut long_sums = LongSums::<S::Elem>::new();
             sums.fill(S::Elem::ZERO);
             for (i, &output) in outputs.iter().enumerate() {
                 // A caller's map may join two rows by several taps.
                 if i > 0 && outputs[i - 1] == output {
                     continue;
                 }
+                long_sums.make_room(1, sums);
                 for ((sum, &winner), &grad) in
                     sums.iter_mut().zip(winners.row(output)).zip(grad.row(output))
                 {
                     *sum += if winner == row as u32 { grad } else { S::Elem::ZERO };
                 }
             }
+            long_sums.finish(sums);
         },
     )
 }

@@ -11,7 +11,8 @@ use super::strip::Strip;
 use super::transforms::{Group, Run};
 use super::{Unit, lines, panels, work};
 use crate::index::{Matrix, Strided, Table};
-use crate::microkernel::{PANEL_VECTORS, Panel, Store, panel_product, tile_rows};
+use crate::long_sums::LongSums;
+use crate::microkernel::{PANEL_VECTORS, Panel, panel_product, tile_rows};
 use crate::output::Output;
 use crate::parallel::Workers;
 use crate::parts::{even_part, parts};
@@ -130,13 +131,13 @@ impl<'a> Plan<'a> {
         (image, tiles): (&[S::Vector], usize),
         (weights, width): (&[S::Vector], usize),
         chunk: Range<usize>,
-        sums: &mut [S::Vector],
+        (sums, long_sums): (&mut [S::Vector], &mut LongSums<S::Elem>),
     ) {
         let image = &image[chunk.start / S::LANES * self.image.len..];
         let (outer, depth) =
             (Strided { len: tiles, step: S::LANES }, self.channel_offsets.first(chunk.len()));
-        let (rows, store) =
-            (Strided { len: tiles, step: PANEL_VECTORS }, Store::for_step(chunk.start));
+        let rows = Strided { len: tiles, step: PANEL_VECTORS };
+        let store = long_sums.next_run(sums);
         for (point, sums) in sums.chunks_mut(self.sums.pitches.point).enumerate() {
             let scalars = Matrix {
                 data: cast_slice(&image[point * self.image.pitches.point..]),
@@ -218,9 +219,12 @@ fn sharing_weights<S: Simd>(
             }
             let mut units = weights.chunks(plan.weights.len);
             for panel in &panels {
+                let mut long_sums = LongSums::new();
                 for (chunk, unit) in plan.chunks().zip(&mut units) {
+                    let sums = (&mut sums[..], &mut long_sums);
                     plan.multiply(simd, (image, tiles.len()), (unit, panel.len()), chunk, sums);
                 }
+                long_sums.finish(sums);
                 plan.contract(strip, destination, panel, &runs, sums);
             }
         },
@@ -259,10 +263,13 @@ fn sharing_image<S: Simd>(
         );
         let worker = || (strip(), Scratch::new(plan.weights.len), Scratch::new(plan.sums.len));
         workers.for_each_with(panels.iter(), worker, |(strip, unit, sums), panel| {
+            let mut long_sums = LongSums::new();
             for chunk in plan.chunks() {
                 plan.expand_weights(strip, weight, panel, chunk.clone(), unit);
+                let sums = (&mut sums[..], &mut long_sums);
                 plan.multiply(simd, (&image, tiles.len()), (unit, panel.len()), chunk, sums);
             }
+            long_sums.finish(sums);
             plan.contract(strip, destination, panel, &runs, sums);
         });
     }

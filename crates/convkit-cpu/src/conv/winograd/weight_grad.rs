@@ -11,7 +11,8 @@ use super::strip::{PointPitches, Strip};
 use super::transforms::Group;
 use super::{Unit, lines, panels, work};
 use crate::index::{Matrix, Strided};
-use crate::microkernel::{PANEL_VECTORS, Panel, Store, panel_product};
+use crate::long_sums::LongSums;
+use crate::microkernel::{PANEL_VECTORS, Panel, panel_product};
 use crate::output::Output;
 use crate::parallel::Workers;
 use crate::parts::{even_part, parts};
@@ -88,6 +89,7 @@ fn accumulate<S: Simd>(
     let pitches =
         PointPitches { point: ((panels.len() * sources) | 1) * PANEL_VECTORS, tile: PANEL_VECTORS };
     let mut sums = Scratch::new(tiling.points() * pitches.point);
+    let mut long_sums: Vec<_> = (0..tiling.points()).map(|_| LongSums::<S::Elem>::new()).collect();
 
     for round in parts(0..tiling.count(), round) {
         let runs: Vec<_> =
@@ -138,10 +140,12 @@ fn accumulate<S: Simd>(
             },
         );
 
-        workers.for_each(sums.chunks_mut(pitches.point).enumerate(), |(point, sums)| {
+        let points = sums.chunks_mut(pitches.point).zip(&mut long_sums).enumerate();
+        workers.for_each(points, |(point, (sums, long_sums))| {
             for (tiles, units) in
                 parts(round.clone(), block).zip(images.chunks(inputs_len + grads_len))
             {
+                let store = long_sums.next_run(sums);
                 let (inputs, grads) = units.split_at(inputs_len);
                 let data = cast_slice(&inputs[point * input_unit.pitches.point..]);
                 let scalars = Matrix {
@@ -158,10 +162,13 @@ fn accumulate<S: Simd>(
                         pitch: PANEL_VECTORS,
                         width: panel.len(),
                     };
-                    panel_product(simd, scalars, grads, sums, rows, Store::for_step(tiles.start));
+                    panel_product(simd, scalars, grads, sums, rows, store);
                 }
             }
         });
+    }
+    for (long_sums, sums) in long_sums.into_iter().zip(sums.chunks_mut(pitches.point)) {
+        long_sums.finish(sums);
     }
     (sums, pitches)
 }

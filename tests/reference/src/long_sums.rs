@@ -1,0 +1,110 @@
+//! Operations with a sum that is too long to be one running sum in f32.
+
+use convkit_geometry::Activation;
+use convkit_geometry::conv::Pass;
+use convkit_geometry::norm::Sets;
+use convkit_geometry::sparse::Map;
+use convkit_geometry::{Op, Wanted};
+use fastrand::Rng;
+
+use crate::Sample;
+use crate::ops::{self, BOTH, Family};
+use crate::shapes::Shape;
+
+impl Family {
+    /// Each long sum twice: on equal values, which round worst, and on random ones, which show
+    /// whether a term is misplaced.
+    pub fn long_sums(self, rng: &mut Rng) -> impl Iterator<Item = Sample> {
+        let ops = match self {
+            Self::Conv => conv(),
+            Self::Winograd => winograd(),
+            Self::Sparse => sparse(),
+            Self::Row => row(),
+            Self::Columns => columns(),
+            Self::Norm => norm(),
+        };
+        ops.into_iter().flat_map(|op| [Sample::constant(op.clone(), 0.1), Sample::new(rng, op)])
+    }
+}
+
+fn unpadded(batch: usize, channels: [usize; 2], size: [usize; 3], kernel: [usize; 3]) -> Shape {
+    Shape { padding: [(0, 0); 3], ..Shape::new(batch, channels, size, kernel) }
+}
+
+fn conv() -> Vec<Op> {
+    let shapes = [
+        // Many channels, into few and into many, and the reverse.
+        unpadded(1, [1875, 1], [4; 3], [4; 3]),
+        unpadded(1, [5000, 16], [4; 3], [4; 3]),
+        unpadded(1, [2, 300_000], [1, 1, 16], [1; 3]),
+        // Many taps: of patches, of a depthwise layer, and in phases of unequal length.
+        Shape { stride: [16; 3], ..unpadded(1, [1, 16], [16, 16, 32], [16; 3]) },
+        unpadded(1, [1, 1], [1, 13, 720], [1, 7, 700]),
+        Shape { stride: [2; 3], ..unpadded(1, [16, 1], [1, 1, 9001], [1, 1, 3001]) },
+        // Many positions: in one row, in rows of one, and in a large batch.
+        unpadded(1, [1, 16], [1, 1, 1_500_000], [1; 3]),
+        unpadded(1, [1, 1], [1, 1_000_000, 1], [1, 2, 1]),
+        unpadded(200_000, [1, 2], [1, 1, 2], [1; 3]),
+    ];
+    shapes.iter().flat_map(|shape| ops::conv(shape.geometry())).collect()
+}
+
+fn winograd() -> Vec<Op> {
+    let many_tiles = (unpadded(1, [1, 1], [1, 1, 2_000_000], [1, 1, 3]), Pass::WeightGrad);
+    let many_channels = (unpadded(1, [600_000, 1], [1, 1, 6], [1, 1, 3]), Pass::Forward);
+    let tiled = |(shape, pass): (Shape, Pass)| {
+        Op::Conv(shape.geometry().with_winograd([2; 3]).expect("a kernel of 3"), pass)
+    };
+    [many_tiles, many_channels].map(tiled).into()
+}
+
+fn sparse() -> Vec<Op> {
+    let map = |inputs, outputs, taps: &[Vec<(usize, usize)>]| {
+        Map::from_pairs(inputs, outputs, taps).expect("pairs in range")
+    };
+    let crowd = 300_000;
+    let into_one = map(crowd, 2, &[(0..crowd).map(|row| (row, 1)).collect()]);
+    let one_to_one = map(crowd, crowd, &[(0..crowd).map(|row| (row, row)).collect()]);
+    let many_taps = map(4000, 1, &(0..4000).map(|tap| vec![(tap, 0)]).collect::<Vec<_>>());
+    let one_pair = map(1, 1, &[vec![(0, 0)]]);
+    [
+        (into_one.reversed(), [1, 1]),
+        (into_one, [17, 1]),
+        (one_to_one, [1, 1]),
+        (many_taps, [2, 3]),
+        (one_pair.clone(), [100_000, 33]),
+        (one_pair, [2, 100_000]),
+    ]
+    .iter()
+    .flat_map(|(map, channels)| ops::sparse(map, *channels))
+    .collect()
+}
+
+fn row() -> Vec<Op> {
+    let layer = |shape, kernel, channels_first| {
+        ops::row(ops::row_geometry(ops::causal(kernel, channels_first), shape, kernel), BOTH)
+    };
+    [
+        layer([1, 1, 3000], 2500, true),
+        layer([1, 2, 3000], 2500, false),
+        layer([1, 1, 4_000_000], 1, false),
+        layer([150_000, 1, 2], 2, true),
+    ]
+    .concat()
+}
+
+fn columns() -> Vec<Op> {
+    let shapes = [
+        unpadded(1, [1, 1], [1, 90, 90], [1, 45, 45]),
+        Shape::new(1, [1, 1], [1, 1, 2001], [1, 1, 2001]),
+    ];
+    shapes.iter().map(|shape| Op::Fold(ops::columns_geometry(shape, 2))).collect()
+}
+
+/// With fixed moments, since the batch's would leave nothing of equal values.
+fn norm() -> Vec<Op> {
+    let wanted = Wanted { input: false, parameters: true };
+    let shapes = [&[1_000_000, 2][..], &[1, 2, 1_000_000], &[300_000, 1, 2]];
+    let passes = |shape| ops::norm(Sets::Fixed, shape, Activation::Identity, wanted);
+    shapes.into_iter().flat_map(passes).collect()
+}
