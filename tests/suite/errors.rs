@@ -133,3 +133,27 @@ mod wgpu_only {
         );
     }
 }
+
+#[test]
+fn a_config_with_an_unknown_key_is_refused_by_name() {
+    #[track_caller]
+    fn assert_refused<C: Config>(config: C, key: &str) {
+        let mut saved = serde_json::to_value(&config).unwrap();
+        assert!(C::load_binary(saved.to_string().as_bytes()).is_ok());
+        saved[key] = 2.into();
+        let error = C::load_binary(saved.to_string().as_bytes()).unwrap_err().to_string();
+        assert!(error.contains(&format!("unknown field `{key}`")), "{error}");
+    }
+    use burn_convkit::nn::*;
+    assert_refused(Conv2dConfig::new([1, 2], [3; 2]), "strides");
+    assert_refused(Conv3dConfig::new([1, 2], [3; 3]), "group");
+    assert_refused(ConvTranspose3dConfig::new([1, 2], [3; 3]), "output_padding");
+    assert_refused(RowConvConfig::new(2, 3), "groups");
+    assert_refused(GroupNormConfig::new(1, 2), "eps");
+    assert_refused(BatchNormConfig::new(2), "affine");
+    assert_refused(UnfoldConfig::new([2]), "strides");
+    assert_refused(FoldConfig::new([4], [2]), "averaged");
+    assert_refused(SparseConvConfig::new([1, 2], [3]), "dimension");
+    assert_refused(SparseConvTransposeConfig::new([1, 2], [3]), "strides");
+    assert_refused(SparsePoolConfig::new(burn_convkit::sparse::PoolMode::Max, [2]), "strides");
+}

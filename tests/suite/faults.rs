@@ -83,6 +83,20 @@ fn padding_is_real_zeros<B: ConvkitBackend>() {
     );
 }
 
+/// As in ONNX: output padding only moves the crop.
+fn a_same_transpose_multiplies_the_length_whatever_its_output_padding<B: ConvkitBackend>() {
+    let row = |values: [f64; 3]| tensor::<B, 5>(values.into(), [1, 1, 1, 1, 3], DType::F32);
+    let doubled = |padding_out| {
+        let options = ConvTransposeOptions::new()
+            .with_stride([1, 1, 2])
+            .with_padding(Padding::Same)
+            .with_padding_out([0, 0, padding_out]);
+        values(conv_transpose3d(row([1.0, 2.0, 3.0]), row([1.0, 10.0, 100.0]), None, options))
+    };
+    assert_eq!(doubled(0), [1.0, 10.0, 102.0, 20.0, 203.0, 30.0]);
+    assert_eq!(doubled(1), [10.0, 102.0, 20.0, 203.0, 30.0, 300.0]);
+}
+
 /// Output padding of a whole stride makes the output longer than its own convolution would read.
 fn a_dilated_transpose_with_long_output_padding_is_the_adjoint<B: ConvkitBackend>() {
     let options = ConvTransposeOptions::new()
@@ -187,6 +201,7 @@ on_every_backend!(
     views_give_what_copies_give,
     positions_that_no_window_reads_get_a_zero_gradient,
     padding_is_real_zeros,
+    a_same_transpose_multiplies_the_length_whatever_its_output_padding,
     a_dilated_transpose_with_long_output_padding_is_the_adjoint,
     an_empty_batch_gives_zero_parameter_gradients,
     an_unbatched_input_is_a_batch_of_one,

@@ -5,10 +5,11 @@ use burn::module::{AutodiffModule, Param};
 use burn::nn as theirs;
 use burn::prelude::*;
 use burn::record::{BinBytesRecorder, FullPrecisionSettings, Recorder};
+use burn::tensor::DType;
 use burn::tensor::activation::{leaky_relu, relu};
 use burn_convkit::nn::{BatchNormConfig, GroupNormConfig};
 use burn_convkit::ops::{Moments, NormOptions, batch_norm_fixed};
-use burn_convkit::{Activation, ConvkitBackend};
+use burn_convkit::{Activation, ConvkitBackend, generic};
 use convkit_harness::backward_from;
 
 use crate::support::*;
@@ -113,7 +114,56 @@ fn fixed_moments_are_constants<B: ConvkitBackend>() {
     assert_close(&values(input.grad(&output.sum().backward()).unwrap()), &[1.5; 12], 1e-6);
 }
 
+/// The bound is the mistake: it hides the layers' own `forward`.
+fn a_plain_backend_bound_keeps_the_activation<B: Backend>() {
+    let device = Default::default();
+    let input = || tensor::<Autodiff<B>, 3>(vec![-1.0, 1.0, -1.0, 1.0], [1, 1, 4], DType::F32);
+    let group = GroupNormConfig::new(1, 1).with_activation(Activation::Relu).init(&device);
+    assert_close(&values(group.forward(input())), &[0.0, 1.0, 0.0, 1.0], 1e-5);
+
+    let batch =
+        BatchNormConfig::new(1).with_momentum(1.0).with_activation(Activation::Relu).init(&device);
+    let output = batch.forward(input() * 2.0 + 4.0);
+    assert_close(&values(output.clone()), &[0.0, 1.0, 0.0, 1.0], 1e-5);
+    assert_close(&values(batch.gamma.grad(&output.sum().backward()).unwrap()), &[2.0], 1e-5);
+    // With the running mean of 4 and variance of 4.
+    let fixed = batch.valid().forward(input().inner() * 4.0 + 4.0);
+    assert_close(&values(fixed), &[0.0, 2.0, 0.0, 2.0], 1e-5);
+}
+
+fn huge_values_are_normalised_or_nan<B: ConvkitBackend>() {
+    let device = Default::default();
+    let group = GroupNormConfig::new(1, 1).with_activation(Activation::Relu).init(&device);
+    let batch = BatchNormConfig::new(1).with_activation(Activation::Relu).init(&device);
+    for size in [1e18, 1.5e19, 1e20, 1e30, 3e38] {
+        let input = tensor::<Autodiff<B>, 3>([-size, size].repeat(2), [1, 1, 4], DType::F32);
+        let [gamma, beta] = [batch.gamma.val(), batch.beta.val()];
+        let options = NormOptions::new().with_activation(Activation::Relu);
+        let outputs = [
+            group.forward(input.clone()),
+            batch.forward(input.clone()),
+            generic::group_norm(input, gamma, beta, 1, options),
+        ];
+        for output in outputs.map(values) {
+            if size < 1e19 || !output.iter().all(|value| value.is_nan()) {
+                assert_close(&output, &[0.0, 1.0, 0.0, 1.0], 1e-5);
+            }
+        }
+    }
+}
+
+#[test]
+fn a_norm_still_dereferences_to_burns_layer() {
+    let mut ours = GroupNormConfig::new(2, 6).init::<Flex>(&Default::default());
+    ours.epsilon = 0.5;
+    let borrowed: &theirs::GroupNorm<Flex> = &ours;
+    let cloned: theirs::GroupNorm<Flex> = (*ours).clone();
+    assert_eq!([borrowed.epsilon, cloned.epsilon], [0.5; 2]);
+}
+
 on_every_backend!(
+    a_plain_backend_bound_keeps_the_activation,
+    huge_values_are_normalised_or_nan,
     group_norm_matches_burns,
     batch_norm_matches_burns_in_training_and_after,
     fixed_moments_are_constants

@@ -121,6 +121,15 @@ fn no_rows_and_empty_items_keep_the_batch<B: ConvkitBackend>() {
     }
 }
 
+fn a_crowded_voxel_is_merged_accurately<B: ConvkitBackend>() {
+    let count = 3_000_000;
+    let voxels = Voxels::from_points(&[vec![[0.5f32]; count]], [1.0]).unwrap();
+    for (merge, want) in [(Merge::Mean, 0.1), (Merge::Sum, 300_000.0)] {
+        let merged = SparseTensor::<B>::from_points(&voxels, column(&vec![0.1; count]), merge);
+        assert_close(&values(merged.unwrap().features()), &[want], 1e-5);
+    }
+}
+
 fn large_items_pool_and_broadcast_through_several_levels<B: ConvkitBackend>() {
     let part = |len: i32| {
         line::<B>(
@@ -255,6 +264,7 @@ on_every_backend!(
     a_pruned_u_net_comes_back_to_the_pruned_sites,
     a_map_is_found_again_only_by_its_whole_geometry,
     no_rows_and_empty_items_keep_the_batch,
+    a_crowded_voxel_is_merged_accurately,
     large_items_pool_and_broadcast_through_several_levels,
     points_merge_as_asked_and_get_their_gradients,
     large_clouds_match_a_plain_search,

@@ -61,7 +61,31 @@ fn a_nan_stays_within_the_tiles_that_read_it<B: ConvkitBackend>() {
     }
 }
 
+/// What docs/accuracy.md says of a no-data value.
+fn an_outlier_spoils_its_tile_but_under_gemm_only_its_windows<B: ConvkitBackend>() {
+    let spoiled = |algorithm, outlier| -> Vec<[usize; 2]> {
+        let mut image = vec![1.1; 16 * 16];
+        image[6 * 16 + 6] = outlier;
+        let input = tensor::<B, 4>(image, [1, 1, 16, 16], DType::F32);
+        let weight = tensor(vec![0.1; 9], [1, 1, 3, 3], DType::F32);
+        let output =
+            values(conv2d(input, weight, None, ConvOptions::new().with_algorithm(algorithm)));
+        let is_right = |at: &usize| (output[*at] - 0.99).abs() < 1e-4;
+        (0..14 * 14).filter(|at| !is_right(at)).map(|at| [at / 14, at % 14]).collect()
+    };
+    for outlier in [1e6, -3.4e38] {
+        let windows: Vec<_> = (4..7).flat_map(|y| (4..7).map(move |x| [y, x])).collect();
+        assert_eq!(spoiled(Algorithm::Gemm, outlier), windows);
+        let in_tiles = spoiled(Algorithm::WinogradF4, outlier);
+        assert!(
+            in_tiles.len() >= 9 && in_tiles.as_flattened().iter().all(|at| (4..8).contains(at)),
+            "{in_tiles:?}"
+        );
+    }
+}
+
 on_every_backend!(
+    an_outlier_spoils_its_tile_but_under_gemm_only_its_windows,
     every_height_and_width_to_13_gives_the_direct_result,
     all_three_passes_run_the_algorithm_that_is_reported,
     a_nan_stays_within_the_tiles_that_read_it,

@@ -14,7 +14,9 @@ pub use crate::columns::generic::{fold, unfold};
 pub use crate::conv::generic::functions::{
     ConvGradients, conv, conv_backward, conv_transpose, conv_transpose_backward,
 };
-use crate::flat::{flatten, narrowed, widened};
+use crate::empty::zeros_from;
+use crate::flat::{narrowed, widened};
+use crate::long_sums::channel_sums;
 pub use crate::norm::generic::{batch_norm, batch_norm_fixed, group_norm};
 use crate::operands::result_dtype;
 pub use crate::row::generic::row_conv;
@@ -24,18 +26,14 @@ use crate::{columns, norm, row, sparse};
 /// The default body of `ConvkitBackend::convkit_run`. Each family works on flat, widened tensors.
 pub(crate) fn run<B: Backend>(op: &Op, operands: Vec<FloatTensor<B>>) -> Vec<FloatTensor<B>> {
     log::trace!("{op}: generic");
-    let (given, device, shapes) =
-        (operands[0].dtype(), B::float_device(&operands[0]), op.result_shapes());
-    let dtype = result_dtype(op, given);
-    // Several backends cannot multiply or reduce empty tensors.
+    let shapes = op.result_shapes();
+    let dtype = result_dtype(op, operands[0].dtype());
     let is_empty = |operand: &FloatTensor<B>| operand.shape().num_elements() == 0;
     let has_bias = matches!(op, Op::SparseConv(..)) && operands.len() == 3;
     if op.result_lens().iter().all(|&len| len == 0) || (operands.iter().any(is_empty) && !has_bias)
     {
-        return shapes
-            .into_iter()
-            .map(|shape| B::float_zeros(shape.into(), &device, dtype.into()))
-            .collect();
+        let zeros = |shape: Vec<usize>| zeros_from::<B>(&operands, shape.into(), dtype);
+        return shapes.into_iter().map(zeros).collect();
     }
 
     let flat: Vec<_> = operands.into_iter().map(widened::<B>).collect();
@@ -48,7 +46,7 @@ pub(crate) fn run<B: Backend>(op: &Op, operands: Vec<FloatTensor<B>>) -> Vec<Flo
         Op::SparsePool(map, channels, pool) => {
             vec![sparse::generic::pool(map, *channels, *pool, &flat)]
         }
-        Op::ChannelSum(layout) => vec![flatten(first().reshape(*layout).sum_dim(2).sum_dim(0))],
+        Op::ChannelSum(layout) => vec![channel_sums(first().reshape(*layout))],
         Op::Row(geometry) => vec![row::generic::forward(geometry, &flat)],
         Op::RowGrad(geometry, wanted) => row::generic::backward(geometry, *wanted, &flat),
         Op::Unfold(geometry) => vec![columns::generic::to_columns(geometry, first())],
@@ -70,27 +68,42 @@ mod tests {
 
     use super::*;
 
+    fn results<T: burn::tensor::Element>(sample: &Sample) -> Vec<Vec<f64>> {
+        let tensor = |values: &Vec<f64>| {
+            FlexTensor::from_data(TensorData::new(values.clone(), [values.len()]).convert::<T>())
+        };
+        let values = |result: FlexTensor| match result.shape().num_elements() {
+            0 => Vec::new(),
+            _ => result.into_data().iter().collect(),
+        };
+        run::<Flex>(&sample.op, sample.operands.iter().map(tensor).collect())
+            .into_iter()
+            .map(values)
+            .collect()
+    }
+
     fn random_geometries_match_the_reference(family: Family) {
         let mut rng = Rng::with_seed(setting("CONVKIT_SEED", 1));
         for _ in 0..setting("CONVKIT_GEOMETRIES", 60) {
             for op in family.random(&mut rng) {
                 let sample = Sample::new(&mut rng, op);
-                let tensor = |values: &Vec<f64>| {
-                    FlexTensor::from_data(TensorData::new(values.clone(), [values.len()]))
-                };
-                let results = run::<Flex>(&sample.op, sample.operands.iter().map(tensor).collect());
-                let values = |result: FlexTensor| match result.shape().num_elements() {
-                    0 => Vec::new(),
-                    _ => result.into_data().iter().collect(),
-                };
-                sample.assert_results(
-                    &results.into_iter().map(values).collect::<Vec<_>>(),
-                    1e-11,
-                    "the generic path",
-                );
+                sample.assert_results(&results::<f64>(&sample), 1e-11, "the generic path");
             }
         }
     }
 
-    convkit_reference::for_every_family!(random_geometries_match_the_reference);
+    fn long_sums_are_as_accurate_as_short_ones(family: Family) {
+        for sample in family.long_sums(&mut Rng::with_seed(3)) {
+            sample.assert_results(
+                &results::<f32>(&sample),
+                sample.f32_tolerance(),
+                "the generic path",
+            );
+        }
+    }
+
+    convkit_reference::for_every_family!(
+        random_geometries_match_the_reference,
+        long_sums_are_as_accurate_as_short_ones
+    );
 }

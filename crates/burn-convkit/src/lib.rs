@@ -26,6 +26,22 @@
 //! let grads = net.forward(Tensor::ones([2, 1, 6, 6, 6], &device)).sum().backward();
 //! assert_eq!(net.conv.weight.grad(&grads).unwrap().dims(), [8, 1, 3, 3, 3]);
 //! ```
+//!
+//! # Half types
+//!
+//! `Flex` takes no type parameter for them. Set the device's default before it makes any tensor.
+//!
+//! ```
+//! use burn::backend::Flex;
+//! use burn::prelude::*;
+//! use burn::tensor::{DType, set_default_dtypes};
+//!
+//! let device = Default::default();
+//! set_default_dtypes::<Flex>(&device, DType::F16, DType::I32).unwrap();
+//! let conv = burn_convkit::nn::Conv2dConfig::new([3, 8], [3, 3]).init::<Flex>(&device);
+//! let images = Tensor::<Flex, 4>::ones([1, 3, 8, 8], &device);
+//! assert_eq!(conv.forward(images).dtype(), DType::F16);
+//! ```
 
 #![forbid(unsafe_code)]
 
@@ -36,8 +52,10 @@ mod call;
 pub mod checkpoint;
 mod columns;
 mod conv;
+mod empty;
 mod flat;
 pub mod generic;
+mod long_sums;
 pub mod nn;
 mod norm;
 mod operands;

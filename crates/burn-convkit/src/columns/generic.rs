@@ -44,7 +44,7 @@ pub(crate) fn to_image<B: Backend>(
     let blank = windows.zero_rows(&columns);
     let columns =
         flatten(columns.reshape([geometry.planes(), geometry.taps() * positions]).transpose());
-    windows.image(averaged(geometry, windows.fold(blank, 0..positions, columns)))
+    windows.image(averaged(geometry, windows.fold(blank, 0..positions, columns).total()))
 }
 
 /// Every plane is a channel of one image.

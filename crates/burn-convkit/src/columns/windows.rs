@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use burn::prelude::*;
-use burn::tensor::IndexingUpdateOp;
 use convkit_geometry::Axis;
 
 use crate::flat::{flatten, indices, reshape, zeros};
+use crate::long_sums::Scatter;
 
 /// Elements in the columns of one chunk of windows.
 const CHUNK_ELEMENTS: usize = 1 << 20;
@@ -53,8 +53,8 @@ impl Windows {
     }
 
     /// Rows of zeros to [`Self::fold`] into, of the type and on the device of `like`.
-    pub(crate) fn zero_rows<B: Backend>(&self, like: &Tensor<B, 1>) -> Tensor<B, 2> {
-        zeros([self.padding_row() + 1, self.channels], like)
+    pub(crate) fn zero_rows<B: Backend>(&self, like: &Tensor<B, 1>) -> Scatter<B> {
+        Scatter::with_spare_row([self.padding_row(), self.channels], like)
     }
 
     /// The inverse of [`Self::rows`].
@@ -69,26 +69,21 @@ impl Windows {
         rows: &Tensor<B, 2>,
         windows: Range<usize>,
     ) -> Tensor<B, 2> {
-        rows.clone().select(0, self.row_numbers(windows, &rows.device()))
+        rows.clone().select(0, indices(self.row_numbers(windows).into_iter(), &rows.device()))
     }
 
     /// Adds `columns` to the rows that [`Self::unfold`] would take them from.
     pub(crate) fn fold<B: Backend>(
         &self,
-        rows: Tensor<B, 2>,
+        rows: Scatter<B>,
         windows: Range<usize>,
         columns: Tensor<B, 1>,
-    ) -> Tensor<B, 2> {
+    ) -> Scatter<B> {
         let columns = columns.reshape([self.taps() * windows.len(), self.channels]);
-        let numbers = self.row_numbers(windows, &rows.device());
-        rows.select_assign(0, numbers, columns, IndexingUpdateOp::Add)
+        rows.add(&self.row_numbers(windows), columns)
     }
 
-    fn row_numbers<B: Backend>(
-        &self,
-        windows: Range<usize>,
-        device: &B::Device,
-    ) -> Tensor<B, 1, Int> {
+    fn row_numbers(&self, windows: Range<usize>) -> Vec<usize> {
         let row = |mut tap: usize, mut window: usize| {
             let (mut row, mut pitch) = (0, 1);
             for (axis, origin) in self.axes.iter().zip(self.origin).rev() {
@@ -102,6 +97,6 @@ impl Windows {
         };
         let of_tap =
             |tap| windows.clone().map(move |window| row(tap, window).unwrap_or(self.padding_row()));
-        indices((0..self.taps()).flat_map(of_tap), device)
+        (0..self.taps()).flat_map(of_tap).collect()
     }
 }

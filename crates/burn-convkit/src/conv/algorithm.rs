@@ -11,8 +11,8 @@ use crate::ConvkitBackend;
 /// How a convolution and its gradients are computed. Parameters are stored the same way for all.
 ///
 /// Winograd's algorithms need stride 1, dilation 1, and a kernel size of 3 or 1 on every axis. They
-/// do several times less arithmetic, round a little more, and spread a NaN or an infinity over the
-/// tiles that read it.
+/// do several times less arithmetic, round a little more, and spread a NaN, an infinity or the
+/// rounding error of a huge value over the tiles that read it. Choose `Gemm` for data that holds those.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Algorithm {

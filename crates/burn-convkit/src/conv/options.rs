@@ -162,7 +162,8 @@ impl<const N: usize> Default for ConvTransposeOptions<N> {
 impl<const N: usize> ConvTransposeOptions<N> {
     conv_methods!();
 
-    /// Lengthens the end of each output axis, as PyTorch's `output_padding` does.
+    /// Lengthens the end of each output axis, as PyTorch's `output_padding` does. [`Padding::Same`]
+    /// then crops as much more, so the output stays `input * stride` long, as in ONNX.
     pub fn with_padding_out(mut self, padding_out: [usize; N]) -> Self {
         self.padding_out = padding_out;
         self

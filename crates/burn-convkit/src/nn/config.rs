@@ -1,5 +1,6 @@
-//! Burn's `Config` derive, with two differences: a builder may convert its argument, and an option
-//! that a saved file lacks takes its default, so that files outlive new options.
+//! Burn's `Config` derive, with three differences. A builder may convert its argument. An option that
+//! a saved file lacks takes its default, so that files outlive new options. An unknown key is an
+//! error, since a misspelt option would otherwise take its default too.
 
 macro_rules! config {
     (@first $type:ty $(, $other:ty)?) => { $type };
@@ -39,6 +40,7 @@ macro_rules! config {
         impl<'de> serde::Deserialize<'de> for $name {
             fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
                 #[derive(serde::Deserialize)]
+                #[serde(deny_unknown_fields)]
                 struct Saved {
                     $($required: $required_type,)+
                     $($option: Option<$type>,)+

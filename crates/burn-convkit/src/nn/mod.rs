@@ -6,6 +6,7 @@ mod config;
 #[macro_use]
 mod module;
 
+mod activated;
 mod columns;
 mod conv;
 mod conv_transpose;

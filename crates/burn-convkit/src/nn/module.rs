@@ -105,27 +105,30 @@ macro_rules! weighted_module {
 macro_rules! wrapped_module {
     ($(#[$doc:meta])* $layer:ident) => {
         $(#[$doc])*
-        #[derive(Clone, Debug)]
-        pub struct $layer<B: Backend> {
-            layer: burn::nn::$layer<B>,
-            activation: Activation,
-        }
+        #[derive(Debug)]
+        pub struct $layer<B: Backend>(Activated<burn::nn::$layer<B>>);
 
         const _: () = {
             use burn::module::*;
             use burn::tensor::backend::AutodiffBackend;
 
+            impl<B: Backend> Clone for $layer<B> {
+                fn clone(&self) -> Self {
+                    Self(self.0.with_layer(self.0.layer.clone()))
+                }
+            }
+
             impl<B: Backend> std::ops::Deref for $layer<B> {
-                type Target = burn::nn::$layer<B>;
+                type Target = Activated<burn::nn::$layer<B>>;
 
                 fn deref(&self) -> &Self::Target {
-                    &self.layer
+                    &self.0
                 }
             }
 
             impl<B: Backend> std::ops::DerefMut for $layer<B> {
                 fn deref_mut(&mut self) -> &mut Self::Target {
-                    &mut self.layer
+                    &mut self.0
                 }
             }
 
@@ -133,31 +136,31 @@ macro_rules! wrapped_module {
                 type Record = <burn::nn::$layer<B> as Module<B>>::Record;
 
                 fn collect_devices(&self, devices: Devices<B>) -> Devices<B> {
-                    self.layer.collect_devices(devices)
+                    self.0.layer.collect_devices(devices)
                 }
 
                 fn fork(self, device: &B::Device) -> Self {
-                    Self { layer: self.layer.fork(device), ..self }
+                    Self(self.0.map_layer(|layer| layer.fork(device)))
                 }
 
                 fn to_device(self, device: &B::Device) -> Self {
-                    Self { layer: self.layer.to_device(device), ..self }
+                    Self(self.0.map_layer(|layer| layer.to_device(device)))
                 }
 
                 fn visit<V: ModuleVisitor<B>>(&self, visitor: &mut V) {
-                    self.layer.visit(visitor);
+                    self.0.layer.visit(visitor);
                 }
 
                 fn map<M: ModuleMapper<B>>(self, mapper: &mut M) -> Self {
-                    Self { layer: self.layer.map(mapper), ..self }
+                    Self(self.0.map_layer(|layer| layer.map(mapper)))
                 }
 
                 fn load_record(self, record: Self::Record) -> Self {
-                    Self { layer: self.layer.load_record(record), ..self }
+                    Self(self.0.map_layer(|layer| layer.load_record(record)))
                 }
 
                 fn into_record(self) -> Self::Record {
-                    self.layer.into_record()
+                    self.0.layer.into_record()
                 }
             }
 
@@ -165,18 +168,18 @@ macro_rules! wrapped_module {
                 type InnerModule = $layer<B::InnerBackend>;
 
                 fn valid(&self) -> Self::InnerModule {
-                    $layer { layer: self.layer.valid(), activation: self.activation }
+                    $layer(self.0.with_layer(self.0.layer.valid()))
                 }
 
                 fn from_inner(inner: Self::InnerModule) -> Self {
-                    Self { layer: AutodiffModule::<B>::from_inner(inner.layer), activation: inner.activation }
+                    Self(inner.0.map_layer(AutodiffModule::<B>::from_inner))
                 }
             }
 
             impl<B: Backend> ModuleDisplayDefault for $layer<B> {
                 fn content(&self, content: Content) -> Option<Content> {
-                    let content = self.layer.custom_content(content.set_top_level_type(stringify!($layer)))?;
-                    content.add_debug_attribute("activation", &self.activation).optional()
+                    let content = self.0.layer.custom_content(content.set_top_level_type(stringify!($layer)))?;
+                    content.add_debug_attribute("activation", &self.0.activation).optional()
                 }
 
                 fn num_params(&self) -> usize {

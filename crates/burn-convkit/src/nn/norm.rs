@@ -4,10 +4,13 @@ use burn::nn as burn_nn;
 use burn::prelude::*;
 use convkit_geometry::norm::Sets;
 
+use super::activated::Activated;
+use crate::call::Call;
 use crate::flat::cast;
+use crate::norm::functions::{Norm, Run};
 use crate::operands::or_panic;
 use crate::ops::{self, Moments, NormOptions};
-use crate::{Activation, ConvkitBackend};
+use crate::{Activation, ConvkitBackend, generic};
 
 config! {
     /// Builds a [`GroupNorm`].
@@ -88,11 +91,9 @@ impl GroupNormConfig {
                 .request(Sets::Groups(num_groups))
                 .check_channels(num_channels),
         );
-        GroupNorm {
-            layer: burn_nn::GroupNormConfig { num_groups, num_channels, epsilon, affine }
-                .init(device),
-            activation,
-        }
+        let layer =
+            burn_nn::GroupNormConfig { num_groups, num_channels, epsilon, affine }.init(device);
+        GroupNorm(Activated { layer, activation })
     }
 }
 
@@ -110,10 +111,8 @@ impl BatchNormConfig {
             (0.0..=1.0).contains(&momentum),
             "batch_norm: the momentum is {momentum}; it must be from 0 to 1"
         );
-        BatchNorm {
-            layer: burn_nn::BatchNormConfig { num_features, epsilon, momentum }.init(device),
-            activation,
-        }
+        let layer = burn_nn::BatchNormConfig { num_features, epsilon, momentum }.init(device);
+        BatchNorm(Activated { layer, activation })
     }
 }
 
@@ -123,32 +122,73 @@ fn options(epsilon: f64, activation: Activation) -> NormOptions {
 
 impl<B: ConvkitBackend> GroupNorm<B> {
     /// Applies [`ops::group_norm`], which gives the shapes and the panics.
+    ///
+    /// Where `B` is only known to be a `Backend`, the same call takes the slower [`generic`] path.
     #[track_caller]
     pub fn forward<const D: usize>(&self, input: Tensor<B, D>) -> Tensor<B, D> {
-        let [gamma, beta] =
-            [(&self.gamma, 1.0), (&self.beta, 0.0)].map(|(learned, fixed)| match learned {
-                Some(learned) => learned.val(),
-                None => Tensor::full([self.num_channels], fixed, (&input.device(), input.dtype())),
-            });
+        let [gamma, beta] = self.0.gamma_and_beta(&input);
         ops::group_norm(input, gamma, beta, self.num_groups, options(self.epsilon, self.activation))
+    }
+}
+
+impl<B: Backend> Activated<burn_nn::GroupNorm<B>> {
+    /// As [`GroupNorm::forward`], on the generic path.
+    #[track_caller]
+    pub fn forward<const D: usize>(&self, input: Tensor<B, D>) -> Tensor<B, D> {
+        let [gamma, beta] = self.gamma_and_beta(&input);
+        generic::group_norm(
+            input,
+            gamma,
+            beta,
+            self.num_groups,
+            options(self.epsilon, self.activation),
+        )
+    }
+
+    fn gamma_and_beta<const D: usize>(&self, input: &Tensor<B, D>) -> [Tensor<B, 1>; 2] {
+        [(&self.gamma, 1.0), (&self.beta, 0.0)].map(|(learned, fixed)| match learned {
+            Some(learned) => learned.val(),
+            None => Tensor::full([self.num_channels], fixed, (&input.device(), input.dtype())),
+        })
     }
 }
 
 impl<B: ConvkitBackend> BatchNorm<B> {
     /// Under `Autodiff`, applies [`ops::batch_norm`] and updates the running moments as Burn's layer
     /// does. Otherwise applies [`ops::batch_norm_fixed`] with them.
+    ///
+    /// Where `B` is only known to be a `Backend`, the same call takes the slower [`generic`] path.
     #[track_caller]
     pub fn forward<const D: usize>(&self, input: Tensor<B, D>) -> Tensor<B, D> {
-        let (gamma, beta, device) = (self.gamma.val(), self.beta.val(), input.device());
-        let (running, options) =
-            ([&self.running_mean, &self.running_var], options(self.epsilon, self.activation));
+        self.0.normalise(input, Call::try_run)
+    }
+}
+
+impl<B: Backend> Activated<burn_nn::BatchNorm<B>> {
+    /// As [`BatchNorm::forward`], on the generic path.
+    #[track_caller]
+    pub fn forward<const D: usize>(&self, input: Tensor<B, D>) -> Tensor<B, D> {
+        self.normalise(input, |call| Ok(call.generic()))
+    }
+
+    #[track_caller]
+    fn normalise<const D: usize>(&self, input: Tensor<B, D>, run: Run<B>) -> Tensor<B, D> {
+        let device = input.device();
+        let parameters = [self.gamma.val(), self.beta.val()];
+        let options = options(self.epsilon, self.activation);
+        let running = [&self.running_mean, &self.running_var];
         if !B::ad_enabled(&device) {
             let [mean, variance] = running.map(|running| running.value().to_device(&device));
-            return ops::batch_norm_fixed(input, gamma, beta, Moments { mean, variance }, options);
+            let moments = Some(Moments { mean, variance });
+            return Norm::new(options.request(Sets::Fixed), input, parameters, moments)
+                .finish(run)
+                .0;
         }
-        let (output, Moments { mean, variance }) = ops::batch_norm(input, gamma, beta, options);
+        let (output, moments) =
+            Norm::new(options.request(Sets::Channels), input, parameters, None).finish(run);
         // An empty batch has no moments.
         if output.shape().num_elements() > 0 {
+            let Moments { mean, variance } = Moments::parted(moments);
             for (running, new) in running.into_iter().zip([mean, variance]) {
                 let old = running.value_sync().to_device(&device);
                 let new = cast(new * self.momentum, old.dtype());

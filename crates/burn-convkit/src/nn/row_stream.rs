@@ -4,9 +4,9 @@ use burn::prelude::*;
 use convkit_geometry::limits::require_tensor;
 
 use super::{RowConv, RowPadding};
-use crate::ConvkitBackend;
 use crate::flat::zeros;
 use crate::operands::{or_panic, primitive, require_alike};
+use crate::{ConvkitBackend, empty};
 
 /// What one [`RowConv`] remembers of one batch of streams: the steps that later outputs still read.
 ///
@@ -117,7 +117,7 @@ impl<B: ConvkitBackend> RowConv<B> {
         state.skip -= skipped;
         let chunk = steps_from(chunk, time, skipped)?;
         let pending = match state.history.take() {
-            Some(history) => Tensor::cat(vec![history, chunk], time),
+            Some(history) => empty::cat(vec![history, chunk], time),
             None => chunk,
         };
         let (options, (_, [_, _, kernel_size])) =
@@ -136,9 +136,13 @@ fn steps_from<B: Backend, const D: usize>(
     time: usize,
     first: usize,
 ) -> Option<Tensor<B, D>> {
-    let steps = values.dims()[time];
-    (first < steps)
-        .then(|| if first == 0 { values } else { values.narrow(time, first, steps - first) })
+    let mut shape = values.dims();
+    shape[time] = shape[time].checked_sub(first).filter(|&steps| steps > 0)?;
+    Some(match first {
+        0 => values,
+        _ if shape.contains(&0) => empty::zeros_in_place_of(values, shape),
+        _ => values.narrow(time, first, shape[time]),
+    })
 }
 
 #[track_caller]

@@ -77,7 +77,7 @@ pub fn batch_norm_fixed<B: ConvkitBackend, const D: usize>(
 }
 
 impl<B: Backend> Moments<B> {
-    pub(super) fn parted(both: FloatTensor<B>) -> Self {
+    pub(crate) fn parted(both: FloatTensor<B>) -> Self {
         let both = tensor::<B, 1>(both).detach();
         let channels = both.dims()[0] / 2;
         Self {
@@ -87,15 +87,18 @@ impl<B: Backend> Moments<B> {
     }
 }
 
+/// Runs a call, on the kernels or on the generic path.
+pub(crate) type Run<B> = fn(Call<B>) -> Result<FloatTensor<B>, String>;
+
 /// A checked call, which lacks its last operand unless the moments were given.
-pub(super) struct Norm<B: Backend> {
+pub(crate) struct Norm<B: Backend> {
     call: Call<B>,
     find_moments: Option<Call<B>>,
 }
 
 impl<B: Backend> Norm<B> {
     #[track_caller]
-    pub(super) fn new<const D: usize>(
+    pub(crate) fn new<const D: usize>(
         request: NormRequest,
         input: Tensor<B, D>,
         [gamma, beta]: [Tensor<B, 1>; 2],
@@ -134,10 +137,7 @@ impl<B: Backend> Norm<B> {
 
     /// The result and the moments, with each step done by `run`.
     #[track_caller]
-    pub(super) fn finish<const D: usize>(
-        mut self,
-        run: fn(Call<B>) -> Result<FloatTensor<B>, String>,
-    ) -> (Tensor<B, D>, FloatTensor<B>) {
+    pub(crate) fn finish<const D: usize>(mut self, run: Run<B>) -> (Tensor<B, D>, FloatTensor<B>) {
         if let Some(find_moments) = self.find_moments {
             self.call.operands.push(or_panic(run(find_moments)));
         }

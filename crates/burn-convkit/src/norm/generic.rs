@@ -7,6 +7,7 @@ use convkit_geometry::norm::{NormGeometry, Sets};
 use super::functions::{Moments, Norm};
 use super::options::NormOptions;
 use crate::flat::{activate, chain, flatten, reshape};
+use crate::long_sums::{channel_sums, sum_middle};
 
 /// As [`ops::group_norm`](crate::ops::group_norm).
 #[track_caller]
@@ -86,14 +87,9 @@ pub(crate) fn backward<B: Backend>(
                 },
         )
     });
-    let parameters = wanted.parameters.then(|| {
-        Tensor::cat(
-            [grad.clone() * standard, grad]
-                .map(|terms| flatten(terms.sum_dim(2).sum_dim(0)))
-                .into(),
-            0,
-        )
-    });
+    let parameters = wanted
+        .parameters
+        .then(|| Tensor::cat([grad.clone() * standard, grad].map(channel_sums).into(), 0));
     input_grad.into_iter().chain(parameters).collect()
 }
 
@@ -111,7 +107,10 @@ impl<B: Backend> Steps<B> {
         let [gamma, beta] = [1, 2].map(|index| operands[index].clone().reshape([1, layout[1], 1]));
         let [mean, variance] =
             [0, sets].map(|first| spread(geometry, operands[3].clone().narrow(0, first, sets)));
-        let factor = (variance + geometry.epsilon()).powf_scalar(-0.5);
+        // Where the squares overflowed, a factor of 0 would pass for a set of equal values.
+        let overflowed = variance.clone().is_inf();
+        let factor =
+            (variance + geometry.epsilon()).powf_scalar(-0.5).mask_fill(overflowed, f64::NAN);
         let standard = (operands[0].clone().reshape(layout) - mean) * factor.clone();
         Self { normalised: standard.clone() * gamma.clone() + beta, factor, gamma, standard }
     }
@@ -120,9 +119,9 @@ impl<B: Backend> Steps<B> {
 fn set_means<B: Backend>(geometry: &NormGeometry, values: Tensor<B, 3>) -> Tensor<B, 1> {
     let sums = match geometry.sets() {
         Sets::Groups(_) => {
-            flatten(reshape(values, [geometry.set_count(), geometry.set_len()]).sum_dim(1))
+            flatten(sum_middle(reshape(values, [geometry.set_count(), geometry.set_len(), 1])))
         }
-        _ => flatten(values.sum_dim(2).sum_dim(0)),
+        _ => channel_sums(values),
     };
     sums * (1.0 / geometry.set_len() as f64)
 }

@@ -1,13 +1,13 @@
 //! Row convolution in plain, differentiable tensor operations: for each tap, select and multiply.
 
 use burn::prelude::*;
-use burn::tensor::IndexingUpdateOp;
 use convkit_geometry::row::RowGeometry;
 use convkit_geometry::{Activation, Wanted};
 
 use super::functions::call;
 use super::options::RowConvOptions;
-use crate::flat::{activate, chain, flatten, indices, zeros};
+use crate::flat::{activate, chain, flatten, indices, reshape, zeros};
+use crate::long_sums::{Scatter, sum_all, sum_middle};
 use crate::operands::tensor;
 
 /// As [`ops::row_conv`](crate::ops::row_conv).
@@ -37,36 +37,46 @@ pub(crate) fn backward<B: Backend>(
     wanted: Wanted,
     operands: &[Tensor<B, 1>],
 ) -> Vec<Tensor<B, 1>> {
-    let (time, weight, device) = (geometry.time(), &operands[1], operands[0].device());
+    let weight = &operands[1];
     let input = operands.get(2).map(|input| padded(geometry, input));
     let mut grad = sequences(geometry, &operands[0], OUTPUTS);
     if let Some(input) = input.as_ref().filter(|_| geometry.activation() != Activation::Identity) {
         grad = chain(geometry.activation(), linear(geometry, input, weight, operands.get(3)), grad);
     }
 
-    let input_grad = wanted.input.then(|| {
-        let blank = zeros([geometry.batch(), time.input + 1, geometry.channels()], &grad);
-        let sums = (0..time.kernel).fold(blank, |sums, tap| {
-            let terms = grad.clone() * weights_of(geometry, weight, tap);
-            sums.select_assign(
-                1,
-                steps_of::<B>(geometry, tap, &device),
-                terms,
-                IndexingUpdateOp::Add,
-            )
-        });
-        flat(geometry, sums.narrow(1, 0, time.input), INPUTS)
-    });
-    let parameters = input.filter(|_| wanted.parameters).map(|input| {
-        let total =
-            |terms: Tensor<B, 3>| terms.sum_dim(1).sum_dim(0).reshape([geometry.channels(), 1]);
-        let of_tap = |tap| {
-            total(grad.clone() * input.clone().select(1, steps_of::<B>(geometry, tap, &device)))
-        };
-        let weight_grad = Tensor::cat((0..time.kernel).map(of_tap).collect(), 1);
-        Tensor::cat(vec![flatten(weight_grad), flatten(total(grad))], 0)
-    });
+    let input_grad = wanted.input.then(|| input_grad(geometry, &grad, weight));
+    let input = input.filter(|_| wanted.parameters);
+    let parameters = input.map(|input| parameter_grads(geometry, grad, &input));
     input_grad.into_iter().chain(parameters).collect()
+}
+
+fn input_grad<B: Backend>(
+    geometry: &RowGeometry,
+    grad: &Tensor<B, 3>,
+    weight: &Tensor<B, 1>,
+) -> Tensor<B, 1> {
+    let time = geometry.time();
+    let [batch, outputs, channels] = grad.dims();
+    let mut sums = Scatter::with_spare_row([time.input, batch * channels], grad);
+    for tap in 0..time.kernel {
+        let terms = (grad.clone() * weights_of(geometry, weight, tap)).swap_dims(0, 1);
+        sums = sums.add(&steps_of(geometry, tap), reshape(terms, [outputs, batch * channels]));
+    }
+    let sums = reshape(sums.total().narrow(0, 0, time.input), [time.input, batch, channels]);
+    flat(geometry, sums.swap_dims(0, 1), INPUTS)
+}
+
+/// The weight's, then the bias's.
+fn parameter_grads<B: Backend>(
+    geometry: &RowGeometry,
+    grad: Tensor<B, 3>,
+    input: &Tensor<B, 3>,
+) -> Tensor<B, 1> {
+    let [batch, outputs, channels] = grad.dims();
+    let total = |terms| sum_middle(reshape::<B, 3, 3>(terms, [1, batch * outputs, channels]));
+    let of_tap = |tap| total(grad.clone() * read_by(geometry, tap, input));
+    let weight_grad = Tensor::cat((0..geometry.time().kernel).map(of_tap).collect(), 0).transpose();
+    Tensor::cat(vec![flatten(weight_grad), flatten(total(grad))], 0)
 }
 
 fn linear<B: Backend>(
@@ -75,11 +85,8 @@ fn linear<B: Backend>(
     weight: &Tensor<B, 1>,
     bias: Option<&Tensor<B, 1>>,
 ) -> Tensor<B, 3> {
-    let term = |tap| {
-        input.clone().select(1, steps_of::<B>(geometry, tap, &input.device()))
-            * weights_of(geometry, weight, tap)
-    };
-    let sums = (1..geometry.time().kernel).fold(term(0), |sums, tap| sums + term(tap));
+    let term = |tap| read_by(geometry, tap, input) * weights_of(geometry, weight, tap);
+    let sums = sum_all((0..geometry.time().kernel).map(term));
     bias.into_iter().fold(sums, |sums, bias| sums + bias.clone().unsqueeze())
 }
 
@@ -93,17 +100,18 @@ fn weights_of<B: Backend>(
         .unsqueeze()
 }
 
+/// What `tap` reads of the [`padded`] input for each output.
+fn read_by<B: Backend>(geometry: &RowGeometry, tap: usize, input: &Tensor<B, 3>) -> Tensor<B, 3> {
+    input.clone().select(1, indices(steps_of(geometry, tap).into_iter(), &input.device()))
+}
+
 /// The step of [`padded`] that `tap` reads for each output.
-fn steps_of<B: Backend>(
-    geometry: &RowGeometry,
-    tap: usize,
-    device: &B::Device,
-) -> Tensor<B, 1, Int> {
+fn steps_of(geometry: &RowGeometry, tap: usize) -> Vec<usize> {
     let time = geometry.time();
     let step = |output: usize| {
         (output * time.stride).wrapping_add_signed(time.tap_offset(tap)).min(time.input)
     };
-    indices((0..time.output).map(step), device)
+    (0..time.output).map(step).collect()
 }
 
 /// The input's sequences, with one more step that stands for all the padding.

@@ -8,6 +8,7 @@ use convkit_geometry::sparse::{Grid, MAX_ROWS, Map, Sites, SparseError, Voxels};
 use super::functions::pool;
 use super::{PoolMode, SparseTensor};
 use crate::ConvkitBackend;
+use crate::empty::{cat, zeros_in_place_of};
 use crate::flat::reshape;
 
 /// How the points of one voxel become one row.
@@ -68,7 +69,7 @@ impl<B: Backend> SparseTensor<B> {
             items += part.sites().batch_size();
         }
         let sites = Sites::new(&coordinates, layout(first).0.with_batch_size(items))?;
-        Self::new(sites, Tensor::cat(parts.iter().map(Self::features).collect(), 0))
+        Self::new(sites, cat(parts.iter().map(Self::features).collect(), 0))
     }
 }
 
@@ -124,7 +125,7 @@ impl<B: ConvkitBackend> SparseTensor<B> {
         if batch == 0 {
             return Self::new(
                 Sites::new::<i32>(&[], grid)?,
-                Tensor::zeros([0, channels], (&dense.device(), dense.dtype())),
+                zeros_in_place_of(dense, [0, channels]),
             );
         }
         let rows = reshape(
@@ -188,7 +189,7 @@ impl<B: ConvkitBackend> SparseTensor<B> {
                 |axis| if axis < 2 { [batch, channels][axis] } else { shape[axis - 2] },
             );
         if positions == 0 {
-            return Ok(Tensor::zeros(dims, (&rows.device(), rows.dtype())));
+            return Ok(zeros_in_place_of(rows, dims));
         }
         Ok(reshape(rows.reshape([batch, positions / batch, channels]).swap_dims(1, 2), dims))
     }

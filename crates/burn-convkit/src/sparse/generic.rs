@@ -1,14 +1,15 @@
 //! The sparse operators in plain, differentiable tensor operations: select, then add into place.
 
 use burn::prelude::*;
-use burn::tensor::IndexingUpdateOp;
 use convkit_geometry::conv::Pass;
 use convkit_geometry::sparse::{Links, Map, Pool, Scale, SparseError};
 
 use super::functions::{conv_call, pool_call};
 use super::{KernelMap, PoolMode};
-use crate::flat::{self, divide_rows, flatten, zeros};
-use crate::operands::tensor;
+use crate::empty::zeros_from;
+use crate::flat::{divide_rows, flatten, indices, zeros};
+use crate::long_sums::{Scatter, matmul, sum_all};
+use crate::operands::{primitive, tensor};
 
 /// Pairs that are gathered at once.
 const CHUNK: usize = 1 << 15;
@@ -39,39 +40,72 @@ pub(crate) fn conv<B: Backend>(
     pass: Pass,
     operands: &[Tensor<B, 1>],
 ) -> Tensor<B, 1> {
-    let ([inputs, outputs], shape) = (channels, map.result_shape(channels, pass));
+    let [inputs, outputs] = channels;
     let width = |pass| if pass == Pass::InputGrad { inputs } else { outputs };
-    let mut result =
-        zeros([shape.iter().product::<usize>() / width(pass), width(pass)], &operands[0]);
-    if map.pair_count() > 0 {
-        let [features, other] =
+    let len: usize = map.result_shape(channels, pass).iter().product();
+    let shape = [len / width(pass), width(pass)];
+    let result = if map.pair_count() == 0 {
+        unreached(&operands[..2], shape)
+    } else {
+        let [first, second] =
             [0, 1].map(|index| rows(&operands[index], width(pass.operands()[index])));
         let lists = map.links().by_tap(0..map.output_rows());
-        for tap in 0..map.tap_count() {
-            let (sources, results) = lists.of(tap);
-            let matrix = |of: &Tensor<B, 2>| of.clone().narrow(0, tap * inputs, inputs);
-            for (sources, results) in sources.chunks(CHUNK).zip(results.chunks(CHUNK)) {
-                result = match pass {
-                    Pass::Forward => {
-                        add_at(result, results, select(&features, sources).matmul(matrix(&other)))
-                    }
-                    Pass::InputGrad => add_at(
-                        result,
-                        sources,
-                        select(&features, results).matmul(matrix(&other).transpose()),
-                    ),
-                    Pass::WeightGrad => {
-                        let sum = matrix(&result)
-                            + select(&features, sources)
-                                .transpose()
-                                .matmul(select(&other, results));
-                        result.slice_assign([tap * inputs..(tap + 1) * inputs, 0..outputs], sum)
-                    }
-                };
+        let taps = (0..map.tap_count()).map(|tap| lists.of(tap));
+        let matrix = |tap: usize| second.clone().narrow(0, tap * inputs, inputs);
+        match pass {
+            Pass::Forward => convolve(shape, &first, taps, matrix),
+            Pass::InputGrad => {
+                let reversed = taps.map(|(sources, results)| (results, sources));
+                convolve(shape, &first, reversed, |tap| matrix(tap).transpose())
+            }
+            Pass::WeightGrad => {
+                Tensor::cat(taps.map(|pairs| tap_grad(&first, &second, pairs)).collect(), 0)
             }
         }
-    }
+    };
     flatten(operands.get(2).into_iter().fold(result, |sums, bias| sums + bias.clone().unsqueeze()))
+}
+
+/// The source rows and the result rows that one tap joins.
+type Pairs<'a> = (&'a [u32], &'a [u32]);
+
+fn chunks((sources, results): Pairs<'_>) -> impl Iterator<Item = Pairs<'_>> {
+    sources.chunks(CHUNK).zip(results.chunks(CHUNK))
+}
+
+fn convolve<'a, B: Backend>(
+    shape: [usize; 2],
+    features: &Tensor<B, 2>,
+    taps: impl Iterator<Item = Pairs<'a>>,
+    matrix: impl Fn(usize) -> Tensor<B, 2>,
+) -> Tensor<B, 2> {
+    let mut sums = Scatter::new(shape, features);
+    for (tap, pairs) in taps.enumerate() {
+        for (sources, results) in chunks(pairs) {
+            sums = add_at(sums, results, matmul(select(features, sources), matrix(tap)));
+        }
+    }
+    sums.total()
+}
+
+/// The gradient of one tap's matrix.
+fn tap_grad<B: Backend>(
+    features: &Tensor<B, 2>,
+    grad: &Tensor<B, 2>,
+    pairs: Pairs,
+) -> Tensor<B, 2> {
+    let blank = zeros([features.dims()[1], grad.dims()[1]], grad);
+    let product = |(sources, results): Pairs| {
+        matmul(select(features, sources).transpose(), select(grad, results))
+    };
+    sum_all(chunks(pairs).map(product).chain([blank]))
+}
+
+/// The result of a map that has no pairs.
+fn unreached<B: Backend>(operands: &[Tensor<B, 1>], shape: [usize; 2]) -> Tensor<B, 2> {
+    let dtype = operands[0].dtype();
+    let operands: Vec<_> = operands.iter().cloned().map(primitive).collect();
+    tensor(zeros_from::<B>(&operands, shape.into(), dtype))
 }
 
 pub(crate) fn pool<B: Backend>(
@@ -80,10 +114,12 @@ pub(crate) fn pool<B: Backend>(
     pool: Pool,
     operands: &[Tensor<B, 1>],
 ) -> Tensor<B, 1> {
-    let (links, blank) = (map.links(), zeros([pool.rows(map).1, channels], &operands[0]));
+    let shape = [pool.rows(map).1, channels];
     if map.pair_count() == 0 {
-        return flatten(blank);
+        return flatten(unreached(operands, shape));
     }
+    let links = map.links();
+    let blank = Scatter::new(shape, &operands[0]);
     let operands: Vec<_> = operands.iter().map(|operand| rows(operand, channels)).collect();
     let features = &operands[0];
     flatten(match pool {
@@ -94,27 +130,27 @@ pub(crate) fn pool<B: Backend>(
         }
         Pool::Max => {
             let slots = Slots::new(links);
-            add_at(blank, &slots.filled, slots.largest(features).0)
+            add_at(blank, &slots.filled, slots.largest(features).0).total()
         }
         Pool::MaxGrad => {
             let slots = Slots::new(links);
-            let (winners, grad) = (slots.largest(features).1, select(&operands[1], &slots.filled));
-            (0..slots.count).fold(blank, |result, slot| {
-                add_at(
-                    result,
-                    &slots.sources(slot),
-                    grad.clone().mask_fill(winners.clone().not_equal_elem(slot as f32), 0.0),
-                )
-            })
+            let winners = slots.largest(features).1;
+            let grad = select(&operands[1], &slots.filled);
+            let add_slot = |sums, slot| {
+                let lost = winners.clone().not_equal_elem(slot as f32);
+                add_at(sums, &slots.sources(slot), grad.clone().mask_fill(lost, 0.0))
+            };
+            (0..slots.count).fold(blank, add_slot).total()
         }
     })
 }
 
-fn sum<B: Backend>(blank: Tensor<B, 2>, links: &Links, features: &Tensor<B, 2>) -> Tensor<B, 2> {
+fn sum<B: Backend>(blank: Scatter<B>, links: &Links, features: &Tensor<B, 2>) -> Tensor<B, 2> {
     let results: Vec<u32> =
         (0..links.rows()).flat_map(|row| links.pairs(row).map(move |_| row as u32)).collect();
-    let chunks = links.sources().chunks(CHUNK).zip(results.chunks(CHUNK));
-    chunks.fold(blank, |sums, (sources, results)| add_at(sums, results, select(features, sources)))
+    let add_chunk =
+        |sums, (sources, results): Pairs| add_at(sums, results, select(features, sources));
+    chunks((links.sources(), &results)).fold(blank, add_chunk).total()
 }
 
 /// Divides each row by its number of sources.
@@ -156,14 +192,11 @@ fn rows<B: Backend>(values: &Tensor<B, 1>, width: usize) -> Tensor<B, 2> {
     values.clone().reshape([values.dims()[0] / width, width])
 }
 
-fn indices<B: Backend>(rows: &[u32], device: &B::Device) -> Tensor<B, 1, Int> {
-    flat::indices(rows.iter().map(|&row| row as usize), device)
-}
-
 fn select<B: Backend>(values: &Tensor<B, 2>, rows: &[u32]) -> Tensor<B, 2> {
-    values.clone().select(0, indices(rows, &values.device()))
+    values.clone().select(0, indices(rows.iter().map(|&row| row as usize), &values.device()))
 }
 
-fn add_at<B: Backend>(sums: Tensor<B, 2>, rows: &[u32], terms: Tensor<B, 2>) -> Tensor<B, 2> {
-    sums.select_assign(0, indices(rows, &terms.device()), terms, IndexingUpdateOp::Add)
+fn add_at<B: Backend>(sums: Scatter<B>, rows: &[u32], terms: Tensor<B, 2>) -> Scatter<B> {
+    let rows: Vec<usize> = rows.iter().map(|&row| row as usize).collect();
+    sums.add(&rows, terms)
 }

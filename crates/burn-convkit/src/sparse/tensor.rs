@@ -8,8 +8,8 @@ use convkit_geometry::sparse::{Map, Sites, SparseError, Window};
 
 use super::functions::pool;
 use super::{KernelMap, PoolMode};
-use crate::ConvkitBackend;
 use crate::flat::divide_rows;
+use crate::{ConvkitBackend, empty};
 
 /// A row of features for each of a set of [`Sites`]. Clones are cheap.
 ///
@@ -78,7 +78,7 @@ impl<B: Backend> SparseTensor<B> {
     /// If the sites differ.
     pub fn cat(self, other: Self) -> Result<Self, SparseError> {
         internal::require_same(&self.sites, &other.sites)?;
-        Ok(self.map_features(|features| Tensor::cat(vec![features, other.features], 1)))
+        Ok(self.map_features(|features| empty::cat(vec![features, other.features], 1)))
     }
 
     /// The result of `operator` on the features, on the output sites of `map`.

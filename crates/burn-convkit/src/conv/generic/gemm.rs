@@ -7,6 +7,7 @@ use convkit_geometry::conv::{ConvGeometry, Pass};
 
 use crate::columns::windows::Windows;
 use crate::flat::{flatten, reshape};
+use crate::long_sums::{matmul, sum_all};
 
 /// Operands and result are flat.
 pub(super) fn run<B: Backend>(
@@ -39,29 +40,28 @@ pub(super) fn run<B: Backend>(
         Pass::Forward => {
             let (rows, weights) = (windows.rows(a), weights(b));
             let output = Tensor::cat(
-                chunks.map(|chunk| weights.clone().matmul(columns(&rows, chunk))).collect(),
+                chunks.map(|chunk| matmul(weights.clone(), columns(&rows, chunk))).collect(),
                 2,
             );
             flatten(reshape(output, [groups * outputs, batch, positions]).swap_dims(0, 1))
         }
         Pass::InputGrad => {
             let (zeros, grads, weights) = (windows.zero_rows(&a), grads(a), weights(b).transpose());
-            windows.image(chunks.fold(zeros, |rows, chunk| {
+            let rows = chunks.fold(zeros, |rows, chunk| {
                 let columns =
-                    weights.clone().matmul(grads.clone().narrow(2, chunk.start, chunk.len()));
+                    matmul(weights.clone(), grads.clone().narrow(2, chunk.start, chunk.len()));
                 let columns = reshape(columns, [windows.channels, taps * chunk.len()]).transpose();
                 windows.fold(rows, chunk, flatten(columns))
-            }))
+            });
+            windows.image(rows.total())
         }
         Pass::WeightGrad => {
             let (rows, grads) = (windows.rows(a), grads(b));
             let parts = chunks.map(|chunk| {
-                grads
-                    .clone()
-                    .narrow(2, chunk.start, chunk.len())
-                    .matmul(columns(&rows, chunk).transpose())
+                let grads = grads.clone().narrow(2, chunk.start, chunk.len());
+                matmul(grads, columns(&rows, chunk).transpose())
             });
-            flatten(parts.reduce(Tensor::add).expect("a batch that is not empty"))
+            flatten(sum_all(parts))
         }
     }
 }

@@ -9,6 +9,7 @@ use convkit_geometry::winograd::{Tile, TiledImage, Tiling, Transform};
 
 use crate::columns::windows::Windows;
 use crate::flat::{flatten, reshape};
+use crate::long_sums::{matmul, sum_all};
 
 /// Operands and result are flat.
 pub(super) fn run<B: Backend>(
@@ -40,9 +41,9 @@ pub(super) fn run<B: Backend>(
         let grad_rows = result.rows(b);
         let parts = chunks.map(|chunk| {
             let grads = expand(Transform::OutputGrad, &result, &grad_rows, chunk.clone());
-            grads.transpose().matmul(expand(Transform::Input, &source, &rows, chunk))
+            matmul(grads.transpose(), expand(Transform::Input, &source, &rows, chunk))
         });
-        let points = flatten(parts.reduce(Tensor::add).expect("a batch that is not empty"));
+        let points = flatten(sum_all(parts));
         return flatten(
             nested(tiles, Transform::WeightGrad, points).reshape([taps, kernels]).transpose(),
         );
@@ -56,12 +57,13 @@ pub(super) fn run<B: Backend>(
         geometry.group_inputs(),
     ]);
     let weights = if tiling.adjoint { weights } else { weights.transpose() };
-    result.image(chunks.fold(result.zero_rows(&a), |output, chunk| {
-        let sums = expand(Transform::Input, &source, &rows, chunk.clone()).matmul(weights.clone());
+    let output = chunks.fold(result.zero_rows(&a), |output, chunk| {
+        let sums = matmul(expand(Transform::Input, &source, &rows, chunk.clone()), weights.clone());
         let sums = reshape(sums, [tiling.points(), groups, chunk.len(), tiling.result.channels])
             .swap_dims(1, 2);
         result.fold(output, chunk, nested(tiles, Transform::Output, flatten(sums)))
-    }))
+    });
+    result.image(output.total())
 }
 
 fn windows(tiling: &Tiling, image: &TiledImage, groups: usize) -> Windows {

@@ -1,0 +1,42 @@
+//! What a norm layer dereferences to, on the way to Burn's.
+
+use std::ops::{Deref, DerefMut};
+
+use crate::Activation;
+
+/// One of Burn's layers, and the activation that follows it.
+///
+/// Our layer's `forward` needs a [`ConvkitBackend`](crate::ConvkitBackend). Under a plain `Backend`
+/// bound, method lookup goes on through `Deref`, and Burn's `forward` would leave the activation out.
+/// It finds this type's first, which takes the generic path.
+///
+/// It is not `Clone`, so that `(*norm).clone()` is Burn's layer.
+#[derive(Debug)]
+pub struct Activated<L> {
+    pub(super) layer: L,
+    pub(super) activation: Activation,
+}
+
+impl<L> Activated<L> {
+    pub(super) fn with_layer<M>(&self, layer: M) -> Activated<M> {
+        Activated { layer, activation: self.activation }
+    }
+
+    pub(super) fn map_layer<M>(self, function: impl FnOnce(L) -> M) -> Activated<M> {
+        Activated { layer: function(self.layer), activation: self.activation }
+    }
+}
+
+impl<L> Deref for Activated<L> {
+    type Target = L;
+
+    fn deref(&self) -> &L {
+        &self.layer
+    }
+}
+
+impl<L> DerefMut for Activated<L> {
+    fn deref_mut(&mut self) -> &mut L {
+        &mut self.layer
+    }
+}
