@@ -1,10 +1,10 @@
 //! Files from huggingface.co, downloaded once.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use convkit_harness::replace_file;
+use convkit_harness::save_bytes;
 
 pub fn weights() -> Result<PathBuf> {
     download("timm/resnet18.a1_in1k", "model.safetensors")
@@ -23,7 +23,6 @@ pub fn read(path: &Path) -> Result<String> {
     std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
 }
 
-/// With curl, which most systems ship: a TLS crate would need a C compiler to build.
 fn download(repository: &str, name: &str) -> Result<PathBuf> {
     let cache = std::env::var_os("XDG_CACHE_HOME")
         .map(PathBuf::from)
@@ -36,16 +35,19 @@ fn download(repository: &str, name: &str) -> Result<PathBuf> {
     if !path.exists() {
         let url = format!("https://huggingface.co/{repository}/resolve/main/{name}");
         eprintln!("downloading {url}");
-        let fetched = replace_file(&path, |staged| {
-            let curl = Command::new("curl")
-                .args(["--fail", "--location", "--progress-bar", &url, "--output"])
-                .arg(staged)
-                .status();
-            ensure!(curl.context("cannot run curl")?.success(), "curl failed");
-            Ok(())
-        });
-        fetched
+        let bytes = curl(&url)
             .with_context(|| format!("cannot download {url}; name a local file with --weights"))?;
+        save_bytes(&path, &bytes)?;
     }
     Ok(path)
+}
+
+fn curl(url: &str) -> Result<Vec<u8>> {
+    let output = Command::new("curl")
+        .args(["--fail", "--location", "--progress-bar", url])
+        .stderr(Stdio::inherit())
+        .output()
+        .context("cannot run curl")?;
+    ensure!(output.status.success(), "curl failed");
+    Ok(output.stdout)
 }

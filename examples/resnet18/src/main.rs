@@ -25,8 +25,8 @@ const TOLERANCE: f32 = 1e-3;
 struct Arguments {
     /// A PNG or JPEG file.
     image: PathBuf,
-    /// Safetensors in timm's or torchvision's naming. Default: timm/resnet18.a1_in1k, downloaded
-    /// from huggingface.co with curl.
+    /// Safetensors or a file of torch.save, in timm's or torchvision's naming. Default:
+    /// timm/resnet18.a1_in1k, downloaded from huggingface.co with curl.
     #[arg(long, value_name = "FILE")]
     weights: Option<PathBuf>,
     /// Class names, one a line. Default: ImageNet's for downloaded weights, otherwise numbers.

@@ -9,7 +9,7 @@ use burn::prelude::*;
 use burn::tensor::activation::relu;
 use burn::tensor::module::max_pool2d;
 use burn_convkit::ConvkitBackend;
-use burn_convkit::store::{ModuleSnapshot, PyTorchToBurnAdapter, SafetensorsStore};
+use burn_convkit::checkpoint::{Loader, Origin};
 
 pub trait Convolution<B: Backend>: Module<B> + ModuleDisplay {
     fn new(channels: [usize; 2], kernel: usize, stride: usize, device: &B::Device) -> Self;
@@ -101,14 +101,13 @@ impl<B: Backend, C: Convolution<B>> ResNet18<B, C> {
             layer4: layer(256, 512),
             fc: LinearConfig::new(512, 1000).init(device),
         };
-        let mut store = SafetensorsStore::from_file(weights)
-            .with_from_adapter(PyTorchToBurnAdapter)
-            .with_key_remapping(r"conv(\d)\.", "unit$1.conv.")
-            .with_key_remapping(r"bn(\d)\.", "unit$1.norm.")
-            .with_key_remapping(r"downsample\.0\.", "downsample.conv.")
-            .with_key_remapping(r"downsample\.1\.", "downsample.norm.");
-        net.load_from(&mut store)
-            .with_context(|| format!("cannot load {} as a ResNet-18", weights.display()))?;
+        Loader::new(Origin::PyTorch)
+            .with_rename(r"conv(\d)\.", "unit$1.conv.")
+            .with_rename(r"bn(\d)\.", "unit$1.norm.")
+            .with_rename(r"downsample\.0\.", "downsample.conv.")
+            .with_rename(r"downsample\.1\.", "downsample.norm.")
+            .load_file(&mut net, weights)
+            .context("the weights must be those of a ResNet-18")?;
         Ok(net)
     }
 

@@ -13,11 +13,37 @@ use crate::operands::or_panic;
 use crate::ops::sparse_conv;
 use crate::sparse::{KernelMap, Sites, SparseError, SparseTensor, Window};
 
-/// The names by which burn-store's adapters know the layers. spconv stores a layer of one tap and
-/// stride 1 differently, and nothing else tells an adapter which those are.
-pub(crate) const CONV: &str = "Struct:SparseConv";
-pub(crate) const POINTWISE_CONV: &str = "Struct:PointwiseSparseConv";
-pub(crate) const TRANSPOSED_CONV: &str = "Struct:SparseConvTranspose";
+/// The names by which visitors and burn-store's adapters know the layers.
+const CONV: &str = "Struct:SparseConv";
+const POINTWISE_CONV: &str = "Struct:PointwiseSparseConv";
+const TRANSPOSED_CONV: &str = "Struct:SparseConvTranspose";
+
+/// What a weight's shape does not say about its layer, and an spconv checkpoint depends on.
+#[cfg(feature = "store")]
+#[derive(Clone, Default)]
+pub(crate) struct Kernel {
+    pub size: Vec<usize>,
+    /// Of one tap and stride 1.
+    pub is_pointwise: bool,
+}
+
+#[cfg(feature = "store")]
+thread_local! {
+    /// A visitor is told only a layer's name, and that cannot carry the kernel: users' adapters and
+    /// filters match it exactly.
+    static VISITED_KERNEL: std::cell::RefCell<Kernel> = Default::default();
+}
+
+#[cfg(feature = "store")]
+pub(crate) fn is_sparse_conv(container: &str) -> bool {
+    [CONV, POINTWISE_CONV, TRANSPOSED_CONV].contains(&container)
+}
+
+/// The kernel of the sparse convolution that a visitor on this thread is in.
+#[cfg(feature = "store")]
+pub(crate) fn visited_kernel() -> Kernel {
+    VISITED_KERNEL.with_borrow(Kernel::clone)
+}
 
 /// What a [`SparseConv`] or a [`SparseConvTranspose`] saves.
 #[derive(Record)]
@@ -58,10 +84,23 @@ macro_rules! sparse_layer {
             pub weight: Param<Tensor<B, 3>>,
             /// `[channels_out]`.
             pub bias: Option<Param<Tensor<B, 1>>>,
+            kernel_size: Vec<usize>,
             window: Window,
         }
 
-        weighted_module!($layer as SparseConvRecord { ; window }, $layer::container);
+        weighted_module!($layer as SparseConvRecord { ; kernel_size, window }, $layer::begin_visit);
+
+        impl<B: Backend> $layer<B> {
+            /// Gives the layer's name, and leaves its kernel for the visitor to find.
+            fn begin_visit(&self) -> &'static str {
+                #[cfg(feature = "store")]
+                VISITED_KERNEL.set(Kernel {
+                    size: self.kernel_size.clone(),
+                    is_pointwise: internal::is_pointwise(&self.window),
+                });
+                self.container()
+            }
+        }
 
         impl $config {
             /// A layer with fresh parameters.
@@ -78,7 +117,7 @@ macro_rules! sparse_layer {
                 let [fan_in, fan_out] = [$fan_in, 1 - $fan_in].map(|side: usize| Some(taps * self.channels[side]));
                 let weight = self.initializer.init_with([taps, inputs, outputs], fan_in, fan_out, device);
                 let bias = self.bias.then(|| self.initializer.init_with([outputs], fan_in, fan_out, device));
-                $layer { weight, bias, window }
+                $layer { weight, bias, kernel_size: self.kernel_size.clone(), window }
             }
         }
 

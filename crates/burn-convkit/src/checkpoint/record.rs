@@ -1,0 +1,132 @@
+//! Burn's records, from a named MessagePack file or from memory.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use burn::prelude::*;
+use burn::record::{DoublePrecisionSettings, Record};
+
+use super::change::{all_or_nothing, assign};
+use super::contents::{Contents, Slot};
+use super::listing::{Listed, Listing, list};
+use super::{LoadError, LoadErrorKind, LoadProblem, Origin, values};
+
+/// A record as serde sees it, in types that round nothing.
+type Item<B, M> = <<M as Module<B>>::Record as Record<B>>::Item<DoublePrecisionSettings>;
+
+/// The part of a recorder's file that holds the record.
+#[derive(serde::Serialize, serde::Deserialize)]
+struct Document<I> {
+    item: I,
+}
+
+pub(super) fn load_file<B: Backend, M: Module<B>>(
+    module: &mut M,
+    path: &Path,
+    origin: Origin,
+) -> Result<(), LoadError> {
+    if origin != Origin::Burn {
+        let reason = format!("a .mpk file comes from Burn, not from {origin:?}");
+        return Err(LoadError::unsupported(reason));
+    }
+    let bytes = std::fs::read(path).map_err(LoadError::io)?;
+    let saved = list(&bytes)?;
+    let wanted = Contents::of(module);
+
+    let mut problems = Vec::new();
+    for slot in &wanted.slots {
+        let name = slot.place.name();
+        let fits = saved.get(&name).ok_or(LoadErrorKind::Missing).and_then(|it| check(it, slot));
+        problems.extend(fits.err().map(|kind| kind.of_tensor(&name)));
+    }
+    problems.extend(unexpected(saved.keys().cloned(), &wanted));
+    LoadError::check(problems)?;
+
+    all_or_nothing(module, |module| {
+        let Document { item } = rmp_serde::from_slice(&bytes).map_err(LoadError::unreadable)?;
+        load_item(module, item, &saved, &wanted)
+    })
+}
+
+/// Loads a record that any of Burn's recorders has read. Tensors take the types that the module has.
+///
+/// # Errors
+///
+/// If a tensor is missing or has another shape, or a layer has no place for a bias or another
+/// parameter that was saved for it. The module then stays as it was.
+pub fn load_record<B: Backend, M: Module<B>>(
+    module: &mut M,
+    record: M::Record,
+) -> Result<(), LoadError> {
+    // Only serde can list a record.
+    let item = record.into_item::<DoublePrecisionSettings>();
+    let bytes =
+        rmp_serde::to_vec_named(&Document { item: &item }).map_err(LoadError::unreadable)?;
+    let saved = list(&bytes)?;
+    let wanted = Contents::of(module);
+
+    // A hand-written `Module` may name things otherwise in its record, so what is missing is only
+    // known once it is loaded.
+    let mut problems = Vec::new();
+    for slot in &wanted.slots {
+        let name = slot.place.name();
+        let fault = saved.get(&name).and_then(|listed| check(listed, slot).err());
+        problems.extend(fault.map(|kind| kind.of_tensor(&name)));
+    }
+    let places = wanted.places.iter().map(|place| place.name());
+    problems.extend(unexpected(places.filter(|name| saved.contains_key(name)), &wanted));
+    LoadError::check(problems)?;
+
+    all_or_nothing(module, |module| load_item(module, item, &saved, &wanted))
+}
+
+fn check(saved: &Listed, slot: &Slot) -> Result<(), LoadErrorKind> {
+    values::check(saved.bytes, saved.shape(), saved.dtype, slot.dtype)?;
+    check_shape(saved.shape(), slot)
+}
+
+fn check_shape(saved: &[usize], slot: &Slot) -> Result<(), LoadErrorKind> {
+    if saved == slot.shape {
+        return Ok(());
+    }
+    Err(LoadErrorKind::WrongShape { saved: saved.to_vec(), needed: slot.shape.clone() })
+}
+
+/// A problem for each of the `saved` names that is not one of the module's tensors.
+fn unexpected(saved: impl Iterator<Item = String>, wanted: &Contents) -> Vec<LoadProblem> {
+    let slots = wanted.by_name();
+    let surplus = saved.filter(|name| !slots.contains_key(name));
+    surplus.map(|name| LoadErrorKind::Unexpected.of_tensor(&name)).collect()
+}
+
+/// Burn does the loading, since a record also holds the parameters' ids, which optimisers go by.
+fn load_item<B: Backend, M: Module<B>>(
+    module: M,
+    item: Item<B, M>,
+    saved: &Listing,
+    wanted: &Contents,
+) -> Result<M, LoadError> {
+    let device = module.devices().into_iter().next().unwrap_or_default();
+    let loaded = module.load_record(M::Record::from_item::<DoublePrecisionSettings>(item, &device));
+    let contents = Contents::of(&loaded);
+    let found = contents.by_name();
+
+    let mut problems = Vec::new();
+    let mut retyped = BTreeMap::new();
+    for (name, slot) in wanted.by_name() {
+        let Some(found) = found.get(&name) else {
+            problems.push(LoadErrorKind::Missing.of_tensor(&name));
+            continue;
+        };
+        problems.extend(check_shape(&found.shape, slot).err().map(|kind| kind.of_tensor(&name)));
+        // Burn gives every tensor the backend's default type, which may have rounded it.
+        if found.dtype != slot.dtype
+            && !values::is_quantized(found.dtype)
+            && let Some(listed) = saved.get(&name)
+        {
+            retyped.insert(name, listed.to_data());
+        }
+    }
+    LoadError::check(problems)?;
+    Ok(assign(loaded, wanted, retyped))
+}

@@ -1,0 +1,127 @@
+//! The shapes and the orders of axes that other libraries give to parameters.
+
+use burn::module::Param;
+use burn::prelude::*;
+
+use crate::checkpoint::contents::{Place, Slot};
+use crate::checkpoint::{LoadErrorKind, Origin};
+use crate::nn::sparse_conv::{Kernel, is_sparse_conv, visited_kernel};
+
+/// What a tensor is, as far as libraries differ in how they store it.
+pub(in crate::checkpoint) enum Storage {
+    Plain,
+    /// `[inputs, outputs]`.
+    LinearWeight,
+    /// `[taps, inputs, outputs]`.
+    SparseWeight(Kernel),
+    /// `[outputs]`.
+    SparseBias,
+}
+
+impl Storage {
+    /// Of the parameter that is being visited.
+    pub fn of<B: Backend, const D: usize>(param: &Param<Tensor<B, D>>, place: &Place) -> Self {
+        let Some(field) = place.0.last() else { return Self::Plain };
+        match (field.container.as_str(), field.name.as_str(), D) {
+            ("Struct:Linear", "weight", 2) if !is_saved_transposed(param) => Self::LinearWeight,
+            (layer, "weight", 3) if is_sparse_conv(layer) => Self::SparseWeight(visited_kernel()),
+            (layer, "bias", 1) if is_sparse_conv(layer) => Self::SparseBias,
+            _ => Self::Plain,
+        }
+    }
+}
+
+/// A `Linear` of the column layout is saved as PyTorch's is. Only its mapper knows the layout.
+fn is_saved_transposed<B: Backend, const D: usize>(weight: &Param<Tensor<B, D>>) -> bool {
+    let shape = weight.shape();
+    let size = shape[0];
+    if size != shape[1] || size < 2 || !weight.dtype().is_float() {
+        return weight.transform_for_save().shape() != shape;
+    }
+    // A square's shape tells nothing, so see where a first column of ones ends up.
+    let mut row = vec![0f32; size];
+    row[0] = 1.0;
+    let options = (&weight.device(), weight.dtype());
+    let probe = Tensor::<B, 1>::from_data(TensorData::new(row, [size]), options).expand(shape);
+    let saved = weight.clone().map(|_| probe).transform_for_save().val();
+    saved.slice_dim(0, 0..1).into_data().iter::<f32>().all(|value| value == 1.0)
+}
+
+/// How one library stores one of the module's tensors.
+pub(super) struct Layout {
+    /// The shapes that it may have, the usual one first.
+    shapes: Vec<Vec<usize>>,
+    /// The saved axes, from the module's slowest to its fastest. None if the order is the same.
+    axes: Option<Vec<usize>>,
+}
+
+impl Layout {
+    pub fn of(slot: &Slot, origin: Origin) -> Self {
+        let own = slot.shape.clone();
+        match (origin, &slot.storage, slot.shape.as_slice()) {
+            (Origin::Burn, ..) => Self::in_order(vec![own]),
+            (_, Storage::LinearWeight, &[inputs, outputs]) => {
+                Self { shapes: vec![vec![outputs, inputs]], axes: Some(vec![1, 0]) }
+            }
+            (Origin::MinkowskiEngine, Storage::SparseBias, &[outputs]) => {
+                Self::in_order(vec![vec![1, outputs], own])
+            }
+            (Origin::MinkowskiEngine, Storage::SparseWeight(_), &[1, inputs, outputs]) => {
+                Self::in_order(vec![vec![inputs, outputs], own])
+            }
+            (Origin::Spconv, Storage::SparseWeight(kernel), &[_, inputs, outputs]) => {
+                Self::of_spconv(kernel, inputs, outputs)
+            }
+            _ => Self::in_order(vec![own]),
+        }
+    }
+
+    fn in_order(shapes: Vec<Vec<usize>>) -> Self {
+        Self { shapes, axes: None }
+    }
+
+    /// spconv's `[outputs, kernel.., inputs]` has the kernel's last axis fastest; ours, its first.
+    fn of_spconv(kernel: &Kernel, inputs: usize, outputs: usize) -> Self {
+        let shapes = vec![[&[outputs], kernel.size.as_slice(), &[inputs]].concat()];
+        if kernel.is_pointwise {
+            // spconv multiplies by such a layer's buffer as it lies, whatever its shape says.
+            return Self::in_order(shapes);
+        }
+        let rank = kernel.size.len();
+        Self { shapes, axes: Some((1..=rank).rev().chain([rank + 1, 0]).collect()) }
+    }
+
+    pub fn check(&self, saved: &[usize]) -> Result<(), LoadErrorKind> {
+        if self.shapes.iter().any(|shape| shape == saved) {
+            return Ok(());
+        }
+        Err(LoadErrorKind::WrongShape { saved: saved.to_vec(), needed: self.shapes[0].clone() })
+    }
+
+    /// Gives checked data the module's order and `shape`.
+    pub fn rearrange(&self, data: TensorData, shape: &[usize]) -> TensorData {
+        match &self.axes {
+            Some(axes) => {
+                TensorData::from_bytes_vec(permuted(&data, axes), shape.to_vec(), data.dtype)
+            }
+            None => TensorData::from_bytes(data.bytes, shape.to_vec(), data.dtype),
+        }
+    }
+}
+
+fn permuted(data: &TensorData, axes: &[usize]) -> Vec<u8> {
+    let shape = data.shape.as_slice();
+    let entry_len = data.dtype.size();
+    let mut starts = vec![0];
+    for &axis in axes {
+        let stride = entry_len * shape[axis + 1..].iter().product::<usize>();
+        let along_axis = |start: usize| (0..shape[axis]).map(move |index| start + index * stride);
+        starts = starts.into_iter().flat_map(along_axis).collect();
+    }
+    let saved = data.as_bytes();
+    let mut bytes = Vec::with_capacity(saved.len());
+    for start in starts {
+        bytes.extend_from_slice(&saved[start..start + entry_len]);
+    }
+    bytes
+}
