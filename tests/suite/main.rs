@@ -5,9 +5,11 @@
 #[macro_use]
 mod support;
 
+mod checkpoints;
 mod columns;
 mod conformance;
 mod drop_in;
+mod empty;
 mod errors;
 mod faults;
 mod gradients;

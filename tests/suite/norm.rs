@@ -118,11 +118,14 @@ fn fixed_moments_are_constants<B: ConvkitBackend>() {
 fn a_plain_backend_bound_keeps_the_activation<B: Backend>() {
     let device = Default::default();
     let input = || tensor::<Autodiff<B>, 3>(vec![-1.0, 1.0, -1.0, 1.0], [1, 1, 4], DType::F32);
-    let group = GroupNormConfig::new(1, 1).with_activation(Activation::Relu).init(&device);
+    let group =
+        GroupNormConfig::new(1, 1).with_activation(Activation::Relu).init::<Autodiff<B>>(&device);
     assert_close(&values(group.forward(input())), &[0.0, 1.0, 0.0, 1.0], 1e-5);
 
-    let batch =
-        BatchNormConfig::new(1).with_momentum(1.0).with_activation(Activation::Relu).init(&device);
+    let batch = BatchNormConfig::new(1)
+        .with_momentum(1.0)
+        .with_activation(Activation::Relu)
+        .init::<Autodiff<B>>(&device);
     let output = batch.forward(input() * 2.0 + 4.0);
     assert_close(&values(output.clone()), &[0.0, 1.0, 0.0, 1.0], 1e-5);
     assert_close(&values(batch.gamma.grad(&output.sum().backward()).unwrap()), &[2.0], 1e-5);

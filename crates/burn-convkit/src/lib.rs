@@ -63,10 +63,10 @@ pub mod ops;
 mod row;
 mod sliding;
 pub mod sparse;
+#[cfg(feature = "store")]
+pub mod store;
 
 pub use backend::{ConvkitAutodiffBackend, ConvkitBackend};
-#[cfg(feature = "store")]
-pub use burn_store as store;
 pub use conv::algorithm::Algorithm;
 pub use convkit_geometry::{Activation, ShapeError};
 

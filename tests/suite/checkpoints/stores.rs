@@ -1,7 +1,7 @@
 //! Loading through a store.
 
-use burn_convkit::checkpoint::{PytorchStore, load_weights};
-use burn_convkit::store::{ModuleStore, PytorchStoreError, SafetensorsStore};
+use burn_convkit::checkpoint::load_weights;
+use burn_convkit::store::{ModuleStore, PytorchStore, PytorchStoreError, SafetensorsStore};
 
 use super::*;
 
