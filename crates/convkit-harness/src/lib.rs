@@ -13,7 +13,6 @@ pub use files::{read_image, visible_files};
 pub use gradient::backward_from;
 pub use palette::class_colour;
 pub use save::{
-    CONFIG_FILE, WEIGHTS_FILE, create_folder, replace_file, save_bytes, save_model, save_png,
-    save_weights,
+    CONFIG_FILE, WEIGHTS_FILE, create_folder, save_bytes, save_model, save_png, save_weights,
 };
 pub use steps::{Steps, cosine_decay};

@@ -22,7 +22,8 @@ pub const CONFIG_FILE: &str = "config.json";
 /// Call it before a long run, so that a bad output folder does not lose the work.
 pub fn create_folder(folder: &Path) -> Result<()> {
     fs::create_dir_all(folder)
-        .with_context(|| format!("cannot create the folder {}", folder.display()))
+        .with_context(|| format!("cannot create the folder {}", folder.display()))?;
+    tempfile::tempfile_in(folder).map(drop).with_context(|| cannot_write(folder))
 }
 
 /// Replaces the file at `path`, or fails and leaves it as it was.
@@ -53,13 +54,6 @@ pub fn save_model<B: Backend>(
     // The config goes first, so that whoever sees the weights of a new folder finds it too.
     config.move_into_place()?;
     weights.move_into_place()
-}
-
-/// Like [`save_bytes`], for a file that `write` makes at the path it is given.
-///
-/// `write` must report every failed write, so prefer [`save_bytes`] for any encoder.
-pub fn replace_file(path: &Path, write: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
-    Staged::new(path, write).with_context(|| cannot_write(path))?.move_into_place()
 }
 
 fn stage_weights<B: Backend>(model: impl Module<B>, folder: &Path) -> Result<Staged> {
