@@ -74,11 +74,13 @@ def basic_blocks(lines: list[str]) -> list[Block]:
 
 
 def loops_among(blocks: list[Block], members: set[int]) -> list[Loop]:
-    """A loop is a set of blocks that all reach each other. Without its entries, it falls into its inner loops."""
+    """The blocks of a loop all reach each other. Without its entries, only inner loops remain."""
     loops = []
     for cycle in cycles(blocks, members):
         outside = (block for number, block in enumerate(blocks) if number not in cycle)
-        entries = cycle.intersection(successor for block in outside for successor in block.successors)
+        entries = cycle.intersection(
+            successor for block in outside for successor in block.successors
+        )
         instructions = [line for number in sorted(cycle) for line in blocks[number].instructions]
         loops.append(Loop(instructions, loops_among(blocks, cycle - (entries or {min(cycle)}))))
     return loops

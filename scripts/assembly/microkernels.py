@@ -41,7 +41,7 @@ NEON = InstructionSet(
     stack_address=r"\[(sp|x29)\b",
 )
 
-# From the instruction set and the kernel's constant parameters, the multiply-adds in one step of each inner loop.
+# The multiply-adds in one step of each inner loop, most first, given the kernel's constants.
 Tiles = Callable[[InstructionSet, list[int]], list[int]]
 
 
@@ -98,11 +98,17 @@ def inner_loops(arithmetic: str, loops: list[Loop]) -> Iterator[Loop]:
             yield loop
 
 
-def tile_faults(isa: InstructionSet, kernel: Function, tiles: list[int], arithmetic: str) -> Iterator[str]:
+def tile_faults(
+    isa: InstructionSet, kernel: Function, tiles: list[int], arithmetic: str
+) -> Iterator[str]:
     loops = list(inner_loops(arithmetic, kernel.loops()))
     found = sorted((count(arithmetic, loop.instructions) for loop in loops), reverse=True)
     # The compiler may unroll a loop further, or copy it, so there may be more than the tiles need.
-    if len(found) < len(tiles) or any(held < tile for held, tile in zip(found, tiles)) or found[-1] < tiles[-1]:
+    if (
+        len(found) < len(tiles)
+        or any(held < tile for held, tile in zip(found, tiles, strict=False))
+        or found[-1] < tiles[-1]
+    ):
         yield f"its inner loops hold {found} multiply-adds, but its tiles have {tiles}"
     if stores := sum(count(isa.vector_store, loop.instructions) for loop in loops):
         yield f"its inner loops spill: they hold {stores} vector store(s)"
@@ -116,7 +122,9 @@ def transform_faults(isa: InstructionSet, kernel: Function) -> Iterator[str]:
 
 
 def faults(isa: InstructionSet, kernel: Function) -> Iterator[str]:
-    tiles = next((tiles for start, tiles in MICROKERNELS.items() if re.match(start, kernel.name)), None)
+    tiles = next(
+        (tiles for start, tiles in MICROKERNELS.items() if re.match(start, kernel.name)), None
+    )
     if tiles:
         constants = [int(constant) for constant in re.findall(r"\b\d+\b", kernel.name)]
         yield from tile_faults(isa, kernel, tiles(isa, constants), isa.multiply_add)
@@ -129,8 +137,10 @@ def faults(isa: InstructionSet, kernel: Function) -> Iterator[str]:
 
 
 def kernels_of(isa: InstructionSet, functions: list[Function]) -> list[Function]:
-    """`Simd::vectorize` compiles each kernel into a function of its own. They are named after their callers."""
-    vectorized = re.compile(rf"<{isa.name}<f(32|64)> as simd::Simd>::vectorize::enabled::<.*?, (?P<caller>.*)>$")
+    """`Simd::vectorize` compiles each kernel by itself. They are returned under callers' names."""
+    vectorized = re.compile(
+        rf"<{isa.name}<f(32|64)> as simd::Simd>::vectorize::enabled::<.*?, (?P<caller>.*)>$"
+    )
     kernels = []
     for function in functions:
         if name := vectorized.match(re.sub(NOISE, "", function.name)):
@@ -141,4 +151,6 @@ def kernels_of(isa: InstructionSet, functions: list[Function]) -> list[Function]
 def missing(kernels: list[Function]) -> list[str]:
     """A microkernel that was renamed must not drop out of the check unnoticed."""
     starts = [*MICROKERNELS, POOL, TRANSFORMS]
-    return [start for start in starts if not any(re.match(start, kernel.name) for kernel in kernels)]
+    return [
+        start for start in starts if not any(re.match(start, kernel.name) for kernel in kernels)
+    ]

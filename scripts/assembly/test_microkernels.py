@@ -47,5 +47,8 @@ class Microkernels(unittest.TestCase):
         self.assertEqual(len(found(NEON, [FMLA, "str\tq0, [sp]"], transform)), 1)
 
     def test_new_and_renamed_kernels_are_noticed(self) -> None:
-        self.assertEqual(found(AVX512, [FMA], "new"), ["it multiplies and adds, but microkernels.py does not list it"])
+        self.assertEqual(
+            found(AVX512, [FMA], "new"),
+            ["it multiplies and adds, but microkernels.py does not list it"],
+        )
         self.assertIn("microkernel::window_tiles", missing([]))

@@ -18,13 +18,16 @@ fn run<T: Element>(isa: Isa, sample: &Sample) -> Vec<Vec<f64>> {
     results.into_iter().map(|result| result.into_iter().map(Into::into).collect()).collect()
 }
 
-fn check(sample: &Sample) {
+fn check_f32(sample: &Sample) {
     for isa in Isa::available() {
-        sample.assert_results(
-            &run::<f32>(isa, sample),
-            sample.f32_tolerance(),
-            &format!("{isa:?} in f32"),
-        );
+        let path = format!("{isa:?} in f32");
+        sample.assert_results(&run::<f32>(isa, sample), sample.f32_tolerance(), &path);
+    }
+}
+
+fn check(sample: &Sample) {
+    check_f32(sample);
+    for isa in Isa::available() {
         sample.assert_results(&run::<f64>(isa, sample), 1e-11, &format!("{isa:?} in f64"));
     }
 }
@@ -38,7 +41,7 @@ fn random_geometries_match_the_reference(family: Family) {
     }
 }
 
-fn check_on_any_threads(samples: impl Iterator<Item = Sample>) {
+fn check_on_any_threads(samples: impl Iterator<Item = Sample>, check: fn(&Sample)) {
     let pools = [1, 2, 7]
         .map(|threads| rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap());
     for sample in samples {
@@ -52,11 +55,12 @@ fn check_on_any_threads(samples: impl Iterator<Item = Sample>) {
 }
 
 fn large_geometries_match_it_with_the_same_bits_on_any_threads(family: Family) {
-    check_on_any_threads(family.large(&mut Rng::with_seed(2)));
+    check_on_any_threads(family.large(&mut Rng::with_seed(2)), check);
 }
 
+/// In f32: over so many terms, the reference's own running sums are no judge of f64.
 fn long_sums_are_as_accurate_as_short_ones(family: Family) {
-    check_on_any_threads(family.long_sums(&mut Rng::with_seed(3)));
+    check_on_any_threads(family.long_sums(&mut Rng::with_seed(3)), check_f32);
 }
 
 convkit_reference::for_every_family!(

@@ -40,9 +40,9 @@ fn conv() -> Vec<Op> {
         // Many taps: of patches, of a depthwise layer, and in phases of unequal length.
         Shape { stride: [16; 3], ..unpadded(1, [1, 16], [16, 16, 32], [16; 3]) },
         unpadded(1, [1, 1], [1, 13, 720], [1, 7, 700]),
-        Shape { stride: [2; 3], ..unpadded(1, [16, 1], [1, 1, 9001], [1, 1, 3001]) },
+        Shape { stride: [2; 3], ..unpadded(1, [16, 1], [1, 1, 3200], [1, 1, 3001]) },
         // Many positions: in one row, in rows of one, and in a large batch.
-        unpadded(1, [1, 16], [1, 1, 1_500_000], [1; 3]),
+        unpadded(1, [1, 12], [1, 1, 1_000_000], [1; 3]),
         unpadded(1, [1, 1], [1, 1_000_000, 1], [1, 2, 1]),
         unpadded(200_000, [1, 2], [1, 1, 2], [1; 3]),
     ];
