@@ -4,6 +4,7 @@ use convkit_geometry::Activation;
 use cubecl::prelude::*;
 
 use crate::argument::{Real, real};
+use crate::non_finite::is_nan;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Kind {
@@ -28,7 +29,8 @@ pub(crate) fn activate<A: Float>(x: A, slope: Real, #[comptime] kind: Kind) -> A
     let zero = A::from_int(0);
     match kind {
         Kind::Identity => x,
-        Kind::Relu => select(x < zero, zero, x),
+        // Without the second test this may be compiled to a maximum, which turns NaN into 0.
+        Kind::Relu => select(x < zero && !is_nan::<A>(x), zero, x),
         Kind::LeakyRelu => select(x < zero, x * real::<A>(slope), x),
         Kind::Silu => x * sigmoid::<A>(x),
     }

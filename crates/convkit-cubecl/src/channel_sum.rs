@@ -6,14 +6,17 @@ use crate::activation::{Kind, chain};
 use crate::argument::{Real, kernel_argument};
 use crate::gpu::{Buffer, Gpu};
 use crate::grid::{UNITS, cubes, sum_along, units, units_across};
+use crate::levels::{Levels, Sums};
+use crate::non_finite::is_nan;
 use crate::norm::{Affine, affine_of};
 use crate::shares::{Shares, Sum};
 
 /// What is summed.
 pub(crate) enum Terms<'a> {
     Values,
-    /// Squared deviations from a mean, which this many neighbouring channels share.
-    Squares(&'a Buffer, usize),
+    /// Two sums: of the squared deviations from a mean, and of the deviations. This many
+    /// neighbouring channels share a mean.
+    Deviations(&'a Buffer, usize),
     /// Two sums: of a normalised value's gradient times the standardised input, and of the gradient.
     Gradients {
         table: &'a Buffer,
@@ -62,7 +65,7 @@ impl<R: Runtime> Gpu<R> {
         let layout = Layout { channels, positions, terms: count, share_terms, across };
         let (table, sharing, grad, kind, slope) = match terms {
             Terms::Values => (None, 1, None, Kind::Identity, Real::new(0.0)),
-            Terms::Squares(means, sharing) => {
+            Terms::Deviations(means, sharing) => {
                 (Some(means), sharing, None, Kind::Identity, Real::new(0.0))
             }
             Terms::Gradients { table, grad, kind, slope } => {
@@ -130,7 +133,7 @@ fn sum_terms<E: Float, A: Float, O: Float>(
     let (mut position, mut plane) =
         (first % positions, (first / positions * channels + channel) * positions);
     let (part, whole) = (along % positions, along / positions * channels * positions);
-    let mut sums = Vector::<A, Const<2>>::new(zero);
+    let mut sums = Sums::<A>::new(2usize, comptime![Levels::ANY_LENGTH]);
     for _ in range_stepped(first, end, along) {
         let at = (plane + position) as usize;
         let value = A::cast_from(values[at]) - affine.mean;
@@ -144,20 +147,34 @@ fn sum_terms<E: Float, A: Float, O: Float>(
                     slope,
                     kind,
                 );
-                sums[0] += grad * standard;
-                sums[1] += grad;
+                sums.add_product(0usize, grad, standard);
+                sums.add_term(1usize, grad);
             }
-            ComptimeOption::None => sums[0] += if table.is_some() { value * value } else { value },
+            ComptimeOption::None => {
+                if table.is_some() {
+                    sums.add_product(0usize, value, value);
+                    sums.add_term(1usize, value);
+                } else {
+                    sums.add_term(0usize, value);
+                }
+            }
         }
+        sums.end_step();
         let carries = position + part >= positions;
         position += part - select(carries, positions, 0u32);
         plane += whole + select(carries, channels * positions, 0u32);
     }
 
+    let mut own_totals = Vector::<A, Const<2>>::new(sums.total(0usize));
+    own_totals[1] = sums.total(1usize);
+    if comptime![kind != Kind::Identity] {
+        // Without a variance, the activation's slopes are not known either.
+        own_totals[1] = select(is_nan::<A>(affine.factor), affine.factor, own_totals[1]);
+    }
     let mut shared = SharedMemory::<Vector<A, Const<2>>>::new(UNITS);
-    let totals = sum_along::<A, Const<2>>(&mut shared, sums, across);
+    let totals = sum_along::<A, Const<2>>(&mut shared, own_totals, across);
     if UNIT_POS < across && channel < channels {
-        if grad.is_some() {
+        if table.is_some() {
             parts[(2 * share * channels + channel) as usize] = O::cast_from(totals[0]);
             parts[((2 * share + 1) * channels + channel) as usize] = O::cast_from(totals[1]);
         } else {

@@ -1,11 +1,13 @@
 //! Unfold and fold. Each unit owns its results, so a fold is a gather.
 
+use convkit_geometry::Axis;
 use convkit_geometry::columns::ColumnsGeometry;
 use cubecl::prelude::*;
 
 use crate::argument::{Slide, kernel_argument};
 use crate::gpu::{Buffer, Gpu};
 use crate::grid::{cubes_for, read_if, unit_number, units};
+use crate::levels::{Levels, Runs, Sums};
 
 /// Planes that a unit folds together, which share all the index arithmetic.
 const PLANES: usize = 4;
@@ -23,6 +25,12 @@ impl Axes {
         let [z, y, x] = geometry.axes().map(Slide::new);
         Self { z, y, x }
     }
+}
+
+/// No entry of the image lies in more windows than this.
+fn most_windows(geometry: &ColumnsGeometry) -> usize {
+    let along = |axis: Axis| axis.kernel.div_ceil(axis.tap_and_output_steps()[0]).min(axis.output);
+    geometry.axes().into_iter().map(along).product()
 }
 
 impl<R: Runtime> Gpu<R> {
@@ -66,6 +74,7 @@ impl<R: Runtime> Gpu<R> {
             Axes::of(geometry).arg(),
             geometry.planes() as u32,
             geometry.averaged(),
+            Runs::LONG.levels(most_windows(geometry), 1),
             [self.element, self.accumulator],
         );
     }
@@ -168,6 +177,7 @@ fn fold<E: Float, A: Float>(
     axes: Axes,
     planes: u32,
     #[comptime] averaged: bool,
+    #[comptime] levels: Levels,
     #[define(E, A)] _types: [StorageType; 2],
 ) {
     let (z, y, x) = (axes.z, axes.y, axes.x);
@@ -187,11 +197,7 @@ fn fold<E: Float, A: Float>(
     let step_y = y.tap_step * x.kernel * positions - y.window_step * x.output;
     let step_z = z.tap_step * y.kernel * x.kernel * positions - z.window_step * y.output * x.output;
 
-    let mut sums = Array::<A>::new(PLANES);
-    #[unroll]
-    for plane in 0..PLANES {
-        sums[plane] = A::from_int(0);
-    }
+    let mut sums = Sums::<A>::new(PLANES, levels);
     for index_z in 0..cover_z.count {
         for index_y in 0..cover_y.count {
             for index_x in 0..cover_x.count {
@@ -199,19 +205,21 @@ fn fold<E: Float, A: Float>(
                 #[unroll]
                 for plane in 0..PLANES {
                     let exists = first_plane + (plane as u32) < planes;
-                    sums[plane] += read_if::<E, A>(columns, at + plane as u32 * plane_len, exists);
+                    let term = read_if::<E, A>(columns, at + plane as u32 * plane_len, exists);
+                    sums.add_term(plane, term);
                 }
+                sums.end_step();
             }
         }
     }
     #[unroll]
     for plane in 0..PLANES {
+        let mut sum = sums.total(plane);
         if averaged {
-            sums[plane] /= A::cast_from((cover_z.count * cover_y.count * cover_x.count).max(1));
+            sum /= A::cast_from((cover_z.count * cover_y.count * cover_x.count).max(1));
         }
         if first_plane + (plane as u32) < planes {
-            image[((first_plane + plane as u32) * volume + entry) as usize] =
-                E::cast_from(sums[plane]);
+            image[((first_plane + plane as u32) * volume + entry) as usize] = E::cast_from(sum);
         }
     }
 }

@@ -2,8 +2,8 @@
 //!
 //! Internal: depend on `burn-convkit` instead. Nothing here is covered by its stability promise.
 //!
-//! Kernels stay within WebGPU's default limits, use no atomics, and take sizes
-//! as arguments, so a new image size compiles no new shader.
+//! Kernels stay within WebGPU's default limits, use no atomics, and take sizes as arguments. A new
+//! image size compiles a new shader only where it gives a sum another number of levels.
 
 mod activation;
 mod argument;
@@ -12,6 +12,10 @@ mod columns;
 mod conv;
 mod gpu;
 mod grid;
+mod levels;
+mod matrix_units;
+mod moments;
+mod non_finite;
 mod norm;
 mod op;
 mod product;
@@ -22,3 +26,4 @@ mod transpose;
 
 pub use conv::cost::fastest as fastest_conv;
 pub use gpu::{Gpu, GpuError};
+pub use matrix_units::{Declined, MatrixUnits};

@@ -2,6 +2,8 @@
 //!
 //! A cell is what shares a mean and a gamma: a channel, or for groups a channel of one item. Long
 //! sums are taken for each cell, and small kernels combine cells.
+//!
+//! A variance that overflows becomes NaN. As infinity, it would scale every value to 0 in silence.
 
 use convkit_geometry::norm::{NormGeometry, Sets};
 use cubecl::prelude::*;
@@ -11,6 +13,8 @@ use crate::argument::{Real, real};
 use crate::channel_sum::Terms;
 use crate::gpu::{Buffer, Gpu};
 use crate::grid::{cubes_for, unit_number, units, vector_width};
+use crate::levels::{Levels, Sums, sum_stepped};
+use crate::non_finite::{NonFinite, finite_or_nan};
 
 /// `(x - mean) * factor * gamma + beta`.
 #[derive(CubeType)]
@@ -22,7 +26,7 @@ pub(crate) struct Affine<A: Float> {
 }
 
 /// The input as `[outer, cells, positions]`, and the cells in a set.
-fn cells(geometry: &NormGeometry) -> ([usize; 3], usize) {
+pub(crate) fn cells(geometry: &NormGeometry) -> ([usize; 3], usize) {
     match (geometry.layout(), geometry.sets()) {
         ([batch, channels, positions], Sets::Groups(groups)) => {
             ([1, batch * channels, positions], channels / groups)
@@ -37,29 +41,6 @@ pub(crate) fn table_len(geometry: &NormGeometry) -> usize {
 }
 
 impl<R: Runtime> Gpu<R> {
-    /// Two passes, so that a large mean costs no accuracy.
-    pub(crate) fn moments(&self, geometry: &NormGeometry, input: &Buffer, moments: &Buffer) {
-        log::trace!("Moments of {geometry}: Cells on CubeCL");
-        let (layout, sharing) = cells(geometry);
-        let (sets, sums) = (geometry.set_count(), self.empty(layout[1], self.accumulator));
-        for (first, terms) in [(0, Terms::Values), (sets, Terms::Squares(moments, sharing))] {
-            self.sum_terms(layout, input, terms, &sums);
-            let [first, sharing, set_len] =
-                [first, sharing, geometry.set_len()].map(|len| len as u32);
-            average_sets::launch(
-                &self.client,
-                cubes_for(sets),
-                units(),
-                sums.arg(),
-                moments.arg(),
-                first,
-                sharing,
-                set_len,
-                self.accumulator,
-            );
-        }
-    }
-
     pub(crate) fn norm(&self, geometry: &NormGeometry, operands: &[Buffer], result: &Buffer) {
         log::trace!("Forward of {geometry}: Cells on CubeCL");
         self.normalise(geometry, &operands[0], &self.table(geometry, operands), None, result);
@@ -122,6 +103,7 @@ impl<R: Runtime> Gpu<R> {
             table.arg(),
             sharing as u32,
             Real::new(geometry.epsilon()).arg(),
+            NonFinite::VALUES.arg(),
             [self.element, self.accumulator],
         );
         table
@@ -179,34 +161,16 @@ fn tabulate<E: Float, A: Float>(
     table: &mut Array<A>,
     sharing: u32,
     epsilon: Real,
+    non_finite: NonFinite,
     #[define(E, A)] _types: [StorageType; 2],
 ) {
     let (cell, set) = (unit_number() as usize, (unit_number() / sharing) as usize);
     if cell < table.len() / 4 {
+        let variance = moments[moments.len() / 2 + set] + real::<A>(epsilon);
         table[4 * cell] = moments[set];
-        table[4 * cell + 1] =
-            A::from_int(1) / (moments[moments.len() / 2 + set] + real::<A>(epsilon)).sqrt();
+        table[4 * cell + 1] = A::from_int(1) / finite_or_nan::<A>(variance, non_finite).sqrt();
         table[4 * cell + 2] = A::cast_from(gamma[cell % gamma.len()]);
         table[4 * cell + 3] = A::cast_from(beta[cell % beta.len()]);
-    }
-}
-
-#[cube(launch)]
-fn average_sets<A: Float>(
-    sums: &Array<A>,
-    moments: &mut Array<A>,
-    first: u32,
-    sharing: u32,
-    set_len: u32,
-    #[define(A)] _type: StorageType,
-) {
-    let set = unit_number();
-    if (set as usize) < moments.len() / 2 {
-        let mut sum = A::from_int(0);
-        for cell in set * sharing..(set + 1) * sharing {
-            sum += sums[cell as usize];
-        }
-        moments[(first + set) as usize] = sum / A::cast_from(set_len);
     }
 }
 
@@ -219,10 +183,8 @@ fn add_items<E: Float, A: Float>(
 ) {
     let (at, channels, cells) = (unit_number() as usize, result.len() / 2, sums.len() / 2);
     if at < result.len() {
-        let (first, mut sum) = (at / channels * cells, A::from_int(0));
-        for cell in range_stepped(first + at % channels, first + cells, channels) {
-            sum += sums[cell];
-        }
+        let first = at / channels * cells;
+        let sum = sum_stepped::<A>(sums, first + at % channels, first + cells, channels);
         result[at] = E::cast_from(sum);
     }
 }
@@ -239,12 +201,14 @@ fn feed_back<A: Float>(
 ) {
     let (at, cells) = (unit_number(), sums.len() as u32 / 2);
     if (at as usize) < feedback.len() {
-        let (first_cell, mut sum) = (at * sharing % cells, A::from_int(0));
+        let first_cell = at * sharing % cells;
+        let mut sum = Sums::<A>::new(1usize, comptime![Levels::ANY_LENGTH]);
         for member in 0..sharing {
-            sum += sums[(at * sharing + member) as usize]
-                * affine_of(table, first_cell + member).gamma;
+            let gamma = affine_of(table, first_cell + member).gamma;
+            sum.add_product(0usize, sums[(at * sharing + member) as usize], gamma);
+            sum.end_step();
         }
-        feedback[at as usize] = sum / A::cast_from(set_len);
+        feedback[at as usize] = sum.total(0usize) / A::cast_from(set_len);
     }
 }
 

@@ -4,10 +4,12 @@ use cubecl::prelude::*;
 
 use crate::gpu::{Buffer, Gpu};
 use crate::grid::{BUSY_CUBES, cubes_for, unit_number, units};
+use crate::levels::sum_stepped;
 
 /// All the shares of one result together.
 const SHARES_BYTES: usize = 16 << 20;
-/// Bounds the rounding error of one running sum, and stays clear of drivers that cap shader loops.
+/// Terms of one unit, where the shares' memory allows. This saves registers for [`crate::levels`],
+/// and stays clear of drivers that cap shader loops. Accuracy does not depend on it.
 const LONGEST_RUN: usize = 8192;
 
 /// How a sum is cut.
@@ -35,9 +37,9 @@ impl Shares {
         /// Fewer steps do not pay for a cube's set-up.
         const FEWEST_STEPS: usize = 12;
         let for_speed = (BUSY_CUBES / sum.cubes).min(sum.terms / (FEWEST_STEPS * sum.step));
-        let for_accuracy = sum.terms.div_ceil(LONGEST_RUN * sum.runs);
+        let for_length = sum.terms.div_ceil(LONGEST_RUN * sum.runs);
         let count =
-            for_speed.max(for_accuracy).min(SHARES_BYTES / (sum.results * size_of::<f32>())).max(1);
+            for_speed.max(for_length).min(SHARES_BYTES / (sum.results * size_of::<f32>())).max(1);
         let terms = sum.terms.div_ceil(count).max(1).next_multiple_of(sum.step);
         Self { count: sum.terms.div_ceil(terms).max(1), terms }
     }
@@ -85,6 +87,20 @@ impl<R: Runtime> Gpu<R> {
             [parts.element(), result.element()],
         );
     }
+
+    /// Adds `part` to `total`, which has the same length and type.
+    pub(crate) fn add_to(&self, total: &Buffer, part: &Buffer) {
+        let grid = cubes_for(total.len());
+        add_to::launch(&self.client, grid, units(), total.arg(), part.arg(), total.element());
+    }
+}
+
+#[cube(launch)]
+fn add_to<A: Float>(total: &mut Array<A>, part: &Array<A>, #[define(A)] _type: StorageType) {
+    let at = unit_number() as usize;
+    if at < total.len() {
+        total[at] += part[at];
+    }
 }
 
 #[cube(launch)]
@@ -97,11 +113,8 @@ fn add_shares<A: Float, E: Float>(
 ) {
     let at = unit_number() as usize;
     if at < result.len() {
-        let mut sum = bias_of::<E, A>(bias, at as u32 / positions);
-        for part in range_stepped(at, parts.len(), result.len()) {
-            sum += parts[part];
-        }
-        result[at] = E::cast_from(sum);
+        let sum = sum_stepped::<A>(parts, at, parts.len(), result.len());
+        result[at] = E::cast_from(sum + bias_of::<E, A>(bias, at as u32 / positions));
     }
 }
 

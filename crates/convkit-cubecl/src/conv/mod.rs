@@ -10,6 +10,7 @@ use cubecl::prelude::*;
 
 use crate::argument::Quad;
 use crate::gpu::{Buffer, Gpu};
+use crate::levels::Runs;
 use crate::product::{Contiguous, GroupPitches, Phases, Product, Walk};
 use crate::shares::Bias;
 
@@ -47,8 +48,9 @@ impl<R: Runtime> Gpu<R> {
                 if pass == Pass::WeightGrad { Contiguous::Depth } else { Contiguous::Columns };
             #[allow(unsafe_code)]
             // SAFETY: `product` addresses tensors of this geometry, whose lengths `run` has checked.
-            let kernel =
-                unsafe { self.multiply(&product, contiguous, [matrix, image], bias, result) };
+            let kernel = unsafe {
+                self.multiply(&product, contiguous, Runs::LONG, [matrix, image], bias, result)
+            };
             log::trace!("{pass:?} of {geometry}: {kernel:?} on CubeCL");
         }
     }

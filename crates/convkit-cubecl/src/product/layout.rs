@@ -89,4 +89,9 @@ impl Product {
     pub(super) fn phase_terms(&self) -> [usize; 4] {
         self.depth.lens.every(self.phases.tap_steps)
     }
+
+    /// The terms of one channel, in the deepest phase.
+    pub(super) fn phase_taps(&self) -> usize {
+        self.phase_terms()[1..].iter().product()
+    }
 }

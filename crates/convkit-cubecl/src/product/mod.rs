@@ -13,8 +13,10 @@ use cubecl::prelude::*;
 
 use crate::gpu::{Buffer, Gpu};
 use crate::grid::{UNITS, cubes, units};
+use crate::levels::{Levels, Runs};
 use crate::shares::{Bias, Shares, Sum};
 pub(crate) use layout::{GroupPitches, Phases, Product, Walk};
+use narrow::Patch;
 use tiled::Tile;
 use view::Variant;
 
@@ -43,6 +45,19 @@ impl Kernel {
             (rows, _) => Self::Tiled(Tile::select(rows, product.phase_columns(), contiguous)),
         }
     }
+
+    /// The levels of a unit's sums, in a share of `terms`.
+    fn levels(self, product: &Product, terms: usize, runs: Runs) -> Levels {
+        match self {
+            Self::Tiled(tile) => runs.levels(terms / tile.depth, tile.depth),
+            Self::ColumnPerUnit => {
+                let patch = Patch::of(product);
+                let channels = (terms / product.phase_taps()).min(product.phase_terms()[0]);
+                runs.levels(channels * patch.count_in_channel(product), patch.taps())
+            }
+            Self::SumPerCube => runs.levels(terms / UNITS, 1),
+        }
+    }
 }
 
 impl<R: Runtime> Gpu<R> {
@@ -55,31 +70,40 @@ impl<R: Runtime> Gpu<R> {
         &self,
         product: &Product,
         contiguous: Contiguous,
+        runs: Runs,
         [matrix, image]: [&Buffer; 2],
         bias: Option<Bias>,
         result: &Buffer,
     ) -> Kernel {
         let kernel = Kernel::select(product, contiguous);
-        let (rows, columns, terms) = (
-            product.rows as usize,
-            product.phase_columns(),
-            product.phase_terms().iter().product(),
-        );
+        let rows = product.rows as usize;
+        let columns = product.phase_columns();
+        let terms = product.phase_terms().iter().product();
         // Rows and columns of a cube, terms in one of its steps, and units that share a sum.
-        let (cube_rows, cube_columns, step, runs) = match kernel {
+        let (cube_rows, cube_columns, step, sharers) = match kernel {
             Kernel::Tiled(tile) => (tile.rows, tile.columns, tile.depth, 1),
-            Kernel::ColumnPerUnit => (rows, UNITS, terms, terms),
+            Kernel::ColumnPerUnit => (rows, UNITS, narrow::share_step(product), 1),
             Kernel::SumPerCube => (1, narrow::SUM_COLUMNS, UNITS, UNITS),
         };
         let (row_tiles, column_tiles) = (rows.div_ceil(cube_rows), columns.div_ceil(cube_columns));
         let share_cubes =
             row_tiles * column_tiles * product.groups as usize * product.phases.counts.volume();
-        let shares =
-            Shares::of(Sum { terms, step, runs, cubes: share_cubes, results: result.len() });
+        let shares = Shares::of(Sum {
+            terms,
+            step,
+            runs: sharers,
+            cubes: share_cubes,
+            results: result.len(),
+        });
         let variant = Variant {
             phased: product.phases.strides.volume() > 1,
             windowed: product.is_windowed(),
             contiguous,
+            levels: kernel.levels(product, shares.terms, runs),
+        };
+        let share_terms = match kernel {
+            Kernel::ColumnPerUnit => shares.terms / product.phase_taps(),
+            Kernel::Tiled(_) | Kernel::SumPerCube => shares.terms,
         };
 
         self.in_shares(shares, result, bias, |parts, bias| {
@@ -87,7 +111,7 @@ impl<R: Runtime> Gpu<R> {
                 row_tiles as u32,
                 column_tiles as u32,
                 (share_cubes * shares.count) as u32,
-                shares.terms as u32,
+                share_terms as u32,
                 result.len() as u32,
             );
             macro_rules! launch {
@@ -117,7 +141,7 @@ impl<R: Runtime> Gpu<R> {
                     launch!(tiled::tiled, CubeDim::new_1d(tile.units() as u32), tile)
                 }
                 Kernel::ColumnPerUnit => {
-                    launch!(narrow::column_per_unit, units(), narrow::Patch::of(product))
+                    launch!(narrow::column_per_unit, units(), Patch::of(product))
                 }
                 Kernel::SumPerCube => launch!(narrow::sum_per_cube, units()),
             }

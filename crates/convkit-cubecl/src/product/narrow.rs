@@ -6,6 +6,7 @@ use cubecl::prelude::*;
 use super::layout::Product;
 use super::view::{Grid, Site, Variant, View, digits};
 use crate::grid::{UNITS, read_if, sum_across_units};
+use crate::levels::Sums;
 use crate::shares::bias_of;
 
 pub(super) const MOST_ROWS: usize = 4;
@@ -27,8 +28,26 @@ impl Patch {
             product.phase_terms().map(|taps| taps.div_ceil(taps.div_ceil(LONGEST_SIDE)));
         Self { rows: product.rows as usize, height, width }
     }
+
+    pub(super) fn taps(self) -> usize {
+        self.height * self.width
+    }
+
+    /// How many patches cover the kernel of one channel.
+    pub(super) fn count_in_channel(self, product: &Product) -> usize {
+        let [_, depth, height, width] = product.phase_terms();
+        depth * height.div_ceil(self.height) * width.div_ceil(self.width)
+    }
 }
 
+/// The terms by which [`column_per_unit`] is cut into shares: whole channels, and enough of them
+/// that a short sum stays in one launch.
+pub(super) fn share_step(product: &Product) -> usize {
+    const FEWEST_TERMS: usize = 64;
+    FEWEST_TERMS.next_multiple_of(product.phase_taps())
+}
+
+/// A unit sums all the rows of one column over a share of the channels.
 #[cube(launch_unchecked)]
 pub(super) fn column_per_unit<E: Float, A: Float, O: Float>(
     matrix: &Array<E>,
@@ -47,18 +66,14 @@ pub(super) fn column_per_unit<E: Float, A: Float, O: Float>(
         terminate!();
     }
     let rows = comptime![patch.rows];
-    let mut sums = Array::<A>::new(rows);
-    #[unroll]
-    for row in 0..rows {
-        sums[row] = bias_of::<E, A>(bias, view.channel + row as u32);
-    }
+    let mut sums = Sums::<A>::new(rows, comptime![variant.levels]);
     let (lens, window) = (view.depth_lens, view.column_site(column));
-    for channel in 0..lens[0] {
+    for channel in view.first_term..view.end_term.min(lens[0]) {
         for z in 0..lens[1] {
             for first_y in range_stepped(0u32, lens[2], comptime![patch.height as u32]) {
                 for first_x in range_stepped(0u32, lens[3], comptime![patch.width as u32]) {
                     #[unroll]
-                    for tap in 0..comptime![patch.height * patch.width] {
+                    for tap in 0..comptime![patch.taps()] {
                         let y = first_y + comptime![(tap / patch.width) as u32];
                         let x = first_x + comptime![(tap % patch.width) as u32];
                         let (term, wanted) = (digits(channel, z, y, x), y < lens[2] && x < lens[3]);
@@ -71,9 +86,10 @@ pub(super) fn column_per_unit<E: Float, A: Float, O: Float>(
                                 offset + row as u32 * product.matrix_row_pitch,
                                 wanted,
                             );
-                            sums[row] = fma(weight, value, sums[row]);
+                            sums.add_product(row, weight, value);
                         }
                     }
+                    sums.end_step();
                 }
             }
         }
@@ -81,7 +97,8 @@ pub(super) fn column_per_unit<E: Float, A: Float, O: Float>(
     let offset = view.result_offset(column);
     #[unroll]
     for row in 0..rows {
-        result[(offset + row as u32 * product.result_row_pitch) as usize] = O::cast_from(sums[row]);
+        let total = sums.total(row) + bias_of::<E, A>(bias, view.channel + row as u32);
+        result[(offset + row as u32 * product.result_row_pitch) as usize] = O::cast_from(total);
     }
 }
 
@@ -102,11 +119,10 @@ pub(super) fn sum_per_cube<E: Float, A: Float, O: Float>(
     let view = View::new(product, grid, variant);
     let (row, first_column) = (view.row_tile, view.column_tile * comptime![SUM_COLUMNS as u32]);
     let mut sites = Array::<Site>::new(SUM_COLUMNS);
-    let mut sums = Array::<A>::new(SUM_COLUMNS);
+    let mut sums = Sums::<A>::new(SUM_COLUMNS, comptime![variant.levels]);
     #[unroll]
     for i in 0..SUM_COLUMNS {
         sites[i] = view.column_site(first_column + i as u32);
-        sums[i] = A::from_int(0);
     }
 
     let step = view.term(CUBE_DIM);
@@ -118,15 +134,16 @@ pub(super) fn sum_per_cube<E: Float, A: Float, O: Float>(
         let site = view.term_site(term);
         #[unroll]
         for i in 0..SUM_COLUMNS {
-            sums[i] = fma(factor, view.read::<E, A>(image, site + sites[i], true), sums[i]);
+            sums.add_product(i, factor, view.read::<E, A>(image, site + sites[i], true));
         }
+        sums.end_step();
         term = view.advance(term, step);
     }
 
     let mut totals = SharedMemory::<A>::new(comptime![SUM_COLUMNS * UNITS]);
     #[unroll]
     for i in 0..SUM_COLUMNS {
-        totals[i * UNITS + UNIT_POS as usize] = sums[i];
+        totals[i * UNITS + UNIT_POS as usize] = sums.total(i);
     }
     sum_across_units(&mut totals, SUM_COLUMNS);
     if (UNIT_POS as usize) < SUM_COLUMNS && first_column + UNIT_POS < view.columns {

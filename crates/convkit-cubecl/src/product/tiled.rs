@@ -10,6 +10,7 @@ use super::Contiguous;
 use super::layout::Product;
 use super::view::{Grid, Site, Variant, View};
 use crate::grid::read_if;
+use crate::levels::Sums;
 use crate::shares::bias_of;
 
 type Four<A> = Vector<A, Const<4>>;
@@ -99,11 +100,8 @@ pub(super) fn tiled<E: Float, A: Float, O: Float>(
     let unit_column_fours = comptime![tile.unit_columns / 4];
     let across = comptime![tile.columns / tile.unit_columns];
     let (own_row_four, own_column_four) = (unit / across * unit_row_fours, unit % across);
-    let mut sums = Array::<Four<A>>::new(comptime![tile.unit_rows * unit_column_fours]);
-    #[unroll]
-    for i in 0..comptime![tile.unit_rows * unit_column_fours] {
-        sums[i] = Four::<A>::new(A::from_int(0));
-    }
+    let sum_count = comptime![tile.unit_rows * unit_column_fours];
+    let mut sums = Sums::<Four<A>>::new(sum_count, comptime![variant.levels]);
 
     let slice_terms = comptime![tile.depth as u32];
     let step = view.term(slice_terms.runtime());
@@ -150,6 +148,7 @@ pub(super) fn tiled<E: Float, A: Float, O: Float>(
                 own_column_four,
                 tile,
             );
+            sums.end_step();
         }
 
         sync_cube();
@@ -183,7 +182,7 @@ pub(super) fn tiled<E: Float, A: Float, O: Float>(
             #[unroll]
             for row in 0..tile.unit_rows {
                 if own_row + (row as u32) < product.rows {
-                    let four = sums[comptime![row * unit_column_fours + i / 4]];
+                    let four = sums.total(comptime![row * unit_column_fours + i / 4]);
                     let at = offset + (own_row + row as u32) * product.result_row_pitch;
                     result[at as usize] = O::cast_from(four[comptime![i % 4]] + biases[row]);
                 }
@@ -196,7 +195,7 @@ pub(super) fn tiled<E: Float, A: Float, O: Float>(
 fn multiply_slices<A: Float>(
     matrix: &SharedMemory<Four<A>>,
     image: &SharedMemory<Four<A>>,
-    sums: &mut Array<Four<A>>,
+    sums: &mut Sums<Four<A>>,
     own_row_four: usize,
     own_column_four: usize,
     #[comptime] tile: Tile,
@@ -218,7 +217,7 @@ fn multiply_slices<A: Float>(
             for i in 0..comptime![4 * column_fours] {
                 let row = Four::<A>::new(rows[comptime![i / column_fours]]);
                 let at = comptime![4 * row_four * column_fours + i];
-                sums[at] = fma(row, columns[comptime![i % column_fours]], sums[at]);
+                sums.add_product(at, row, columns[comptime![i % column_fours]]);
             }
         }
     }

@@ -8,6 +8,7 @@ use super::Contiguous;
 use super::layout::Product;
 use crate::argument::Quad;
 use crate::grid::read_if;
+use crate::levels::Levels;
 
 /// Outer, z, y and x.
 pub(super) type Digits = Vector<u32, Const<4>>;
@@ -20,6 +21,7 @@ pub(super) struct Variant {
     /// If not, the spatial digits are constants, and the shader compiler drops their arithmetic.
     pub windowed: bool,
     pub contiguous: Contiguous,
+    pub levels: Levels,
 }
 
 /// Cubes are numbered by share, group, column tile, phase and row tile, the last fastest.
@@ -28,6 +30,7 @@ pub(super) struct Grid {
     pub row_tiles: u32,
     pub column_tiles: u32,
     pub cubes: u32,
+    /// For `column_per_unit`, a term is a whole channel.
     pub share_terms: u32,
     pub result_len: u32,
 }

@@ -10,6 +10,7 @@ use super::{Rows, item_lens, locate};
 use crate::activation::Kind;
 use crate::gpu::{Buffer, Gpu};
 use crate::grid::{UNITS, cubes, read_vector_if, sum_along, units, units_across};
+use crate::levels::{Levels, Runs, Sums};
 use crate::shares::{Shares, Sum};
 
 /// Sums that a unit keeps in registers. A longer kernel is split over several cubes.
@@ -22,6 +23,10 @@ struct Variant {
     input_grad: bool,
     /// Of a cube; none without the parameters' gradients.
     taps: usize,
+    /// Of the parameters' gradients, which sum over steps.
+    step_levels: Levels,
+    /// Of the input's gradient, which sums over taps.
+    tap_levels: Levels,
 }
 
 impl<R: Runtime> Gpu<R> {
@@ -51,6 +56,15 @@ impl<R: Runtime> Gpu<R> {
             cubes: share_cubes,
             results: parameters.unwrap_or(&unused).len(),
         });
+        let summed_steps = parameters.map_or(0, |_| shares.terms / along);
+        let summed_taps = input_grad.map_or(0, |_| time.kernel);
+        let variant = Variant {
+            channels_first: call.channels_first,
+            input_grad: input_grad.is_some(),
+            taps,
+            step_levels: Runs::LONG.levels(summed_steps, 1),
+            tap_levels: Runs::LONG.levels(summed_taps, 1),
+        };
         let launch = |parts: &Buffer| {
             backward::launch(
                 &self.client,
@@ -67,11 +81,7 @@ impl<R: Runtime> Gpu<R> {
                 across as u32,
                 tap_groups as u32,
                 shares.terms as u32,
-                Variant {
-                    channels_first: call.channels_first,
-                    input_grad: input_grad.is_some(),
-                    taps,
-                },
+                variant,
                 [self.element, self.accumulator, grad.element(), parts.element()],
             )
         };
@@ -132,11 +142,7 @@ fn backward<E: Float, A: Float, G: Float, O: Float, N: Size>(
     let end = select(column < rows.columns, terms.min(first + share_terms), 0u32);
     let (whole, part) = (time.dilation / time.stride, time.dilation % time.stride);
     let zero = Vector::<A, N>::new(A::from_int(0));
-    let mut sums = Array::<Vector<A, N>>::new(comptime![taps + 1]);
-    #[unroll]
-    for tap in 0..=taps {
-        sums[tap] = zero;
-    }
+    let mut sums = Sums::<Vector<A, N>>::new(comptime![taps + 1], comptime![variant.step_levels]);
 
     for term in range_stepped(first + UNIT_POS / across, end, CUBE_DIM / across) {
         let (item, step) = (term / steps, term % steps);
@@ -150,7 +156,7 @@ fn backward<E: Float, A: Float, G: Float, O: Float, N: Size>(
             output: (padded - skipped) / time.stride,
             remainder: (padded - skipped) % time.stride,
         };
-        let mut total = zero;
+        let mut step_grad = Sums::<Vector<A, N>>::new(1usize, comptime![variant.tap_levels]);
 
         #[comptime]
         if let ComptimeOption::Some(input) = input {
@@ -161,17 +167,18 @@ fn backward<E: Float, A: Float, G: Float, O: Float, N: Size>(
                 let reads = tap < time.kernel && reader.remainder == 0 && reader.output < outputs;
                 let gathered =
                     read_vector_if::<G, A, N>(grad, grads + reader.output * pitch, reads);
-                sums[own] = select(reads, fma(gathered, values, sums[own]), sums[own]);
+                sums.add_product(own, gathered, select(reads, values, zero));
                 if comptime![variant.input_grad] {
-                    total = fma(
-                        gathered,
-                        read_vector_if::<E, A, N>(weight, tap * rows.columns + column, reads),
-                        total,
-                    );
+                    let weights =
+                        read_vector_if::<E, A, N>(weight, tap * rows.columns + column, reads);
+                    step_grad.add_product(0usize, gathered, weights);
                 }
                 reader.advance(time.stride, whole, part);
             }
-            sums[taps] += read_vector_if::<G, A, N>(grad, grads + step * pitch, step < output_len);
+            let bias_term =
+                read_vector_if::<G, A, N>(grad, grads + step * pitch, step < output_len);
+            sums.add_term(taps, bias_term);
+            sums.end_step();
         }
         if comptime![variant.input_grad] {
             if first_tap == 0 && step < time.input {
@@ -179,14 +186,13 @@ fn backward<E: Float, A: Float, G: Float, O: Float, N: Size>(
                     let reads = reader.remainder == 0 && reader.output < outputs;
                     let gathered =
                         read_vector_if::<G, A, N>(grad, grads + reader.output * pitch, reads);
-                    total = fma(
-                        gathered,
-                        read_vector_if::<E, A, N>(weight, tap * rows.columns + column, reads),
-                        total,
-                    );
+                    let weights =
+                        read_vector_if::<E, A, N>(weight, tap * rows.columns + column, reads);
+                    step_grad.add_product(0usize, gathered, weights);
+                    step_grad.end_step();
                     reader.advance(time.stride, whole, part);
                 }
-                input_grad[at as usize] = Vector::cast_from(total);
+                input_grad[at as usize] = Vector::cast_from(step_grad.total(0usize));
             }
         }
     }
@@ -198,8 +204,8 @@ fn backward<E: Float, A: Float, G: Float, O: Float, N: Size>(
         let mut shared = SharedMemory::<Vector<A, N>>::new(UNITS);
         #[unroll]
         for own in 0..=taps {
-            let (sum, tap) =
-                (sum_along::<A, N>(&mut shared, sums[own], across), first_tap + own as u32);
+            let sum = sum_along::<A, N>(&mut shared, sums.total(own), across);
+            let tap = first_tap + own as u32;
             #[unroll]
             for lane in 0..N::value() {
                 let channel = column * N::value() as u32 + lane as u32;

@@ -13,6 +13,7 @@ use crate::activation::{Kind, activate, chain, kind_and_slope};
 use crate::argument::{Real, Slide, kernel_argument};
 use crate::gpu::{Buffer, Gpu};
 use crate::grid::{cubes_for, read_vector_if, unit_number, units, vector_width};
+use crate::levels::{Levels, Runs, Sums};
 use crate::shares::bias_of;
 
 /// Outputs of a unit, which share each load of a weight.
@@ -106,6 +107,7 @@ impl<R: Runtime> Gpu<R> {
             call.rows.arg(),
             call.channels_first,
             call.kind,
+            Runs::LONG.levels(time.kernel as usize, 1),
             [self.element, self.accumulator, result.element()],
         );
     }
@@ -150,6 +152,7 @@ fn filter<E: Float, A: Float, O: Float, N: Size>(
     rows: Rows,
     #[comptime] channels_first: bool,
     #[comptime] kind: Kind,
+    #[comptime] levels: Levels,
     #[define(E, A, O)] _types: [StorageType; 3],
 ) {
     let (time, unit, tile) = (rows.time, unit_number(), comptime![TILE as u32]);
@@ -167,16 +170,12 @@ fn filter<E: Float, A: Float, O: Float, N: Size>(
     let (input_len, output_len) = item_lens(rows, lengths, item);
     let (origin, pitch) = locate(rows, item, column, time.input, channels_first);
 
-    let mut start = Vector::<A, N>::empty();
+    let mut biases = Vector::<A, N>::empty();
     #[unroll]
     for lane in 0..N::value() {
-        start[lane] = bias_of::<E, A>(bias, column * N::value() as u32 + lane as u32);
+        biases[lane] = bias_of::<E, A>(bias, column * N::value() as u32 + lane as u32);
     }
-    let mut sums = Array::<Vector<A, N>>::new(TILE);
-    #[unroll]
-    for own in 0..TILE {
-        sums[own] = start;
-    }
+    let mut sums = Sums::<Vector<A, N>>::new(TILE, levels);
     for tap in 0..time.kernel {
         let weights = Vector::<A, N>::cast_from(weight[(tap * rows.columns + column) as usize]);
         #[unroll]
@@ -184,15 +183,17 @@ fn filter<E: Float, A: Float, O: Float, N: Size>(
             let step =
                 (first + own as u32 * gap) * time.stride + tap * time.dilation - time.pad_before;
             let values = read_vector_if::<E, A, N>(input, origin + step * pitch, step < input_len);
-            sums[own] = fma(weights, values, sums[own]);
+            sums.add_product(own, weights, values);
         }
+        sums.end_step();
     }
 
     let (origin, pitch) = locate(rows, item, column, time.output, channels_first);
     #[unroll]
     for own in 0..TILE {
         let step = first + own as u32 * gap;
-        let (at, sum) = ((origin + step * pitch) as usize, sums[own]);
+        let at = (origin + step * pitch) as usize;
+        let sum = sums.total(own) + biases;
         let mut values = Vector::<A, N>::new(A::from_int(0));
         if step < output_len {
             #[unroll]

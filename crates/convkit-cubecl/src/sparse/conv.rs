@@ -8,10 +8,13 @@ use cubecl::prelude::*;
 
 use crate::gpu::{Buffer, Gpu};
 use crate::grid::{cubes, cubes_for, read_if, unit_number, units, vector_width};
+use crate::levels::{Levels, Runs, Sums};
 use crate::shares::{Bias, Shares, Sum, bias_of};
 
 /// Channels along each side of a weight-gradient tile, and pairs in one of its steps.
 const TILE: usize = 32;
+/// Vectors of a source row that make one term of a result's sum.
+const RUN_VECTORS: usize = 16;
 
 /// A map's pairs sorted by tap, on one device.
 struct ByTap {
@@ -63,6 +66,7 @@ impl<R: Runtime> Gpu<R> {
     ) {
         let (lists, taps) = (self.lists(links), self.taps(links));
         let (read, written) = (vector_width(inputs), vector_width(outputs));
+        let terms = lists.longest.saturating_mul((inputs / read).div_ceil(RUN_VECTORS));
         // SAFETY: `Links` keeps every source below its source rows and every tap below its tap
         // count, and the caller checked the buffers against those.
         unsafe {
@@ -81,6 +85,7 @@ impl<R: Runtime> Gpu<R> {
                 result.arg(),
                 (inputs / read) as u32,
                 (outputs / written) as u32,
+                Runs::LONG.levels(terms, 1),
                 [self.element, self.accumulator],
             );
         }
@@ -125,6 +130,7 @@ impl<R: Runtime> Gpu<R> {
                 inputs as u32,
                 outputs as u32,
                 shares.terms as u32,
+                Runs::LONG.levels(shares.terms / TILE, TILE),
                 [self.element, self.accumulator, parts.element()],
             );
         });
@@ -144,30 +150,38 @@ fn convolve<E: Float, A: Float, I: Size, O: Size>(
     result: &mut Array<Vector<E, O>>,
     source_len: u32,
     result_len: u32,
+    #[comptime] levels: Levels,
     #[define(E, A)] _types: [StorageType; 2],
 ) {
     let (row, column) = ((unit_number() / result_len) as usize, unit_number() % result_len);
     if row + 1 >= starts.len() {
         terminate!();
     }
-    let mut total = Vector::<A, O>::empty();
-    #[unroll]
-    for lane in 0..O::value() {
-        total[lane] = bias_of::<E, A>(bias, column * O::value() as u32 + lane as u32);
-    }
+    let run_vectors = comptime![RUN_VECTORS as u32];
+    let mut sum = Sums::<Vector<A, O>>::new(1usize, levels);
     for pair in starts[row]..starts[row + 1] {
         let source = sources[pair as usize] * source_len;
+        let source_end = source + source_len;
         let mut at = taps[pair as usize] * source_len * I::value() as u32 * result_len + column;
-        let mut sum = Vector::<A, O>::new(A::from_int(0));
-        for vector in source..source + source_len {
-            let values = Vector::<A, I>::cast_from(features[vector as usize]);
-            #[unroll]
-            for lane in 0..I::value() {
-                sum = fma(Vector::new(values[lane]), Vector::cast_from(weight[at as usize]), sum);
-                at += result_len;
+        for first in range_stepped(source, source_end, run_vectors) {
+            let mut run = Vector::<A, O>::new(A::from_int(0));
+            for vector in first..source_end.min(first + run_vectors) {
+                let values = Vector::<A, I>::cast_from(features[vector as usize]);
+                #[unroll]
+                for lane in 0..I::value() {
+                    let weights = Vector::<A, O>::cast_from(weight[at as usize]);
+                    run = fma(Vector::new(values[lane]), weights, run);
+                    at += result_len;
+                }
             }
+            sum.add_term(0usize, run);
+            sum.end_step();
         }
-        total += sum;
+    }
+    let mut total = sum.total(0usize);
+    #[unroll]
+    for lane in 0..O::value() {
+        total[lane] += bias_of::<E, A>(bias, column * O::value() as u32 + lane as u32);
     }
     result[unit_number() as usize] = Vector::cast_from(total);
 }
@@ -184,6 +198,7 @@ fn weight_grad<E: Float, A: Float, O: Float>(
     inputs: u32,
     outputs: u32,
     share_pairs: u32,
+    #[comptime] levels: Levels,
     #[define(E, A, O)] _types: [StorageType; 3],
 ) {
     let tile = comptime![TILE as u32];
@@ -204,7 +219,7 @@ fn weight_grad<E: Float, A: Float, O: Float>(
     let (own, four) = (UNIT_POS as usize / fours, UNIT_POS as usize % fours);
     let mut feature_rows = SharedMemory::<A>::new(comptime![TILE * TILE]);
     let mut grad_rows = SharedMemory::<Vector<A, Const<4>>>::new(comptime![TILE * fours]);
-    let mut sum = Vector::<A, Const<4>>::new(A::from_int(0));
+    let mut sum = Sums::<Vector<A, Const<4>>>::new(1usize, levels);
     for step in range_stepped(first, end, tile) {
         let pair = step as usize + own;
         let (source, result) = (sources[pair], results[pair]);
@@ -222,22 +237,21 @@ fn weight_grad<E: Float, A: Float, O: Float>(
         sync_cube();
         #[unroll]
         for pair in 0..TILE {
-            sum = fma(
-                Vector::new(feature_rows[pair * TILE + own]),
-                grad_rows[pair * fours + four],
-                sum,
-            );
+            let feature = Vector::<A, Const<4>>::new(feature_rows[pair * TILE + own]);
+            sum.add_product(0usize, feature, grad_rows[pair * fours + four]);
         }
+        sum.end_step();
         sync_cube();
     }
 
+    let total = sum.total(0usize);
     let input = first_input + own as u32;
     #[unroll]
     for lane in 0..4usize {
         let output = first_output + (4 * four + lane) as u32;
         if input < inputs && output < outputs {
             parts[((matrix * inputs + input) * outputs + output) as usize] =
-                O::cast_from(sum[lane]);
+                O::cast_from(total[lane]);
         }
     }
 }

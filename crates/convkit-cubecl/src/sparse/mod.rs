@@ -17,6 +17,8 @@ use crate::gpu::{Buffer, Gpu};
 struct Lists {
     starts: Buffer,
     sources: Buffer,
+    /// The most sources of any row.
+    longest: usize,
 }
 
 /// The tap of each pair, which only a convolution reads.
@@ -27,6 +29,7 @@ impl<R: Runtime> Gpu<R> {
         links.attachment(self.device, || Lists {
             starts: self.upload(links.starts()),
             sources: self.upload(links.sources()),
+            longest: (0..links.rows()).map(|row| links.pairs(row).len()).max().unwrap_or(0),
         })
     }
 

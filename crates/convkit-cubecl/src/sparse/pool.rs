@@ -5,6 +5,8 @@ use cubecl::prelude::*;
 
 use crate::gpu::{Buffer, Gpu, index_type};
 use crate::grid::{cubes_for, unit_number, units, vector_width};
+use crate::levels::{Levels, Sums};
+use crate::non_finite::is_nan;
 
 impl<R: Runtime> Gpu<R> {
     pub(crate) fn sparse_pool(
@@ -105,7 +107,7 @@ fn sum<E: Float, A: Float, N: Size>(
         terminate!();
     }
     let (first, end) = (starts[row], starts[row + 1]);
-    let mut sum = Vector::<A, N>::new(A::from_int(0));
+    let mut sum = Sums::<Vector<A, N>>::new(1usize, comptime![Levels::ANY_LENGTH]);
     for pair in first..end {
         let source = sources[pair as usize];
         let mut term = Vector::<A, N>::cast_from(features[(source * row_len + column) as usize]);
@@ -114,12 +116,14 @@ fn sum<E: Float, A: Float, N: Size>(
                 source_starts[source as usize + 1] - source_starts[source as usize],
             ));
         }
-        sum += term;
+        sum.add_term(0usize, term);
+        sum.end_step();
     }
+    let mut total = sum.total(0usize);
     if comptime![scale == Scale::ByResult] {
-        sum /= Vector::new(A::cast_from((end - first).max(1)));
+        total /= Vector::new(A::cast_from((end - first).max(1)));
     }
-    result[unit_number() as usize] = Vector::cast_from(sum);
+    result[unit_number() as usize] = Vector::cast_from(total);
 }
 
 /// The source row that is largest in this unit's row and channel; the row must have one.
@@ -137,8 +141,7 @@ fn winner<E: Float>(
     for pair in first + 1..end {
         let source = sources[pair as usize];
         let value = features[(source * channels + channel) as usize];
-        // By its bits, since a shader compiler may assume that no float is NaN.
-        let best_is_nan = u32::reinterpret(f32::cast_from(best)) & 0x7fff_ffff > 0x7f80_0000;
+        let best_is_nan = is_nan::<E>(best);
         if value > best || best_is_nan {
             best = value;
             winner = source;
@@ -197,16 +200,17 @@ fn max_grad<E: Float, A: Float>(
     if unit_number() as usize >= result.len() {
         terminate!();
     }
-    let mut sum = A::from_int(0);
+    let mut sum = Sums::<A>::new(1usize, comptime![Levels::ANY_LENGTH]);
     // A caller's map may join two rows by several taps.
     let mut previous = u32::MAX.runtime();
     for pair in starts[row as usize]..starts[row as usize + 1] {
         let output = outputs[pair as usize];
         let at = (output * channels + channel) as usize;
         if winners[at] == row && output != previous {
-            sum += A::cast_from(grad[at]);
+            sum.add_term(0usize, A::cast_from(grad[at]));
+            sum.end_step();
         }
         previous = output;
     }
-    result[unit_number() as usize] = E::cast_from(sum);
+    result[unit_number() as usize] = E::cast_from(sum.total(0usize));
 }

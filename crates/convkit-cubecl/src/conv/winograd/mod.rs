@@ -3,6 +3,8 @@
 //! Transformed tensors are `[point][channel][tile]` in the accumulator's type, so half types lose
 //! neither range nor digits there. Transformed weights have input channels in the place of tiles.
 
+#[cfg(all(test, feature = "wgpu"))]
+mod tests;
 mod transform;
 
 use std::ops::Range;
@@ -14,16 +16,20 @@ use cubecl::prelude::*;
 use crate::argument::Quad;
 use crate::gpu::{Buffer, Gpu};
 use crate::grid::{cubes_for, units};
+use crate::levels::Runs;
 use crate::product::{Contiguous, GroupPitches, Phases, Product, Walk};
 use transform::{Batch, Side, Stage};
 
 /// Both transformed images of one round of tiles.
 const ROUND_BYTES: usize = 44 << 20;
+/// The most rounds, or sums of rounds, that are added to a weight gradient in one running sum.
+const LONGEST_RUN: usize = 64;
 
 struct Plan<'a, R: Runtime> {
     gpu: &'a Gpu<R>,
     geometry: &'a ConvGeometry,
     tiling: Tiling,
+    round_bytes: usize,
 }
 
 /// The axis of a matrix, as its length and the elements between its entries.
@@ -41,7 +47,8 @@ impl<R: Runtime> Gpu<R> {
         bias: Option<&Buffer>,
         result: &Buffer,
     ) {
-        let plan = Plan { gpu: self, geometry, tiling: Tiling::new(geometry, tiles, pass) };
+        let tiling = Tiling::new(geometry, tiles, pass);
+        let plan = Plan { gpu: self, geometry, tiling, round_bytes: ROUND_BYTES };
         match pass {
             Pass::WeightGrad => plan.weight_grad(image, other, result),
             _ => plan.correlate(image, other, bias, result),
@@ -73,29 +80,54 @@ impl<R: Runtime> Plan<'_, R> {
     }
 
     fn weight_grad(&self, input: &Buffer, grad: &Buffer, result: &Buffer) {
-        let (source, target) = (&self.tiling.source, &self.tiling.result);
         let narrow = result.element() != self.gpu.accumulator;
         let total = if narrow {
             self.gpu.empty(result.len(), self.gpu.accumulator)
         } else {
             result.clone()
         };
-        for tiles in self.rounds() {
-            let inputs = self.expand(Transform::Input, input, self.image(source, &tiles));
-            let grads = self.expand(Transform::OutputGrad, grad, self.image(target, &tiles));
-            let sums = self.multiply(
-                (&grads, Extent(target.channels, tiles.len()), 1),
-                (&inputs, Extent(tiles.len(), 1), Extent(source.channels, tiles.len())),
-            );
-            let (stage, (side, batch)) = (
-                Stage { adds: tiles.start > 0, ..self.stage(Transform::WeightGrad) },
-                self.kernels(),
-            );
-            self.transform(stage, (&sums, self.points(batch)), None, (&total, side), batch);
-        }
+        let rounds: Vec<_> = self.rounds().collect();
+        self.sum_rounds(&rounds, input, grad, &total);
         if narrow {
             self.gpu.add_shares(&total, result, None);
         }
+    }
+
+    /// Sets `total` to the weight gradient of `rounds`. Many rounds are summed in levels, with one
+    /// more copy of the weight for each level.
+    fn sum_rounds(&self, rounds: &[Range<usize>], input: &Buffer, grad: &Buffer, total: &Buffer) {
+        if rounds.len() <= LONGEST_RUN {
+            for (index, tiles) in rounds.iter().enumerate() {
+                let stage = Stage { adds: index > 0, ..self.stage(Transform::WeightGrad) };
+                let sums = self.transformed_weight_grad(tiles, input, grad);
+                let (side, batch) = self.kernels();
+                self.transform(stage, (&sums, self.points(batch)), None, (total, side), batch);
+            }
+            return;
+        }
+        let run = rounds.len().div_ceil(LONGEST_RUN).max(LONGEST_RUN);
+        let (first, rest) = rounds.split_at(run);
+        self.sum_rounds(first, input, grad, total);
+        let part = self.gpu.empty(total.len(), total.element());
+        for rounds in rest.chunks(run) {
+            self.sum_rounds(rounds, input, grad, &part);
+            self.gpu.add_to(total, &part);
+        }
+    }
+
+    fn transformed_weight_grad(
+        &self,
+        tiles: &Range<usize>,
+        input: &Buffer,
+        grad: &Buffer,
+    ) -> Buffer {
+        let (source, target) = (&self.tiling.source, &self.tiling.result);
+        let inputs = self.expand(Transform::Input, input, self.image(source, tiles));
+        let grads = self.expand(Transform::OutputGrad, grad, self.image(target, tiles));
+        self.multiply(
+            (&grads, Extent(target.channels, tiles.len()), 1),
+            (&inputs, Extent(tiles.len(), 1), Extent(source.channels, tiles.len())),
+        )
     }
 
     fn rounds(&self) -> impl Iterator<Item = Range<usize>> {
@@ -103,7 +135,7 @@ impl<R: Runtime> Plan<'_, R> {
             self.geometry.groups() * (self.tiling.source.channels + self.tiling.result.channels);
         let (count, tile_bytes) =
             (self.tiling.count(), self.tiling.points() * channels * self.gpu.accumulator.size());
-        let size = count.div_ceil(count.div_ceil((ROUND_BYTES / tile_bytes).max(1)));
+        let size = count.div_ceil(count.div_ceil((self.round_bytes / tile_bytes).max(1)));
         (0..count).step_by(size).map(move |first| first..count.min(first + size))
     }
 
@@ -234,7 +266,7 @@ impl<R: Runtime> Plan<'_, R> {
         #[allow(unsafe_code)]
         // SAFETY: each group is a dense matrix in each buffer, whose lengths were checked above.
         unsafe {
-            self.gpu.multiply(&product, contiguous, [matrix, image], None, &result)
+            self.gpu.multiply(&product, contiguous, Runs::SHORT, [matrix, image], None, &result)
         };
         result
     }

@@ -1,55 +1,16 @@
-//! The kernels on wgpu, against the f64 reference.
+//! Random and large geometries, and those at the device's limits.
 
-use convkit_cubecl::{Gpu, GpuError};
+use convkit_cubecl::GpuError;
 use convkit_geometry::Op;
 use convkit_geometry::conv::Pass;
 use convkit_reference::ops::{self, Family};
 use convkit_reference::shapes::Shape;
 use convkit_reference::{Rng, Sample, setting};
-use cubecl::ir::{ElemType, FloatKind};
-use cubecl::prelude::*;
-use cubecl::server::Handle;
-use cubecl::wgpu::WgpuRuntime;
 
-type Client = ComputeClient<WgpuRuntime>;
-
-fn client() -> Client {
-    WgpuRuntime::client(&Default::default())
-}
-
-fn gpu() -> Gpu<WgpuRuntime> {
-    Gpu::new(&Default::default(), ElemType::Float(FloatKind::F32).into()).unwrap()
-}
-
-fn upload(client: &Client, values: &[f64]) -> Handle {
-    // A buffer cannot be empty.
-    let values = if values.is_empty() { &[0.0] } else { values };
-    client.create_from_slice(f32::as_bytes(
-        &values.iter().map(|&value| value as f32).collect::<Vec<_>>(),
-    ))
-}
-
-fn download(client: &Client, handle: Handle) -> Vec<f64> {
-    // Only this reports a launch that failed.
-    cubecl::future::block_on(client.sync()).unwrap();
-    f32::from_bytes(&client.read_one(handle).unwrap()).iter().map(|&value| value.into()).collect()
-}
+use crate::device::{gpu, run, upload};
 
 fn check(sample: &Sample) {
-    let client = client();
-    let operands: Vec<_> = sample.operands.iter().map(|values| upload(&client, values)).collect();
-    // The results are likely to reuse this memory, so an entry that is never written shows.
-    drop(
-        sample
-            .expected
-            .iter()
-            .map(|values| upload(&client, &vec![f64::NAN; values.len()]))
-            .collect::<Vec<_>>(),
-    );
-    let results = gpu().run(&sample.op, &operands).unwrap().into_iter().zip(&sample.expected);
-    let results =
-        results.map(|(result, expected)| download(&client, result)[..expected.len()].to_vec());
-    sample.assert_results(&results.collect::<Vec<_>>(), sample.f32_tolerance(), "wgpu");
+    sample.assert_results(&run(&sample.op, &sample.operands), sample.f32_tolerance(), "wgpu");
 }
 
 fn check_all(ops: Vec<Op>) {
@@ -90,7 +51,7 @@ fn more_cubes_than_one_grid_axis_holds_match_the_reference() {
 
 #[test]
 fn buffers_that_are_too_short_or_too_large_are_refused() {
-    let small = upload(&client(), &[0.0; 4]);
+    let small = upload(&[0.0; 4]);
     let refusal = |size| {
         let op = Op::Conv(Shape::new(1, [1, 1], size, [1; 3]).geometry(), Pass::Forward);
         gpu().run(&op, &[small.clone(), small.clone()])
