@@ -1,5 +1,6 @@
 //! Which layer a saved tensor goes to, and in which layout.
 
+use burn::module::Param;
 use burn::nn::{LayerNormConfig, LinearLayout, Relu, RmsNormConfig};
 use burn_convkit::checkpoint::{PytorchStore, load_weights};
 use burn_convkit::nn::{GroupNormConfig, SparseConvConfig, SparseConvTransposeConfig};
@@ -116,6 +117,37 @@ fn a_saved_parameter_that_its_layer_has_no_place_for_is_refused() {
         MinkowskiEngine,
         &[("0.kernel", &[3, 2, 2]), ("0.bias", &[1, 2])],
         &["0.bias"],
+    );
+}
+
+#[derive(Module, Debug)]
+struct WithBuffer<B: Backend> {
+    mean: Tensor<B, 1>,
+    in_proj_weight: Param<Tensor<B, 1>>,
+    in_proj_bias: Option<Param<Tensor<B, 1>>>,
+}
+
+fn with_buffer() -> WithBuffer<Flex> {
+    let ones = Tensor::<Flex, 1>::ones([2], &Default::default());
+    WithBuffer { mean: ones.clone(), in_proj_weight: Param::from_tensor(ones), in_proj_bias: None }
+}
+
+#[test]
+fn a_saved_buffer_is_left_out_if_the_module_holds_it_as_a_plain_tensor() {
+    let path = safetensors_of(&[("mean", counting(&[2])), ("in_proj_weight", counting(&[2]))]);
+    let mut module = with_buffer();
+    load_file(&mut module, path, Origin::PyTorch).unwrap();
+    assert_eq!(values(module.in_proj_weight.val()), [0.0, 1.0]);
+    assert_eq!(values(module.mean), [1.0, 1.0]);
+}
+
+#[test]
+fn a_bias_without_a_place_is_refused_beside_such_a_buffer() {
+    assert_unexpected(
+        with_buffer(),
+        Origin::PyTorch,
+        &[("0.mean", &[2]), ("0.in_proj_weight", &[2]), ("0.in_proj_bias", &[2])],
+        &["0.in_proj_bias"],
     );
 }
 

@@ -52,7 +52,8 @@ impl<'a> Names<'a> {
     /// checkpoint has are not among them, so that a backbone loads from a whole network.
     pub fn leftovers(&self) -> BTreeSet<String> {
         let mut claimed = BTreeSet::new();
-        for place in &self.wanted.places {
+        // Other empty places may be plain `Tensor` fields, whose saved buffers are left out.
+        for place in self.wanted.places.iter().filter(|place| self.is_bias_of_a_weight(place)) {
             claimed.extend(self.saved_names(place));
         }
         let tensors = self.wanted.slots.iter().map(|slot| &slot.place);
@@ -63,6 +64,14 @@ impl<'a> Names<'a> {
             }
         }
         &claimed - &self.used()
+    }
+
+    /// Such as `in_proj_bias` in a module that has the tensor `in_proj_weight`.
+    fn is_bias_of_a_weight(&self, place: &Place) -> bool {
+        place.name().strip_suffix("bias").is_some_and(|stem| {
+            let weight = format!("{stem}weight");
+            self.wanted.slots.iter().any(|slot| slot.place.name() == weight)
+        })
     }
 
     /// Those names for `place` that the checkpoint has, the exact one first.
