@@ -1,12 +1,12 @@
 //! Lays labels and further channels onto a scan, and says what had to be assumed.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use ndarray::{Array4, Axis};
 
 use crate::file_names::VolumeFiles;
-use crate::grid::Grid;
 use crate::nifti_file::{Volume, read_intensities};
 use crate::orientation::Orientation;
 
@@ -15,7 +15,7 @@ pub struct AlignmentOptions {
     /// How scans are stored whose header has no usable orientation, such as LAS or LPS.
     #[arg(long, value_name = "CODE")]
     assume_orientation: Option<Orientation>,
-    /// Pair labels and channels with their scan voxel by voxel, whatever their headers say.
+    /// Pair labels and channels with their scan voxel by voxel, unless their headers agree on a grid.
     #[arg(long)]
     pair_as_stored: bool,
 }
@@ -26,21 +26,29 @@ pub struct Aligner {
     unoriented: Vec<PathBuf>,
     /// Files that were paired as stored, because only they or only their scan had an orientation.
     paired_unchecked: Vec<PathBuf>,
+    /// Files with an affine that was passed over, by what is wrong with it.
+    faulty: BTreeMap<String, Vec<PathBuf>>,
 }
 
 impl Aligner {
     pub fn new(options: AlignmentOptions) -> Self {
-        Self { options, unoriented: Vec::new(), paired_unchecked: Vec::new() }
+        Self {
+            options,
+            unoriented: Vec::new(),
+            paired_unchecked: Vec::new(),
+            faulty: BTreeMap::new(),
+        }
     }
 
     /// Nothing if neither the header nor the user states it.
-    pub fn orientation_of(&mut self, scan: &Volume) -> Result<Option<Orientation>> {
-        let stated = self.grid_of(scan)?.map(|grid| grid.orientation());
+    pub fn orientation_of(&mut self, scan: &Volume) -> Option<Orientation> {
+        self.note_fault(scan);
+        let stated = scan.grid().map(|grid| grid.orientation());
         let orientation = stated.or(self.options.assume_orientation);
         if orientation.is_none() {
             self.unoriented.push(scan.path.clone());
         }
-        Ok(orientation)
+        orientation
     }
 
     /// Reads `files` as further channels of `scan`.
@@ -54,22 +62,22 @@ impl Aligner {
 
     /// The values of `other`, stored as those of `scan` are.
     pub fn align(&mut self, other: Volume, scan: &Volume) -> Result<Array4<f64>> {
+        self.note_fault(&other);
         let name = other.path.display().to_string();
-        let scan_name = scan.path.display();
-        if self.options.pair_as_stored {
+        // The option is given for a whole folder, in which other pairs may have true headers.
+        if self.options.pair_as_stored && !are_on_one_grid(&other, scan) {
             return of_the_same_size(other.values, &name, scan);
         }
-        let hint = "if it is stored voxel by voxel as its scan is, pass --pair-as-stored";
-        let other_grid =
-            other.grid().with_context(|| format!("{name} has no usable orientation; {hint}"))?;
-        match (other_grid, self.grid_of(scan)?, self.options.assume_orientation) {
+        match (other.grid(), scan.grid(), self.options.assume_orientation) {
             (Some(grid), Some(scan_grid), _) => {
                 let target = scan_grid.orientation();
                 let turned = grid.orientation().turn(other.values, target);
                 let values = of_the_same_size(turned, &name, scan)?;
-                grid.turned(target)
-                    .require_same_place(&scan_grid)
-                    .with_context(|| format!("{name} is not on the grid of {scan_name}; {hint}"))?;
+                grid.turned(target).require_same_place(&scan_grid).with_context(|| {
+                    let hint =
+                        "if it is stored voxel by voxel as its scan is, pass --pair-as-stored";
+                    format!("{name} is not on the grid of {}; {hint}", scan.path.display())
+                })?;
                 Ok(values)
             }
             (Some(grid), None, Some(assumed)) => {
@@ -86,6 +94,10 @@ impl Aligner {
 
     /// Prints one line for each kind of assumption, however many files it was made for.
     pub fn print_assumptions(&self) {
+        for (fault, paths) in &self.faulty {
+            let files = listed(paths).unwrap_or_default();
+            eprintln!("warning: passed over an affine in {files}, since {fault}");
+        }
         if let Some(files) = listed(&self.unoriented) {
             eprintln!(
                 "warning: no orientation in {files}, so the voxels are taken as stored; \
@@ -100,15 +112,18 @@ impl Aligner {
         }
     }
 
-    fn grid_of(&self, scan: &Volume) -> Result<Option<Grid>> {
-        match scan.grid() {
-            Err(_) if self.options.assume_orientation.is_some() => Ok(None),
-            grid => grid.with_context(|| {
-                let name = scan.path.display();
-                format!("{name} has no usable orientation; state one with --assume-orientation")
-            }),
+    fn note_fault(&mut self, volume: &Volume) {
+        if let Some(fault) = volume.affine_fault() {
+            self.faulty.entry(fault).or_default().push(volume.path.clone());
         }
     }
+}
+
+/// Whether both headers place the same voxels, in whatever order they are stored.
+fn are_on_one_grid(other: &Volume, scan: &Volume) -> bool {
+    other.grid().zip(scan.grid()).is_some_and(|(grid, scan_grid)| {
+        grid.turned(scan_grid.orientation()).require_same_place(&scan_grid).is_ok()
+    })
 }
 
 fn of_the_same_size(values: Array4<f64>, name: &str, scan: &Volume) -> Result<Array4<f64>> {

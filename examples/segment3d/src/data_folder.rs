@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::file_names::{VolumeFiles, scan_and_channel, volumes_in};
+use crate::file_names::{VolumeFiles, scan_and_channel, volumes_in, warn_of_skipping};
 
 /// The folders of scans and of labels: ours, then those of the Decathlon and nnU-Net.
 const LAYOUTS: [[&str; 2]; 2] = [["images", "labels"], ["imagesTr", "labelsTr"]];
@@ -21,13 +21,24 @@ pub fn cases(folder: &Path) -> Result<Vec<Case>> {
     let [image_folder, label_folder] = layout(folder)?;
     let labels = volumes_in(&label_folder)?;
     let mut cases: BTreeMap<String, Case> = BTreeMap::new();
+    let images = volumes_in(&image_folder)?;
+    let has_single_files = images.values().any(|image| !image.is_pair());
+    let is_single_file = |name: &str| images.get(name).is_some_and(|image| !image.is_pair());
     // In order of name, so each scan's channels come in their order.
-    for (name, image) in volumes_in(&image_folder)? {
+    for (name, image) in &images {
         let path = image.path.display();
         // The whole name goes first, since `case_0001` may as well be a scan of its own.
-        let (scan, channel) = match scan_and_channel(&name) {
-            _ if labels.contains_key(&name) => (name.as_str(), 0),
+        let (scan, channel) = match scan_and_channel(name) {
+            _ if labels.contains_key(name) => (name.as_str(), 0),
+            Some((scan, _)) if image.is_pair() && is_single_file(scan) => {
+                warn_of_skipping(&image.path, "a .nii file holds the whole scan");
+                continue;
+            }
             Some((scan, channel)) if labels.contains_key(scan) => (scan, channel),
+            _ if image.is_pair() && has_single_files => {
+                warn_of_skipping(&image.path, "it has no labels");
+                continue;
+            }
             numbered => {
                 let expected = label_folder.join(image.path.file_name().unwrap_or_default());
                 let other = numbered.map(|(scan, _)| format!(", and so are labels named {scan}"));
@@ -45,7 +56,7 @@ pub fn cases(folder: &Path) -> Result<Vec<Case>> {
             "{} and {path} are both the first channel of {scan}; remove one",
             case.channels[0].path.display()
         );
-        case.channels.push(image);
+        case.channels.push(image.clone());
     }
     Ok(cases.into_values().collect())
 }

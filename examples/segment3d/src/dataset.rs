@@ -72,7 +72,7 @@ impl Dataset {
 /// The scan and its labels in RAS, and the orientation that the scan was stored in, if it has one.
 fn read_case(case: &Case, aligner: &mut Aligner) -> Result<(Labelled, Option<Orientation>)> {
     let mut scan = read_intensities(&case.channels[0])?;
-    let stored = aligner.orientation_of(&scan)?;
+    let stored = aligner.orientation_of(&scan);
     aligner.add_channels(&mut scan, &case.channels[1..])?;
     let labels = aligner.align(read_labels(&case.labels)?, &scan)?;
 

@@ -1,6 +1,6 @@
 //! Which files make up a volume, and which volumes are channels of one scan.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -32,6 +32,10 @@ impl VolumeFiles {
         Self::among(path, &neighbours)
     }
 
+    pub fn is_pair(&self) -> bool {
+        self.voxels.is_some()
+    }
+
     fn among(path: &Path, neighbours: &[PathBuf]) -> Result<Self> {
         let other_half = |name: String, part: Part, ending: &str| {
             let wanted = Some((name.clone(), part));
@@ -60,16 +64,33 @@ pub fn volumes_in(folder: &Path) -> Result<BTreeMap<String, VolumeFiles>> {
 }
 
 fn volumes_among(paths: &[PathBuf]) -> Result<BTreeMap<String, VolumeFiles>> {
+    let single_files = paths.iter().filter(|path| is_single_file(path));
+    let single_names: BTreeSet<_> = single_files.filter_map(|path| Some(split(path)?.0)).collect();
     let mut volumes = BTreeMap::new();
     for path in paths {
-        let Some((name, _)) = split(path) else { continue };
-        let files = VolumeFiles::among(path, paths)?;
+        let Some((name, part)) = split(path) else { continue };
+        if part != Part::Whole && single_names.contains(&name) {
+            warn_of_skipping(path, "a .nii file has the same name");
+            continue;
+        }
+        let files = match VolumeFiles::among(path, paths) {
+            // Beside .nii files, it is more likely left over from a conversion than meant as data.
+            Err(error) if !single_names.is_empty() => {
+                warn_of_skipping(path, &error.to_string());
+                continue;
+            }
+            files => files?,
+        };
         // A pair comes by twice, once for each file.
         if let Some(twin) = volumes.insert(name, files.clone()).filter(|twin| *twin != files) {
             return Err(twins(&twin.path, &files.path));
         }
     }
     Ok(volumes)
+}
+
+pub fn warn_of_skipping(path: &Path, reason: &str) {
+    eprintln!("warning: skipping {}: {reason}", path.display());
 }
 
 /// `("case", 1)` for nnU-Net's `case_0001`.

@@ -24,22 +24,31 @@ pub struct Grid {
 }
 
 impl Grid {
-    /// By the sform if there is one, else by the qform, as in nibabel. Nothing if there is neither.
-    pub fn of(header: &NiftiHeader) -> Result<Option<Self>> {
+    /// By the sform if it is usable, else by the qform. Nothing if neither is.
+    pub fn of(header: &NiftiHeader) -> Option<Self> {
+        Self::stated(header).find_map(Result::ok)
+    }
+
+    /// Why the form that the header puts first cannot be used, if it cannot.
+    pub fn fault(header: &NiftiHeader) -> Option<String> {
+        Self::stated(header).next()?.err().map(|error| error.to_string())
+    }
+
+    /// The forms that the header claims to have, in nibabel's order.
+    fn stated(header: &NiftiHeader) -> impl Iterator<Item = Result<Self>> {
         let is_set = |code: i16| (1..=5).contains(&code);
-        let (name, grid) = if is_set(header.sform_code) {
-            ("sform", Self::from_sform(header))
-        } else if is_set(header.qform_code) {
-            ("qform", Self::from_qform(header)?)
-        } else {
-            return Ok(None);
-        };
-        let mut numbers = grid.steps.as_flattened().iter().chain(&grid.origin);
-        ensure!(numbers.all(|number| number.is_finite()), "its {name} holds NaN or infinity");
+        let sform = is_set(header.sform_code).then(|| Self::from_sform(header).checked("sform"));
+        let qform = is_set(header.qform_code).then(|| Self::from_qform(header)?.checked("qform"));
+        sform.into_iter().chain(qform)
+    }
+
+    fn checked(self, form: &str) -> Result<Self> {
+        let mut numbers = self.steps.as_flattened().iter().chain(&self.origin);
+        ensure!(numbers.all(|number| number.is_finite()), "its {form} holds NaN or infinity");
         // A step of length 0 gives NaN, which fails too.
-        let [x, y, z] = grid.steps.map(unit);
-        ensure!(dot(x, cross(y, z)).abs() > 1e-3, "its {name} does not span three dimensions");
-        Ok(Some(grid))
+        let [x, y, z] = self.steps.map(unit);
+        ensure!(dot(x, cross(y, z)).abs() > 1e-3, "its {form} does not span three dimensions");
+        Ok(self)
     }
 
     fn from_sform(header: &NiftiHeader) -> Self {
@@ -192,7 +201,7 @@ mod tests {
 
     fn by_sform_and_by_qform(header: &NiftiHeader) -> [Grid; 2] {
         let without_sform = NiftiHeader { sform_code: 0, ..header.clone() };
-        [header, &without_sform].map(|header| Grid::of(header).unwrap().unwrap())
+        [header, &without_sform].map(|header| Grid::of(header).unwrap())
     }
 
     #[test]
@@ -208,7 +217,7 @@ mod tests {
     fn every_way_to_store_a_grid_turns_into_the_same_one() {
         for tilt in ["straight", "oblique", "diagonal"] {
             let headers = headers(tilt);
-            let first = Grid::of(&headers[0].0).unwrap().unwrap().turned(Orientation::RAS);
+            let first = Grid::of(&headers[0].0).unwrap().turned(Orientation::RAS);
             for grid in headers.iter().flat_map(|(header, _)| by_sform_and_by_qform(header)) {
                 let turned = grid.turned(Orientation::RAS);
                 assert_eq!(turned.size, first.size, "{tilt}");
@@ -221,7 +230,7 @@ mod tests {
     fn a_qform_with_careless_fields_is_read_as_nibabel_does() {
         let pixdim = [0.0, -2.0, 0.0, 3.0, 0.0, 0.0, 0.0, 0.0];
         let header = NiftiHeader { sform_code: 99, pixdim, ..Default::default() };
-        let steps = Grid::of(&header).unwrap().unwrap().steps;
+        let steps = Grid::of(&header).unwrap().steps;
         assert_eq!(steps, [[2.0, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 3.0]]);
     }
 }

@@ -53,8 +53,13 @@ impl Volume {
     }
 
     /// Nothing if the header does not say where the voxels lie.
-    pub fn grid(&self) -> Result<Option<Grid>> {
+    pub fn grid(&self) -> Option<Grid> {
         Grid::of(&self.header.fields)
+    }
+
+    /// Why an affine in the header was passed over, if one was.
+    pub fn affine_fault(&self) -> Option<String> {
+        Grid::fault(&self.header.fields)
     }
 }
 

@@ -40,7 +40,7 @@ impl Job for Predict {
         let trained = self.trained_orientation(&config)?;
         let mut aligner = Aligner::new(self.alignment);
         let scan = self.read_scan(config.channels, &mut aligner)?;
-        let stored = aligner.orientation_of(&scan)?;
+        let stored = aligner.orientation_of(&scan);
         aligner.print_assumptions();
         if trained.is_none() && stored.is_some() {
             eprintln!(

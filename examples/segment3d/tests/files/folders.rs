@@ -97,22 +97,17 @@ fn pairs_load_in_any_case_and_compression() {
 
 #[test]
 fn files_that_do_not_add_up_are_named() {
-    let refusal = |written: &[&str], removed: &[&str]| {
+    let refusal = |written: &[&str]| {
         let folder = Folder::with_cases(2);
         folder.write("labels/a.nii", &labels(2));
         written.iter().for_each(|name| folder.write(&format!("images/{name}"), &scan(2)));
-        for name in removed {
-            fs::remove_file(folder.path(&format!("images/{name}"))).unwrap();
-        }
         folder.train("").unwrap_err()
     };
-    assert_mentions(&refusal(&["a.hdr"], &["a.img"]), &["a.img is missing"]);
-    assert_mentions(&refusal(&["a.hdr"], &["a.hdr"]), &["a.hdr is missing"]);
-    assert_mentions(&refusal(&["a.hdr", "a.nii"], &[]), &["a.hdr", "a.nii", "the same name"]);
-    assert_mentions(&refusal(&["a_0000.nii", "a_0002.nii"], &[]), &["a_0001 is missing"]);
-    assert_mentions(&refusal(&["a.nii", "a_0000.nii"], &[]), &["both the first channel of a"]);
-    assert_mentions(&refusal(&["a_0000.nii", "a_0001.nii"], &[]), &["a_0000.nii has 2 volumes"]);
-    assert_mentions(&refusal(&["b_0000.nii"], &[]), &["b_0000.nii has no labels", "named b"]);
+    assert_mentions(&refusal(&["a.nii.gz", "a.nii"]), &["a.nii.gz", "the same name"]);
+    assert_mentions(&refusal(&["a_0000.nii", "a_0002.nii"]), &["a_0001 is missing"]);
+    assert_mentions(&refusal(&["a.nii", "a_0000.nii"]), &["both the first channel of a"]);
+    assert_mentions(&refusal(&["a_0000.nii", "a_0001.nii"]), &["a_0000.nii has 2 volumes"]);
+    assert_mentions(&refusal(&["b_0000.nii"]), &["b_0000.nii has no labels", "named b"]);
     assert_mentions(&Folder::new().train("").unwrap_err(), &["images/", "imagesTr/"]);
 }
 
@@ -128,4 +123,37 @@ fn a_damaged_pair_or_another_version_of_nifti_is_named() {
     version_2[..4].copy_from_slice(&540u32.to_le_bytes());
     fs::write(folder.path("images/a.hdr"), version_2).unwrap();
     assert_mentions(&folder.train("").unwrap_err(), &["a.hdr", "it is NIfTI-2"]);
+}
+
+#[test]
+fn stray_pairs_beside_nii_files_are_skipped_with_a_warning() {
+    let folder = Folder::with_cases(2);
+    for name in ["images/0.hdr", "labels/1.hdr", "images/1_0001.hdr", "images/atlas.hdr"] {
+        folder.write(name, &labels(7));
+    }
+    for name in ["images/disk.img", "labels/notes.hdr"] {
+        fs::write(folder.path(name), "no volume").unwrap();
+    }
+    let warnings = [
+        "skipping ./images/0.hdr: a .nii file has the same name",
+        "skipping ./labels/1.hdr: a .nii file has the same name",
+        "skipping ./images/1_0001.hdr: a .nii file holds the whole scan",
+        "skipping ./images/atlas.hdr: it has no labels",
+        "disk.hdr is missing",
+        "notes.img is missing",
+    ];
+    assert_mentions(&folder.train("").unwrap(), &warnings);
+    assert!(folder.weights() == clean_weights(2));
+}
+
+#[test]
+fn in_a_folder_of_pairs_one_without_labels_or_without_a_half_is_refused() {
+    let folder = Folder::new();
+    folder.write("images/a.hdr", &scan(0));
+    folder.write("labels/b.hdr", &labels(0));
+    assert_mentions(&folder.train("").unwrap_err(), &["a.hdr has no labels"]);
+    fs::remove_file(folder.path("images/a.img")).unwrap();
+    assert_mentions(&folder.train("").unwrap_err(), &["a.img is missing"]);
+    folder.rename("images/a.hdr", "images/a.img");
+    assert_mentions(&folder.train("").unwrap_err(), &["a.hdr is missing"]);
 }

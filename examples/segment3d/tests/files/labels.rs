@@ -45,13 +45,30 @@ fn labels_on_another_grid_are_refused_unless_paired_as_stored() {
         // Mirrored about the first slice, so that it covers other slices.
         (with_z([0.0, 0.0, -2.0, 5.1]), "the origin is"),
         (straight, "differ in direction by 36.87 degrees"),
-        (with_z([0.0; 4]), "its sform does not span"),
     ] {
         folder.write("labels/0.nii", &labels(0).edited(|own| *own = header));
         let error = folder.train("").unwrap_err();
         assert_mentions(&error, &["labels/0.nii", cause, "--pair-as-stored"]);
     }
     assert_eq!(folder.train("--pair-as-stored").unwrap(), "");
+    assert!(folder.weights() == clean_weights(2));
+}
+
+#[test]
+fn pairing_as_stored_still_turns_labels_that_are_on_their_scans_grid() {
+    let folder = Folder::with_cases(3);
+    folder.write("labels/0.nii", &labels(0).stored_as("LPS"));
+    folder.write("labels/1.nii", &labels(1).edited(|own| own.srow_z[2] = -2.0));
+    assert_eq!(folder.train("--pair-as-stored").unwrap(), "");
+    assert!(folder.weights() == clean_weights(3));
+}
+
+#[test]
+fn labels_with_an_unusable_affine_are_paired_as_stored_with_a_warning() {
+    let folder = Folder::with_cases(2);
+    folder.write("labels/0.nii", &labels(0).edited(|own| own.srow_z = [0.0; 4]));
+    let warnings = ["its sform does not span", "paired ./labels/0.nii"];
+    assert_mentions(&folder.train("").unwrap(), &warnings);
     assert!(folder.weights() == clean_weights(2));
 }
 

@@ -133,7 +133,7 @@ fn the_orientation_of_a_model_can_be_stated_or_recorded() {
 }
 
 #[test]
-fn an_affine_that_places_nothing_is_refused_unless_an_orientation_is_stated() {
+fn an_affine_that_places_nothing_leaves_the_scan_as_stored_with_a_warning() {
     let folder = Folder::with_released_model();
     let good = scan().header;
     let by_qform = NiftiHeader { sform_code: 0, qform_code: 1, ..good.clone() };
@@ -145,10 +145,28 @@ fn an_affine_that_places_nothing_is_refused_unless_an_orientation_is_stated() {
         (NiftiHeader { quatern_b: 1.5, ..by_qform.clone() }, "no rotation"),
     ] {
         folder.write("scan.nii", &Image { header, ..scan() });
-        let error = folder.run("predict --model released scan.nii refused.nii").unwrap_err();
-        assert_mentions(&error, &["scan.nii", cause, "--assume-orientation"]);
-        assert!(!folder.path("refused.nii").exists());
+        let (found, warnings) = predict(&folder, "scan.nii", "");
+        assert!(found.voxels == released_labels().voxels, "{cause}");
+        assert_mentions(&warnings, &["scan.nii", cause, "taken as stored", "--assume-orientation"]);
     }
     let (found, _) = predict(&folder, "scan.nii", "--assume-orientation RAS");
     assert!(found.voxels == released_labels().voxels);
+}
+
+#[test]
+fn an_unusable_sform_gives_way_to_the_qform() {
+    let folder = Folder::with_released_model();
+    for number in [0.0, f32::NAN] {
+        let scan = Image::read(&fixture("variants/LPS-qform.nii.gz")).edited(|header| {
+            header.sform_code = 1;
+            header.srow_x = [number; 4];
+            header.srow_y = [number; 4];
+            header.srow_z = [number; 4];
+        });
+        folder.write("scan.nii", &scan);
+        let (found, warnings) = predict(&folder, "scan.nii", "--model-orientation RAS");
+        assert!(found.voxels == released_labels().stored_as("LPS").voxels);
+        assert_mentions(&warnings, &["passed over an affine in scan.nii, since its sform"]);
+        assert_eq!(warnings.lines().count(), 1);
+    }
 }
