@@ -16,8 +16,10 @@ use crate::{generated, strays};
 const GENERATED_STREETS: usize = 5;
 const DEFAULT_VOXEL_METRES: f64 = 0.5;
 const NEVER_CLASSIFIED: u8 = 0;
-/// Low noise, overlap and high noise. These codes do not say what was hit.
-const IGNORED_CLASSES: [u8; 3] = [7, 12, 18];
+/// Low and high noise. These codes do not say what was hit.
+const NOISE_CLASSES: [u8; 2] = [7, 18];
+/// Only in formats 0 to 5. Later ones have a flag for overlap, beside the true class.
+const OVERLAP_CLASS: u8 = 12;
 
 /// The points of one file that the network sees.
 pub struct Tile {
@@ -58,13 +60,18 @@ impl Tiles {
         files: impl Iterator<Item = (String, Result<Vec<u8>>)>,
         voxel_size: Option<f64>,
     ) -> Result<Self> {
+        let mut parsed = Vec::new();
+        for (name, bytes) in files {
+            let file =
+                bytes.and_then(LasFile::parse).with_context(|| format!("cannot read {name}"))?;
+            parsed.push((name, file));
+        }
+        let stated = stated_units(&parsed)?;
+
         let mut tiles = Vec::new();
         let mut test_file = None;
-        for (name, bytes) in files {
-            let cannot_read = || format!("cannot read {name}");
-            let file =
-                LasFile::parse(bytes.with_context(cannot_read)?).with_context(cannot_read)?;
-            let tile = Tile::new(&name, &file, voxel_size);
+        for (name, file) in parsed {
+            let tile = Tile::new(&name, &file, Units::of(&file).or(stated), voxel_size);
             if let Some(tile) = tile.with_context(|| format!("cannot use {name}"))? {
                 tiles.push(tile);
                 test_file.get_or_insert(file);
@@ -77,15 +84,6 @@ impl Tiles {
             );
         };
         let test = tiles.remove(0);
-        if let Some(other) = tiles.iter().find(|tile| tile.unit != test.unit) {
-            bail!(
-                "{} is in {} but {} is in {}; give all files one coordinate system (a file that states none counts as metres)",
-                test.name,
-                test.unit.plural(),
-                other.name,
-                other.unit.plural()
-            );
-        }
         Ok(Self { test, test_file, training: tiles })
     }
 
@@ -120,8 +118,12 @@ impl Tiles {
 
 impl Tile {
     /// `None` if the file has no point to use. Prints what is left out.
-    fn new(name: &str, file: &LasFile, voxel_size: Option<f64>) -> Result<Option<Self>> {
-        let units = Units::of(file);
+    fn new(
+        name: &str,
+        file: &LasFile,
+        units: Units,
+        voxel_size: Option<f64>,
+    ) -> Result<Option<Self>> {
         let unit = units.horizontal();
         let voxel_size = voxel_size.unwrap_or(DEFAULT_VOXEL_METRES / unit.in_metres());
         let whole = whole_cloud(file, &units)?;
@@ -158,6 +160,26 @@ impl Tile {
     }
 }
 
+/// Those of the first file that states any. Files without points to use have no say.
+fn stated_units(files: &[(String, LasFile)]) -> Result<Units> {
+    let used = files.iter().filter(|(_, file)| !valid_points(file).is_empty());
+    let (stated, unstated): (Vec<_>, Vec<_>) =
+        used.map(|(name, file)| (name, Units::of(file))).partition(|(_, units)| units.are_stated());
+    let Some(&(first, units)) = stated.first() else { return Ok(Units::default()) };
+    let unit = units.horizontal().plural();
+    for (other, other_units) in &stated {
+        ensure!(
+            other_units.horizontal() == units.horizontal(),
+            "{first} is in {unit} but {other} is in {}; give all files one coordinate system",
+            other_units.horizontal().plural()
+        );
+    }
+    for (name, _) in unstated {
+        println!("{name} states no unit, so it is taken to be in {unit}, as {first} is");
+    }
+    Ok(units)
+}
+
 fn is_las_or_laz(path: &Path) -> bool {
     let extension = path.extension().unwrap_or_default();
     ["las", "laz"].iter().any(|known| extension.eq_ignore_ascii_case(known))
@@ -183,9 +205,12 @@ fn whole_cloud(file: &LasFile, units: &Units) -> Result<Cloud> {
 
 /// The indices of the points that the file itself does not disown.
 fn valid_points(file: &LasFile) -> Vec<usize> {
+    let is_overlap = |class: u8| class == OVERLAP_CLASS && !file.points.format().is_extended;
     let marks = file.points.classification().zip(file.withheld()).enumerate();
     marks
-        .filter(|(_, (class, withheld))| !withheld && !IGNORED_CLASSES.contains(class))
+        .filter(|&(_, (class, withheld))| {
+            !withheld && !NOISE_CLASSES.contains(&class) && !is_overlap(class)
+        })
         .map(|(index, _)| index)
         .collect()
 }

@@ -36,7 +36,7 @@ impl Length {
 }
 
 /// What a file states. Many state nothing.
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Units {
     geographic: bool,
     horizontal: Option<Length>,
@@ -52,6 +52,18 @@ impl Units {
         }
         let keys = file.projection_record(GEOTIFF_KEYS_RECORD).unwrap_or_default();
         Self::from_geotiff(keys, &text(GEOTIFF_NAMES_RECORD))
+    }
+
+    pub fn are_stated(&self) -> bool {
+        self.horizontal.is_some()
+    }
+
+    /// These units, or where they are not stated, those of another file of the same survey.
+    pub fn or(self, other: Self) -> Self {
+        if self.are_stated() {
+            return self;
+        }
+        Self { horizontal: other.horizontal, vertical: self.vertical.or(other.vertical), ..self }
     }
 
     pub fn horizontal(&self) -> Length {

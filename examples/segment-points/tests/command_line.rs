@@ -125,7 +125,8 @@ fn a_class_that_the_test_file_cannot_hold_is_refused_only_if_it_would_be_written
 fn degrees_and_mixed_units_are_named() {
     let error = early_refusal(folder(Tile::new(5), Tile::new(20).in_degrees()).path());
     assert!(error.contains("b.laz") && error.contains("degrees"), "{error}");
-    let error = early_refusal(folder(Tile::new(5).in_feet(), Tile::new(20)).path());
+    let in_metres = Tile::new(20).stating(r#"PROJCS["",UNIT["metre",1]]"#);
+    let error = early_refusal(folder(Tile::new(5).in_feet(), in_metres).path());
     assert!(error.contains("a.las is in feet") && error.contains("b.laz is in metres"), "{error}");
 }
 
@@ -135,6 +136,43 @@ fn files_in_feet_get_voxels_of_half_a_metre() {
     let printed = run(data.path(), 80).unwrap();
     assert!(printed.contains("in voxels of 1.640 feet"), "{printed}");
     assert_eq!(summary(&data.path().join("run"))["mean_iou"], 1.0);
+}
+
+#[test]
+fn a_file_that_states_no_unit_takes_that_of_the_others() {
+    let stated = folder(Tile::new(5).in_feet(), Tile::new(20).in_feet());
+    let partly = folder(Tile::new(5).in_feet().stating_nothing(), Tile::new(20).in_feet());
+    run(stated.path(), 2).unwrap();
+    let printed = run(partly.path(), 2).unwrap();
+    assert!(printed.contains("a.las states no unit, so it is taken to be in feet"), "{printed}");
+    assert!(printed.contains("in voxels of 1.640 feet"), "{printed}");
+    for name in ["run/config.json", "run/from-above.png"] {
+        let read = |data: &TempDir| fs::read(data.path().join(name)).unwrap();
+        assert!(read(&stated) == read(&partly), "{name}");
+    }
+}
+
+/// The classes that are learnt if a training file's last point has class 12, this far from its end.
+fn classes_with_a_twelve(training: Tile, bytes_from_end: usize) -> String {
+    let data = folder(Tile::new(5).extended(), Tile::new(20));
+    let path = data.path().join("c.las");
+    training.write(&path);
+    // The `las` crate has no name for that class.
+    let mut bytes = fs::read(&path).unwrap();
+    let class_byte = bytes.len() - bytes_from_end;
+    bytes[class_byte] = 12;
+    fs::write(path, bytes).unwrap();
+
+    run(data.path(), 1).unwrap();
+    let config = fs::read_to_string(data.path().join("run/config.json")).unwrap();
+    let (_, from_classes) = config.split_once(r#""classes""#).unwrap();
+    from_classes.split(['[', ']']).nth(1).unwrap().split_whitespace().collect()
+}
+
+#[test]
+fn class_12_is_overlap_only_in_the_older_formats() {
+    assert_eq!(classes_with_a_twelve(Tile::new(20), 5), "2,6");
+    assert_eq!(classes_with_a_twelve(Tile::new(20).extended(), 14), "2,6,12");
 }
 
 #[test]

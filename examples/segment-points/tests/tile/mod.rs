@@ -45,20 +45,28 @@ impl Tile {
         self
     }
 
-    /// The same place, with x and y in feet and heights still in metres.
-    pub fn in_feet(mut self) -> Self {
-        let wkt = r#"COMPD_CS["",PROJCS["",UNIT["foot",0.3048]],VERT_CS["",UNIT["metre",1]]]"#;
+    pub fn stating(mut self, wkt: &str) -> Self {
         self.header.vlrs.push(las::Vlr {
             user_id: "LASF_Projection".into(),
             record_id: 2112,
             description: String::new(),
             data: wkt.into(),
         });
+        self
+    }
+
+    pub fn stating_nothing(mut self) -> Self {
+        self.header.vlrs.clear();
+        self
+    }
+
+    /// The same place, with x and y in feet and heights still in metres.
+    pub fn in_feet(mut self) -> Self {
         for point in &mut self.points {
             point.x /= 0.3048;
             point.y = NORTH + (point.y - NORTH) / 0.3048;
         }
-        self
+        self.stating(r#"COMPD_CS["",PROJCS["",UNIT["foot",0.3048]],VERT_CS["",UNIT["metre",1]]]"#)
     }
 
     /// In longitude and latitude, without a record that says so.
