@@ -33,6 +33,9 @@ fn read(path: &Path) -> Result<Recording> {
     let (digit, take) =
         digit_and_take(&name).context("its name is not {digit}_{speaker}_{take}.wav")?;
     let sound = wav_file::decode(&fs::read(path)?)?;
+    if let Some(warning) = sound.warning {
+        eprintln!("warning: {}: {warning}", path.display());
+    }
     ensure!(!sound.samples.is_empty(), "it has no samples");
     ensure!(
         sound.samples.iter().all(|sample| sample.is_finite()),

@@ -18,27 +18,31 @@ const MU_LAW: u16 = 7;
 const IMA_ADPCM: u16 = 0x11;
 const EXTENSIBLE: u16 = 0xFFFE;
 
+const CUT_SHORT: &str = "it is cut short: it ends within a sample";
+const AMBIGUOUS_ALIGNMENT: &str = "its 24 bits could lie at either end of their 32, and are read \
+    from the bottom; if they lie at the top, this very quiet sound comes out 256 times too loud";
+
 #[derive(Debug, PartialEq)]
 pub struct Sound {
     pub rate: usize,
     /// The mean of the channels, from -1 to 1.
     pub samples: Vec<f32>,
+    /// What had to be guessed.
+    pub warning: Option<&'static str>,
 }
 
 pub fn decode(file: &[u8]) -> Result<Sound> {
     let chunks = Chunks::find(file)?;
     let format = Format::parse(chunks.format)?;
     let plain_format = format.plain_chunk()?;
-    let mut data = whole_blocks(chunks.data, format.block_size.into())?.to_vec();
-    if format.has_24_bits_in_32() {
-        raise_low_samples(&mut data);
-    }
+    let (mut data, frame_count) = format.whole_blocks(chunks.data)?;
+    let warning = if format.has_24_bits_in_32() { raise_low_samples(&mut data) } else { None };
     let plain = Chunks { format: &plain_format, data: &data }.to_file()?;
 
     let interleaved = interleaved_samples(plain)?;
-    let frames = interleaved.chunks(format.channels.into());
+    let frames = interleaved.chunks(format.channels.into()).take(frame_count);
     let samples = frames.map(|frame| frame.iter().sum::<f32>() / frame.len() as f32).collect();
-    Ok(Sound { rate: format.rate, samples })
+    Ok(Sound { rate: format.rate, samples, warning })
 }
 
 fn interleaved_samples(file: Vec<u8>) -> Result<Vec<f32>> {
@@ -111,32 +115,60 @@ impl<'a> Format<'a> {
             self.valid_bits,
             self.block_size
         );
-        let channels_to_block_size = &self.chunk[2..14];
-        let no_extension = [0, 0];
-        let bits = self.stored_bits().to_le_bytes();
-        Ok([&self.encoding.to_le_bytes(), channels_to_block_size, &bits, &no_extension].concat())
+        // Symphonia takes at most 26 channels, and as one channel the samples keep their order.
+        let before = [self.encoding, 1].map(u16::to_le_bytes);
+        let rates = &self.chunk[4..12];
+        let no_extension = 0;
+        let sample_size = self.block_size / self.channels;
+        let after = [sample_size, self.stored_bits(), no_extension].map(u16::to_le_bytes);
+        Ok([before.as_flattened(), rates, after.as_flattened()].concat())
     }
-}
 
-/// Where a file does not state its size, this is the only sign that it was cut short.
-fn whole_blocks(data: &[u8], block_size: usize) -> Result<&[u8]> {
-    let (whole, rest) = data.split_at(data.len() - data.len() % block_size);
-    let is_padding = whole.len() % 2 == 1 && rest == [0];
-    ensure!(rest.is_empty() || is_padding, "it is cut short: it ends within a sample");
-    Ok(whole)
+    /// The data as whole blocks, which are all that Symphonia reads, and how many frames are sound.
+    fn whole_blocks(&self, data: &[u8]) -> Result<(Vec<u8>, usize)> {
+        let block_size = usize::from(self.block_size);
+        let (whole, rest) = data.split_at(data.len() - data.len() % block_size);
+        let frames_in_a_block = self.frames_in(block_size).context("its blocks are too small")?;
+        let frames = whole.len() / block_size * frames_in_a_block;
+        let is_padding = whole.len() % 2 == 1 && rest == [0];
+        if rest.is_empty() || is_padding {
+            return Ok((whole.to_vec(), frames));
+        }
+        // Where a file does not state its size, this is the only sign that it was cut short.
+        let last_frames = self.frames_in(rest.len()).context(CUT_SHORT)?;
+        let mut filled = data.to_vec();
+        filled.resize(whole.len() + block_size, 0);
+        Ok((filled, frames + last_frames))
+    }
+
+    /// In a block of this size. Only ADPCM may have a shorter one, down to its header.
+    fn frames_in(&self, bytes: usize) -> Option<usize> {
+        let channels = usize::from(self.channels);
+        match self.encoding {
+            MS_ADPCM => Some(2 + bytes.checked_sub(7 * channels)? * 2 / channels),
+            IMA_ADPCM if channels == 1 => Some(1 + bytes.checked_sub(4)? * 2),
+            // The channels take turns, with eight samples in four bytes.
+            IMA_ADPCM => Some(1 + bytes.checked_sub(4 * channels)? / (4 * channels) * 8),
+            _ => (bytes == usize::from(self.block_size)).then_some(1),
+        }
+    }
 }
 
 /// 24 bits belong at the top of their 32, but arecord and hound put them at the bottom under the
-/// same header. Only the byte that they leave empty tells the two apart.
-fn raise_low_samples(data: &mut [u8]) {
+/// same header. Only the byte that they leave empty tells the two apart. Warns if both bytes are.
+fn raise_low_samples(data: &mut [u8]) -> Option<&'static str> {
     let (samples, _) = data.as_chunks_mut::<4>();
+    let is_silent = samples.iter().all(|sample| *sample == [0; 4]);
     let bottom_is_empty = samples.iter().all(|sample| sample[0] == 0);
     let top_is_empty = samples.iter().all(|sample| matches!(sample[3], 0 | 0xFF));
-    if top_is_empty && !bottom_is_empty {
-        for sample in samples {
-            *sample = [0, sample[0], sample[1], sample[2]];
-        }
+    if is_silent || !top_is_empty {
+        return None;
     }
+    // Widened 16-bit sound is likelier than speech that never reaches 1/128 of full scale.
+    for sample in samples {
+        *sample = [0, sample[0], sample[1], sample[2]];
+    }
+    bottom_is_empty.then_some(AMBIGUOUS_ALIGNMENT)
 }
 
 #[cfg(test)]

@@ -62,7 +62,7 @@ fn every_16_bit_sample_is_its_number_over_32768() {
     let data: Vec<u8> = (i16::MIN..=i16::MAX).flat_map(i16::to_le_bytes).collect();
     let expected = (i16::MIN..=i16::MAX).map(|word| f32::from(word) / 32_768.0).collect();
     let sound = decode(&file(&plain(PCM, 1, 2, 16), &data)).unwrap();
-    assert!(sound == Sound { rate: 8000, samples: expected });
+    assert!(sound == Sound { rate: 8000, samples: expected, warning: None });
 }
 
 #[test]
@@ -96,15 +96,49 @@ fn every_encoding_gives_its_samples_under_either_header() {
 
 #[test]
 fn twenty_four_bits_may_lie_at_either_end_of_thirty_two() {
-    // A sound so quiet that its top byte is empty wherever it lies.
-    let numbers: [i32; 3] = [5, -300, 77];
+    // Just loud enough to reach the top byte if it lies at the top.
+    let numbers: [i32; 3] = [5, -300, 65_536];
     let expected = numbers.map(|number| number as f32 / 8_388_608.0);
     let placings = [|number| number << 8, |number| number, |number| number & 0xFF_FFFF];
     for place in placings {
         let data = numbers.map(place).map(i32::to_le_bytes).concat();
         for header in [plain, extensible] {
-            assert_eq!(samples(&file(&header(PCM, 1, 4, 24), &data)), expected);
+            let sound = decode(&file(&header(PCM, 1, 4, 24), &data)).unwrap();
+            assert_eq!(sound.samples, expected);
+            assert_eq!(sound.warning, None);
         }
+    }
+}
+
+#[test]
+fn with_both_ends_empty_the_bits_are_read_from_the_bottom_with_a_warning() {
+    let format = extensible(PCM, 1, 4, 24);
+    for mask in [-1, 0xFF_FFFF] {
+        let data = WORDS.map(|word| ((i32::from(word) << 8) & mask).to_le_bytes()).concat();
+        let sound = decode(&file(&format, &data)).unwrap();
+        assert_eq!(sound.samples, VALUES);
+        assert_eq!(sound.warning, Some(AMBIGUOUS_ALIGNMENT));
+    }
+    assert_eq!(decode(&file(&format, &[0; 8])).unwrap().warning, None);
+}
+
+#[test]
+fn the_last_block_of_adpcm_may_be_short() {
+    // Each block is a first sample in every channel, and then steps of nothing.
+    let ima = |channels| [plain(IMA_ADPCM, channels, 12, 4), vec![2, 0, 17, 0]].concat();
+    let ima_header = |high: u8| vec![0, high, 0, 0];
+    let microsoft = [plain(MS_ADPCM, 1, 12, 4), vec![32, 0], vec![0; 32]].concat();
+    let microsoft_header = |high: u8| vec![0, 16, 0, 0, high, 0, high];
+    for (format, [first, last], [whole_steps, last_steps], frames) in [
+        (ima(1), [0x40, 0x20].map(ima_header), [8, 3], [17, 7]),
+        (ima(2), [0x40, 0x20].map(|high| ima_header(high).repeat(2)), [16, 8], [17, 9]),
+        (microsoft, [0x40, 0x20].map(microsoft_header), [5, 1], [12, 4]),
+    ] {
+        let whole = [first, vec![0; whole_steps]].concat();
+        let data = [whole.clone(), last, vec![0; last_steps]].concat();
+        let expected = [vec![0.5f32; frames[0]], vec![0.25; frames[1]]].concat();
+        assert_eq!(samples(&file(&format, &data)), expected);
+        assert_eq!(refusal(&file(&format, &data[..whole.len() + 3])), CUT_SHORT);
     }
 }
 
@@ -118,7 +152,7 @@ fn adpcm_is_decoded() {
 
 #[test]
 fn channels_are_averaged() {
-    for channels in [2, 3, 6, 8] {
+    for channels in [2, 3, 6, 8, 27, 31] {
         let mut frame = vec![0; channels.into()];
         frame[1] = 1024 * channels as i16;
         let data: Vec<u8> = frame.repeat(2).into_iter().flat_map(i16::to_le_bytes).collect();
