@@ -155,6 +155,20 @@ fn huge_values_are_normalised_or_nan<B: ConvkitBackend>() {
     }
 }
 
+fn equal_values_give_zero_however_large<B: ConvkitBackend>() {
+    let norm = GroupNormConfig::new(1, 1).init::<B>(&Default::default());
+    for (value, len) in [(30_000.0, 7), (10_000.1, 196)] {
+        let input = tensor::<B, 3>(vec![value; len], [1, 1, len], DType::F32);
+        let [gamma, beta] =
+            [&norm.gamma, &norm.beta].map(|learned| learned.as_ref().unwrap().val());
+        assert_eq!(values(norm.forward(input.clone())), vec![0.0; len]);
+        assert_eq!(
+            values(generic::group_norm(input, gamma, beta, 1, NormOptions::new())),
+            vec![0.0; len]
+        );
+    }
+}
+
 #[test]
 fn a_norm_still_dereferences_to_burns_layer() {
     let mut ours = GroupNormConfig::new(2, 6).init::<Flex>(&Default::default());
@@ -167,6 +181,7 @@ fn a_norm_still_dereferences_to_burns_layer() {
 on_every_backend!(
     a_plain_backend_bound_keeps_the_activation,
     huge_values_are_normalised_or_nan,
+    equal_values_give_zero_however_large,
     group_norm_matches_burns,
     batch_norm_matches_burns_in_training_and_after,
     fixed_moments_are_constants

@@ -52,7 +52,9 @@ pub fn batch_norm_fixed<B: Backend, const D: usize>(
 
 pub(crate) fn moments<B: Backend>(geometry: &NormGeometry, input: Tensor<B, 1>) -> Tensor<B, 1> {
     let input = input.reshape(geometry.layout());
-    let means = set_means(geometry, input.clone());
+    // The second step removes the first one's rounding, which a small variance would magnify.
+    let rough = set_means(geometry, input.clone().detach());
+    let means = rough.clone() + set_means(geometry, input.clone() - spread(geometry, rough));
     let variances = set_means(geometry, (input - spread(geometry, means.clone())).square());
     Tensor::cat(vec![means, variances], 0)
 }
