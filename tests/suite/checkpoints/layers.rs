@@ -8,6 +8,7 @@ use burn_convkit::nn::{GroupNormConfig, SparseConvConfig, SparseConvTransposeCon
 use super::*;
 
 #[derive(Module, Debug)]
+#[allow(clippy::large_enum_variant, reason = "Burn has no `Module` for a box")]
 enum Layer<B: Backend> {
     Linear(Linear<B>),
     Relu(Relu),
@@ -155,7 +156,7 @@ fn a_bias_without_a_place_is_refused_beside_such_a_buffer() {
 fn a_linear_layer_of_either_layout_gets_pytorchs_matrix() {
     for layout in [LinearLayout::Row, LinearLayout::Col] {
         for inputs in [2, 3] {
-            let config = LinearConfig::new(inputs, 3).with_bias(false).with_layout(layout.clone());
+            let config = LinearConfig::new(inputs, 3).with_bias(false).with_layout(layout);
             let mut layer = config.init::<Flex>(&Default::default());
             let saved = counting(&[3, inputs]);
             let path = safetensors_of(&[("weight", saved.clone())]);

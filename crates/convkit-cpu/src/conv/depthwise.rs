@@ -20,7 +20,8 @@ use crate::simd::Simd;
 
 /// Of the padded planes that a task stages.
 const SLAB_BYTES: usize = 256 << 10;
-const SHORTEST_TILE: usize = 7;
+/// The fewest rows of results that this kernel takes.
+const FEWEST_ROWS: usize = 7;
 
 /// One axis of the padded source.
 struct Padded {
@@ -62,7 +63,7 @@ pub(super) fn task_planes<S: Simd>(correlation: &Correlation) -> Option<usize> {
         })
         && matches!(height.kernel, 3 | 5 | 7)
         && correlation.taps <= RUN
-        && height.result_len >= SHORTEST_TILE
+        && height.result_len >= FEWEST_ROWS
         && width.result_len >= S::LANES;
     let [depths, rows, columns] = suits.then(|| [depth, height, width].map(Padded::new))?;
     let planes = SLAB_BYTES / size_of::<S::Elem>() / rows.len / columns.len;
@@ -80,12 +81,14 @@ pub(super) fn run<S: Simd>(
 ) -> Vec<S::Elem> {
     let height = &correlation.lines[2];
     let spare_rows = |tile: usize| height.result_len.next_multiple_of(tile);
-    let tall = height.result_len >= 8 && spare_rows(8) <= spare_rows(SHORTEST_TILE);
+    let tall = height.result_len >= 8 && spare_rows(8) <= spare_rows(FEWEST_ROWS);
     let convolve = match (height.kernel, tall) {
         (3, true) => convolve::<S, 3, 8>,
-        (3, false) => convolve::<S, 3, SHORTEST_TILE>,
-        (5, _) => convolve::<S, 5, SHORTEST_TILE>,
-        _ => convolve::<S, 7, SHORTEST_TILE>,
+        (3, false) => convolve::<S, 3, FEWEST_ROWS>,
+        (5, _) => convolve::<S, 5, FEWEST_ROWS>,
+        // Seven weights and seven sums leave two of 16 registers, and in f64 the compiler spills.
+        _ if S::REGISTERS < 32 && size_of::<S::Elem>() == 8 => convolve::<S, 7, 4>,
+        _ => convolve::<S, 7, FEWEST_ROWS>,
     };
     // SAFETY: the tasks partition the planes, and the tiles of a plane cover it.
     unsafe {

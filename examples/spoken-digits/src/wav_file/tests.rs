@@ -73,7 +73,7 @@ fn every_encoding_gives_its_samples_under_either_header() {
     // The ends and the middle of G.711's two tables.
     let mu_law = [0.0, 32_124.0, -32_124.0].map(|word: f32| word / 32_768.0);
     let a_law = [8.0, 32_256.0, -32_256.0].map(|word: f32| word / 32_768.0);
-    let cases: [(u16, u16, u16, Vec<u8>, &[f32]); 11] = [
+    let cases: [(_, _, _, _, &[f32]); 11] = [
         (PCM, 1, 8, vec![128, 0, 192], &[0.0, -1.0, 0.5]),
         (PCM, 2, 16, words(), &VALUES),
         (PCM, 2, 12, vec![0x10, 0x40], &[1025.0 / 2048.0]),
