@@ -3,7 +3,7 @@
 use convkit_geometry::Activation;
 use convkit_geometry::conv::Pass;
 use convkit_geometry::norm::Sets;
-use convkit_geometry::sparse::Map;
+use convkit_geometry::sparse::{Map, Pool};
 use convkit_geometry::{Op, Wanted};
 use fastrand::Rng;
 
@@ -67,6 +67,8 @@ fn sparse() -> Vec<Op> {
     let one_to_one = map(crowd, crowd, &[(0..crowd).map(|row| (row, row)).collect()]);
     let many_taps = map(4000, 1, &(0..4000).map(|tap| vec![(tap, 0)]).collect::<Vec<_>>());
     let one_pair = map(1, 1, &[vec![(0, 0)]]);
+    let won_by_one = Op::SparsePool(into_one.reversed(), 3, Pool::MaxGrad);
+    let is_sum = |op: &Op| !matches!(op, Op::SparsePool(_, _, Pool::Max | Pool::MaxGrad));
     [
         (into_one.reversed(), [1, 1]),
         (into_one, [17, 1]),
@@ -77,6 +79,8 @@ fn sparse() -> Vec<Op> {
     ]
     .iter()
     .flat_map(|(map, channels)| ops::sparse(map, *channels))
+    .filter(is_sum)
+    .chain([won_by_one])
     .collect()
 }
 
