@@ -28,7 +28,8 @@ impl<B: Backend> Case<B> {
             .context("no `case` metadata")?;
         let mut tensors = HashMap::new();
         for (name, view) in SafeTensors::deserialize(&bytes)?.tensors() {
-            let (bytes, shape) = (view.data(), view.shape().to_vec());
+            let bytes = view.data();
+            let shape = view.shape().to_vec();
             let data = match view.dtype() {
                 Dtype::F32 => TensorData::new(
                     bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect(),
@@ -126,8 +127,8 @@ impl<B: Backend> Case<B> {
         got: Option<Tensor<B, D>>,
         f32_tolerance: f64,
     ) -> Result<()> {
-        let (got, want) =
-            (got.with_context(|| format!("{name} was not computed"))?, self.data(name)?);
+        let got = got.with_context(|| format!("{name} was not computed"))?;
+        let want = self.data(name)?;
         ensure!(got.dtype() == self.dtype, "{name} is {:?}, not {:?}", got.dtype(), self.dtype);
         ensure!(
             got.shape() == want.shape,
@@ -141,10 +142,8 @@ impl<B: Backend> Case<B> {
         }
         let [got, want] =
             [&got.into_data(), want].map(|data| data.iter::<f64>().collect::<Vec<_>>());
-        let (error, tolerance) = (
-            relative_error(&got, &want),
-            if self.dtype == DType::F64 { 1e-11 } else { f32_tolerance },
-        );
+        let error = relative_error(&got, &want);
+        let tolerance = if self.dtype == DType::F64 { 1e-11 } else { f32_tolerance };
         ensure!(
             error <= tolerance,
             "{name} is off by {error:.1e} of its largest value; {tolerance:e} is allowed"
@@ -154,7 +153,8 @@ impl<B: Backend> Case<B> {
 }
 
 fn select_rows(matrix: &TensorData, rows: &[usize]) -> TensorData {
-    let (values, width) = (matrix.iter::<f64>().collect::<Vec<_>>(), matrix.shape[1]);
+    let values = matrix.iter::<f64>().collect::<Vec<_>>();
+    let width = matrix.shape[1];
     TensorData::new(
         rows.iter().flat_map(|row| &values[row * width..][..width]).copied().collect(),
         [rows.len(), width],

@@ -22,8 +22,9 @@ fn with_axes<B: ConvkitBackend, const D: usize, const N: usize>(
     case: &Case<B>,
     generic: bool,
 ) -> Result<()> {
-    let (kernel, stride, dilation) =
-        (case.per_axis::<_, N>("kernel")?, case.per_axis("stride")?, case.per_axis("dilation")?);
+    let kernel = case.per_axis::<_, N>("kernel")?;
+    let stride = case.per_axis("stride")?;
+    let dilation = case.per_axis("dilation")?;
     let padding = case.per_axis::<(usize, usize), N>("padding")?;
     if case.op() == "im2col" {
         let options = UnfoldOptions::new(kernel)

@@ -74,7 +74,8 @@ fn variants<B: ConvkitBackend, const N: usize>(
             Algorithm::WinogradTiles([2, 4, 2]),
         ]);
     }
-    let (input, weight) = (case.shape("input")?, case.shape("weight")?);
+    let input = case.shape("input")?;
+    let weight = case.shape("weight")?;
     let variant = |algorithm| {
         let options = options.with_algorithm(algorithm);
         Ok((algorithm, options, options.algorithm_for::<B>(input, weight)?))
@@ -106,7 +107,8 @@ fn explicit<B: Backend, const D: usize>(
     forward: impl Fn(Tensor<B, D>, Tensor<B, D>, Option<Tensor<B, 1>>) -> Tensor<B, D>,
     backward: impl Fn(Tensor<B, D>, Tensor<B, D>, Tensor<B, D>) -> ConvGradients<B, D, D>,
 ) -> Result<Results<B, D>> {
-    let (input, weight) = (case.given("input")?, case.given("weight")?);
+    let input = case.given("input")?;
+    let weight = case.given("weight")?;
     let output = forward(input.clone(), weight.clone(), case.bias()?);
     let grads = backward(input, weight, case.given("grad_output")?);
     Ok(Results {

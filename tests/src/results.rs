@@ -25,8 +25,9 @@ impl<B: Backend, const D: usize> Results<B, D> {
         case: &Case<B>,
         forward: impl Fn(Tracked<B, D>, Tracked<B, D>, Option<Tracked<B, 1>>) -> Tracked<B, D>,
     ) -> Result<Self> {
-        let (input, weight, bias) =
-            (leaf(case.given("input")?), leaf(case.given("weight")?), case.bias()?.map(leaf));
+        let input = leaf(case.given("input")?);
+        let weight = leaf(case.given("weight")?);
+        let bias = case.bias()?.map(leaf);
         let output = forward(input.clone(), weight.clone(), bias.clone());
         let grads = backward_from(output.clone(), case.given("grad_output")?);
         Ok(Self {

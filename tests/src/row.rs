@@ -8,7 +8,8 @@ use crate::case::Case;
 use crate::results::{Results, TOLERANCE};
 
 pub(crate) fn run<B: ConvkitBackend>(case: &Case<B>, generic: bool) -> Result<()> {
-    let ([stride], [dilation]) = (case.per_axis("stride")?, case.per_axis("dilation")?);
+    let [stride] = case.per_axis("stride")?;
+    let [dilation] = case.per_axis("dilation")?;
     let [padding]: [(usize, usize); 1] = case.per_axis("padding")?;
     let options = RowConvOptions::new()
         .with_stride(stride)

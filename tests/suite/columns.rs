@@ -33,10 +33,8 @@ fn fold_is_the_adjoint_and_the_backward_of_unfold<B: ConvkitBackend>() {
             (unfolder.forward(image.clone()), folder.forward(columns.clone()));
 
         let dot = |a: Vec<f64>, b: Vec<f64>| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>();
-        let (left, right) = (
-            dot(values(unfolded.clone()), values(columns.clone())),
-            dot(values(image.clone()), values(folded.clone())),
-        );
+        let left = dot(values(unfolded.clone()), values(columns.clone()));
+        let right = dot(values(image.clone()), values(folded.clone()));
         assert!((left - right).abs() < 1e-4, "{left} {right}");
         let image_grad =
             image.grad(&backward_from(unfolded.clone(), columns.clone().inner())).unwrap();

@@ -43,7 +43,8 @@ fn a_wrong_answer_an_unknown_op_and_a_broken_file_all_fail() {
     let folder = tempfile::tempdir().unwrap();
     let case = std::fs::read(fixture("cases/dense/conv3d-depthwise.safetensors")).unwrap();
     let op = case.windows(6).position(|bytes| bytes == b"conv3d").unwrap();
-    let (mut wrong, mut unknown) = (case.clone(), case.clone());
+    let mut wrong = case.clone();
+    let mut unknown = case.clone();
     wrong[case.len() - 4..].copy_from_slice(&1e3f32.to_le_bytes());
     unknown[op + 4] = b'9';
     for (name, bytes) in [("broken", &case[..100]), ("unknown", &unknown), ("wrong", &wrong)] {

@@ -53,7 +53,8 @@ model!(on_theirs, theirs);
 fn records_load_both_ways(
     recorder: impl Recorder<Flex, RecordArgs = (), RecordOutput = Vec<u8>, LoadArgs = Vec<u8>>,
 ) {
-    let (device, input) = (Default::default(), random([2, 2, 4, 4, 5]));
+    let device = Default::default();
+    let input = random([2, 2, 4, 4, 5]);
 
     let saved = on_theirs::net();
     let expected = on_theirs::apply(&saved, input.clone());
@@ -78,7 +79,8 @@ fn named_and_positional_records_load_both_ways() {
 
 #[test]
 fn conv2d_takes_the_record_the_config_and_the_padding_of_burns() {
-    let (device, input) = (Default::default(), random::<Flex, 4>([2, 4, 7, 8]));
+    let device = Default::default();
+    let input = random::<Flex, 4>([2, 4, 7, 8]);
     for padding in
         [PaddingConfig2d::Same, PaddingConfig2d::Valid, PaddingConfig2d::Explicit(1, 2, 0, 3)]
     {
@@ -114,7 +116,8 @@ fn pytorch_weights_load_through_burn_store() {
         .load_from(&mut SafetensorsStore::from_file(fixture("fixtures/pytorch.sample.safetensors")))
         .unwrap();
 
-    let (mut pickled, mut safe) = (on_ours::net(), on_ours::net());
+    let mut pickled = on_ours::net();
+    let mut safe = on_ours::net();
     pickled.load_from(&mut PytorchStore::from_file(fixture("fixtures/pytorch.pt"))).unwrap();
     safe.load_from(&mut SafetensorsStore::from_file(fixture("fixtures/pytorch.safetensors")))
         .unwrap();
@@ -125,7 +128,8 @@ fn pytorch_weights_load_through_burn_store() {
 
 #[test]
 fn burns_saved_configs_load_with_the_same_meaning() {
-    let ((down, up), (our_down, our_up)) = (on_theirs::configs(), on_ours::configs());
+    let (down, up) = on_theirs::configs();
+    let (our_down, our_up) = on_ours::configs();
     assert_eq!(
         ours::Conv3dConfig::load_binary(down.to_string().as_bytes()).unwrap().to_string(),
         our_down.to_string()

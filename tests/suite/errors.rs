@@ -11,7 +11,8 @@ use crate::support::{panic_message, random, tensor};
 
 fn shape_mistakes_name_their_cause<B: ConvkitBackend>() {
     let plain = ConvOptions::<3>::new();
-    let (input, weight) = ([1, 4, 5, 5, 2], [6, 4, 1, 1, 1]);
+    let input = [1, 4, 5, 5, 2];
+    let weight = [6, 4, 1, 1, 1];
     let mistakes = [
         (
             input,
@@ -67,8 +68,8 @@ on_every_backend!(shape_mistakes_name_their_cause);
 
 #[test]
 fn mixed_types_are_refused() {
-    let (single, double) =
-        (random::<Flex, 5>([1; 5]), tensor::<Flex, 5>(vec![1.0], [1; 5], DType::F64));
+    let single = random::<Flex, 5>([1; 5]);
+    let double = tensor::<Flex, 5>(vec![1.0], [1; 5], DType::F64);
     let message =
         panic_message(|| conv3d(single.clone(), double.clone(), None, ConvOptions::new()));
     assert_eq!(

@@ -106,7 +106,8 @@ fn a_dilated_transpose_with_long_output_padding_is_the_adjoint<B: ConvkitBackend
     let leaf = |values: Vec<f64>| {
         tensor::<Autodiff<B>, 5>(values, [1, 1, 1, 1, 2], DType::F32).require_grad()
     };
-    let (input, weight) = (leaf(vec![1.0, 2.0]), leaf(vec![10.0, 100.0]));
+    let input = leaf(vec![1.0, 2.0]);
+    let weight = leaf(vec![10.0, 100.0]);
     let output = conv_transpose3d(input.clone(), weight.clone(), None, options);
     assert_eq!(values(output.clone()), [20.0, 0.0, 100.0, 200.0, 0.0, 0.0]);
     let grads = backward_from(
@@ -120,7 +121,8 @@ fn a_dilated_transpose_with_long_output_padding_is_the_adjoint<B: ConvkitBackend
 fn an_empty_batch_gives_zero_parameter_gradients<B: ConvkitBackend>() {
     let input =
         Tensor::<Autodiff<B>, 5>::empty([0, 2, 3, 3, 3], &Default::default()).require_grad();
-    let (weight, bias) = (random([2, 3, 2, 2, 2]).require_grad(), random([3]).require_grad());
+    let weight = random([2, 3, 2, 2, 2]).require_grad();
+    let bias = random([3]).require_grad();
     let output = conv_transpose3d(
         input.clone(),
         weight.clone(),
@@ -134,8 +136,8 @@ fn an_empty_batch_gives_zero_parameter_gradients<B: ConvkitBackend>() {
 }
 
 fn an_unbatched_input_is_a_batch_of_one<B: ConvkitBackend>() {
-    let (input, weight) =
-        (random::<Autodiff<B>, 4>([2, 4, 5, 6]).require_grad(), random([3, 2, 3, 3, 3]));
+    let input = random::<Autodiff<B>, 4>([2, 4, 5, 6]).require_grad();
+    let weight = random([3, 2, 3, 3, 3]);
     let output = conv3d(input.clone(), weight.clone(), None, ConvOptions::new());
     let grad = random([3, 2, 3, 4]);
     let [batched, input_grad, _] = train(
@@ -162,10 +164,8 @@ fn half_types_accumulate_in_f32<B: ConvkitBackend>(dtype: DType) {
         tensor::<Autodiff<B>, 5>(vec![1.0; shape.iter().product()], shape, dtype).require_grad()
     };
     for channels in [1, 16] {
-        let (weight, bias) = (
-            leaf([channels, 1, 1, 1, 1]),
-            tensor(vec![0.0; channels], [channels], dtype).require_grad(),
-        );
+        let weight = leaf([channels, 1, 1, 1, 1]);
+        let bias = tensor(vec![0.0; channels], [channels], dtype).require_grad();
         let output = conv3d(
             leaf([1, 1, 16, 16, 16]),
             weight.clone(),

@@ -57,7 +57,9 @@ const CONV: ([usize; 5], [usize; 5], usize) = ([2, 4, 3, 4, 5], [6, 2, 2, 3, 2],
 const TRANSPOSE: ([usize; 5], [usize; 5], usize) = ([2, 4, 2, 2, 3], [4, 3, 2, 3, 2], 6);
 
 fn awkward() -> (ConvOptions<3>, ConvTransposeOptions<3>) {
-    let (stride, dilation, padding) = ([1, 2, 3], [2, 1, 2], [(1, 0), (0, 2), (1, 1)]);
+    let stride = [1, 2, 3];
+    let dilation = [2, 1, 2];
+    let padding = [(1, 0), (0, 2), (1, 1)];
     let transposed = ConvTransposeOptions::new().with_padding_out([1, 0, 2]);
     (
         ConvOptions::new()
@@ -114,8 +116,8 @@ fn only_tracked_operands_cost_gradient_work<B: ConvkitBackend>() {
     ] {
         let run = kernels_run(&shape, || {
             let [input, weight, grad] = operands::<Autodiff<B>>(&shape);
-            let (input, weight) =
-                (input.set_require_grad(tracked[0]), weight.set_require_grad(tracked[1]));
+            let input = input.set_require_grad(tracked[0]);
+            let weight = weight.set_require_grad(tracked[1]);
             let bias = random([6]).set_require_grad(tracked[2]);
             let output = conv3d(input.clone(), weight.clone(), Some(bias.clone()), options(&shape));
             let grads = backward_from(output, grad.inner());

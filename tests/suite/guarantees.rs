@@ -139,7 +139,8 @@ mod wgpu_only {
         type Unfused = CubeBackend<WgpuRuntime, f32, i32, u32>;
         let pitched = |values: &Vec<f64>| {
             let width = (2..8).find(|width| values.len().is_multiple_of(*width)).unwrap_or(1);
-            let (rows, pitch) = (values.len() / width, 16);
+            let rows = values.len() / width;
+            let pitch = 16;
             let spaced = values
                 .chunks(width)
                 .flat_map(|row| row.iter().copied().chain([f64::NAN; 16]).take(pitch));

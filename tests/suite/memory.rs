@@ -108,16 +108,15 @@ fn the_other_dense_operators_need_little_scratch() {
 #[test]
 fn memory_stays_flat_over_a_thousand_clouds() {
     alone("memory_stays_flat_over_a_thousand_clouds", 2, || {
-        let (mut rng, mut optimizer) = (Rng::with_seed(1), AdamConfig::new().init());
+        let mut rng = Rng::with_seed(1);
+        let mut optimizer = AdamConfig::new().init();
         let mut net = MinkUNet::<Autodiff<Flex>>::new(3);
         let mut usage = Vec::with_capacity(1000);
         for _ in 0..1000 {
             let points: Vec<[f32; 3]> =
                 (0..rng.usize(40..80)).map(|_| [rng.f32(), rng.f32(), 0.2 * rng.f32()]).collect();
-            let (voxels, features) = (
-                Voxels::from_points(&[&points], [0.05; 3]).unwrap(),
-                Tensor::ones([points.len(), 2], &Default::default()),
-            );
+            let voxels = Voxels::from_points(&[&points], [0.05; 3]).unwrap();
+            let features = Tensor::ones([points.len(), 2], &Default::default());
             let logits = net
                 .forward(&SparseTensor::from_points(&voxels, features, Merge::Mean).unwrap())
                 .unwrap();

@@ -81,7 +81,8 @@ fn batch_norm_matches_burns_in_training_and_after<B: ConvkitBackend>() {
     [burns.gamma, burns.beta] = [random([5]), random([5]).flip([0])].map(Param::from_tensor);
     let config = BatchNormConfig::new(5).with_momentum(0.3).with_activation(Activation::Relu);
     let ours = copied(burns.clone(), config.init::<Autodiff<B>>(&Default::default()));
-    let (own, others) = ([&ours.gamma, &ours.beta], [&burns.gamma, &burns.beta]);
+    let own = [&ours.gamma, &ours.beta];
+    let others = [&burns.gamma, &burns.beta];
     assert_same(
         results([41, 5], own, |x| ours.forward(x)),
         results([41, 5], others, |x| relu(burns.forward(x))),
@@ -100,9 +101,8 @@ fn batch_norm_matches_burns_in_training_and_after<B: ConvkitBackend>() {
 }
 
 fn fixed_moments_are_constants<B: ConvkitBackend>() {
-    let (input, full) = (random::<Autodiff<B>, 2>([4, 3]).require_grad(), |value| {
-        Tensor::full([3], value, &Default::default())
-    });
+    let input = random::<Autodiff<B>, 2>([4, 3]).require_grad();
+    let full = |value| Tensor::full([3], value, &Default::default());
     let moments = Moments { mean: full(1.0), variance: full(4.0) };
     let output = batch_norm_fixed(
         input.clone(),

@@ -47,10 +47,8 @@ fn results<B: ConvkitBackend>(
 fn padding_is_real_zeros<B: ConvkitBackend>() {
     for (layout, shape) in [(RowLayout::ChannelsLast, [3, 1]), (RowLayout::ChannelsFirst, [1, 3])] {
         let filtered = |padding: RowPadding, taps| {
-            let (input, weight) = (
-                tensor::<B, 2>(vec![1.0, 2.0, 3.0], shape, DType::F32),
-                Tensor::ones([1, 1, taps], &Default::default()),
-            );
+            let input = tensor::<B, 2>(vec![1.0, 2.0, 3.0], shape, DType::F32);
+            let weight = Tensor::ones([1, 1, taps], &Default::default());
             values(row_conv(
                 input,
                 weight,
@@ -78,8 +76,8 @@ fn any_chunks_give_the_whole_sequence_and_its_gradients<B: ConvkitBackend>() {
     for (config, (layout, axis)) in
         configs.iter().flat_map(|config| LAYOUTS.map(|layout| (config, layout)))
     {
-        let (conv, input) =
-            (layer(config.clone().with_layout(layout)), sequences::<B>([2, 8, 6], axis));
+        let conv = layer(config.clone().with_layout(layout));
+        let input = sequences::<B>([2, 8, 6], axis);
         let whole = results(&conv, &input, |x| conv.forward(x));
         for chunks in [&[1, 2, 5][..], &[1; 8], &[8]] {
             let streamed = results(&conv, &input, |x| {
@@ -105,8 +103,8 @@ fn no_item_reads_past_its_end<B: ConvkitBackend>() {
             .with_padding(RowPadding::Lookahead)
             .with_stride(2)
             .with_layout(layout);
-        let (conv, clean) =
-            (layer(config.with_activation(Activation::Silu)), sequences::<B>([3, 11, 9], axis));
+        let conv = layer(config.with_activation(Activation::Silu));
+        let clean = sequences::<B>([3, 11, 9], axis);
         let past_end = tensor::<B, 3>(
             LENGTHS
                 .iter()
@@ -134,10 +132,8 @@ fn no_item_reads_past_its_end<B: ConvkitBackend>() {
 
 fn steps_that_no_window_reads_play_no_part<B: ConvkitBackend>() {
     for (layout, axis) in LAYOUTS {
-        let (conv, clean) = (
-            layer(RowConvConfig::new(9, 4).with_stride(4).with_layout(layout)),
-            sequences::<B>([1, 11, 9], axis),
-        );
+        let conv = layer(RowConvConfig::new(9, 4).with_stride(4).with_layout(layout));
+        let clean = sequences::<B>([1, 11, 9], axis);
         let tail =
             tensor::<B, 3>([[0.0; 8].as_slice(), &[f64::NAN; 3]].concat(), [1, 11, 1], DType::F32)
                 .swap_dims(1, axis);
@@ -186,8 +182,9 @@ on_every_backend!(
 #[test]
 fn a_detached_state_keeps_its_values_and_stops_gradients() {
     let conv = layer::<Autodiff<Flex>>(RowConvConfig::new(2, 3).with_padding(RowPadding::Causal));
-    let (first, second, mut state) =
-        (random([4, 2]).require_grad(), random([3, 2]), RowConvState::<_, 2>::new());
+    let first = random([4, 2]).require_grad();
+    let second = random([3, 2]);
+    let mut state = RowConvState::<_, 2>::new();
     conv.forward_chunk(first.clone(), &mut state);
     let attached = conv.forward_chunk(second.clone(), &mut state.clone()).unwrap();
     state.detach();
@@ -201,7 +198,8 @@ fn a_detached_state_keeps_its_values_and_stops_gradients() {
 
 #[test]
 fn a_depthwise_conv1d_of_burn_or_pytorch_loads() {
-    let (device, recorder) = (Default::default(), BinBytesRecorder::<FullPrecisionSettings>::new());
+    let device = Default::default();
+    let recorder = BinBytesRecorder::<FullPrecisionSettings>::new();
     let theirs = Conv1dConfig::new(5, 5, 4)
         .with_groups(5)
         .with_dilation(2)

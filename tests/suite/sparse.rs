@@ -99,7 +99,8 @@ fn a_map_is_found_again_only_by_its_whole_geometry<B: ConvkitBackend>() {
 fn no_rows_and_empty_items_keep_the_batch<B: ConvkitBackend>() {
     let none = Sites::new::<i32>(&[], Grid::new(1).with_batch_size(2)).unwrap();
     let features = Tensor::<Autodiff<B>, 2>::empty([0, 3], &Default::default()).require_grad();
-    let (weight, bias) = (random([2, 3, 4]).require_grad(), random([4]).require_grad());
+    let weight = random([2, 3, 4]).require_grad();
+    let bias = random([4]).require_grad();
     let map = KernelMap::conv(&none, &halving(), None).unwrap();
     assert_eq!(map.output_sites().unwrap().batch_size(), 2);
     let output =
@@ -192,13 +193,14 @@ fn large_clouds_match_a_plain_search<B: ConvkitBackend>() {
             None,
         )
         .unwrap();
-        let (coarse, count) = (map.output_sites().unwrap(), map.output_rows());
-        let (x, w, g) = (
-            random::<B, 2>([5000, inputs]),
-            random::<B, 3>([9, inputs, outputs]),
-            random::<B, 2>([count, outputs]),
-        );
-        let (xs, ws, gs) = (values(x.clone()), values(w.clone()), values(g.clone()));
+        let coarse = map.output_sites().unwrap();
+        let count = map.output_rows();
+        let x = random::<B, 2>([5000, inputs]);
+        let w = random::<B, 3>([9, inputs, outputs]);
+        let g = random::<B, 2>([count, outputs]);
+        let xs = values(x.clone());
+        let ws = values(w.clone());
+        let gs = values(g.clone());
         let mut want = [gs.len(), xs.len(), ws.len(), count * inputs].map(|len| vec![0.0; len]);
         for (row, tap) in (0..count).flat_map(|row| (0..9).map(move |tap| (row, tap))) {
             let site = coarse.site(row);
@@ -211,8 +213,9 @@ fn large_clouds_match_a_plain_search<B: ConvkitBackend>() {
             for i in 0..inputs {
                 want[3][row * inputs + i] += xs[source * inputs + i];
                 for o in 0..outputs {
-                    let (x, w, y) =
-                        (source * inputs + i, (tap * inputs + i) * outputs + o, row * outputs + o);
+                    let x = source * inputs + i;
+                    let w = (tap * inputs + i) * outputs + o;
+                    let y = row * outputs + o;
                     want[0][y] += xs[x] * ws[w];
                     want[1][x] += gs[y] * ws[w];
                     want[2][w] += xs[x] * gs[y];
@@ -228,10 +231,8 @@ fn large_clouds_match_a_plain_search<B: ConvkitBackend>() {
         let run = kernels_logged(
             &format!("5000 rows -> {count} rows by {} pairs", map.pair_count()),
             || {
-                let (x, w) = (
-                    Tensor::<Autodiff<B>, 2>::from_inner(x).require_grad(),
-                    Tensor::from_inner(w).require_grad(),
-                );
+                let x = Tensor::<Autodiff<B>, 2>::from_inner(x).require_grad();
+                let w = Tensor::from_inner(w).require_grad();
                 let y = ops::sparse_conv(x.clone(), &map, w.clone(), None).unwrap();
                 let grads = backward_from(y.clone(), g);
                 let got =
@@ -273,7 +274,8 @@ on_every_backend!(
 
 #[test]
 fn sites_at_the_ends_of_i32_find_their_neighbours() {
-    let (low, high) = (i32::MIN, i32::MAX);
+    let low = i32::MIN;
+    let high = i32::MAX;
     let far = [
         [31, 65_535, 65_535, 0, 0],
         [0, high, high, high, high],

@@ -61,7 +61,8 @@ pub struct MinkUNet<B: Backend> {
 
 impl<B: ConvkitBackend> MinkUNet<B> {
     pub fn new(classes: usize) -> Self {
-        let (widths, device) = ([[16, 24], [24, 32], [32, 48]], Default::default());
+        let widths = [[16, 24], [24, 32], [32, 48]];
+        let device = Default::default();
         let up = |&[fine, coarse]: &[usize; 2]| {
             Unit::new(
                 SparseConvTransposeConfig::new([coarse, fine], [2; 3])
@@ -85,7 +86,8 @@ impl<B: ConvkitBackend> MinkUNet<B> {
     }
 
     pub fn forward(&self, x: &SparseTensor<B>) -> Outcome<B> {
-        let (mut x, mut skips) = (self.stem.forward(x)?, Vec::new());
+        let mut x = self.stem.forward(x)?;
+        let mut skips = Vec::new();
         for encode in &self.encode {
             let coarse = encode.forward(&self.pool.forward(&x)?)?;
             skips.push(std::mem::replace(&mut x, coarse));
@@ -115,8 +117,8 @@ fn sample<B: Backend>(network: &str, grid: Grid) -> (SparseTensor<B>, Vec<f64>) 
 
 #[test]
 fn a_minkowski_engine_checkpoint_reproduces_its_output_and_survives_a_record() {
-    let (mut net, (input, expected)) =
-        (MinkUNet::<Flex>::new(3), sample("minkowski_unet", Grid::new(3)));
+    let mut net = MinkUNet::<Flex>::new(3);
+    let (input, expected) = sample("minkowski_unet", Grid::new(3));
     load_weights(&mut net, &mut checkpoint("minkowski_unet.weights"), Origin::MinkowskiEngine)
         .unwrap();
     assert_close(&values(net.forward(&input).unwrap().features()), &expected, 1e-4);
@@ -156,7 +158,8 @@ fn a_spconv_checkpoint_reproduces_its_output() -> Result<(), SparseError> {
         mix: SparseConv<B>,
         up: SparseConvTranspose<B>,
     }
-    let (device, padding) = (Default::default(), [(0, 0), (1, 1), (1, 1)]);
+    let device = Default::default();
+    let padding = [(0, 0), (1, 1), (1, 1)];
     let conv =
         |channels, kernel: [usize; 3]| SparseConvConfig::new(channels, kernel).with_bias(true);
     let inverse = SparseConvTransposeConfig::new([5, 4], [3; 3]).with_bias(true);
@@ -199,8 +202,8 @@ fn assert_learns<B: AutodiffBackend>(net: &impl Module<B>, loss: Tensor<B, 1>, p
 
 #[test]
 fn a_minkunet_takes_a_gradient() {
-    let (net, (input, _)) =
-        (MinkUNet::<Autodiff<Flex>>::new(3), sample("minkowski_unet", Grid::new(3)));
+    let net = MinkUNet::<Autodiff<Flex>>::new(3);
+    let (input, _) = sample("minkowski_unet", Grid::new(3));
     assert_learns(&net, net.forward(&input).unwrap().features().square().mean(), 10 * 3 + 2);
 }
 

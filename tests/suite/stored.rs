@@ -122,7 +122,8 @@ fn output(net: &Net<Flex>) -> Vec<f64> {
 
 #[test]
 fn a_checkpoint_that_is_cut_or_does_not_fit_names_the_tensor_and_changes_nothing() {
-    let (folder, filter) = (tempfile::tempdir().unwrap(), RowConvConfig::new(40, 9));
+    let folder = tempfile::tempdir().unwrap();
+    let filter = RowConvConfig::new(40, 9);
     let save = |net: &Net<Flex>| {
         let paths = ["mpk", "safetensors"]
             .map(|extension| folder.path().join("net").with_extension(extension));
@@ -170,9 +171,10 @@ fn a_checkpoint_that_is_cut_or_does_not_fit_names_the_tensor_and_changes_nothing
 
 #[test]
 fn a_checkpoint_of_another_type_loads_in_the_modules() {
-    let (folder, device) = (tempfile::tempdir().unwrap(), Default::default());
-    let (path, config) =
-        (folder.path().join("half.safetensors"), RowConvConfig::new(2, 3).with_bias(false));
+    let folder = tempfile::tempdir().unwrap();
+    let device = Default::default();
+    let path = folder.path().join("half.safetensors");
+    let config = RowConvConfig::new(2, 3).with_bias(false);
     let mut half = config.init::<Flex>(&device);
     half.weight = half.weight.map(|weight| weight.cast(DType::BF16));
     half.save_into(&mut SafetensorsStore::from_file(&path)).unwrap();
@@ -187,12 +189,10 @@ fn a_checkpoint_of_another_type_loads_in_the_modules() {
 
 #[test]
 fn a_weight_that_is_saved_transposed_loads() {
-    let (folder, config) =
-        (tempfile::tempdir().unwrap(), LinearConfig::new(2, 5).with_layout(LinearLayout::Col));
-    let (path, [saved, mut loaded]) = (
-        folder.path().join("linear.mpk"),
-        [(); 2].map(|()| config.init::<Flex>(&Default::default())),
-    );
+    let folder = tempfile::tempdir().unwrap();
+    let config = LinearConfig::new(2, 5).with_layout(LinearLayout::Col);
+    let path = folder.path().join("linear.mpk");
+    let [saved, mut loaded] = [(); 2].map(|()| config.init::<Flex>(&Default::default()));
     let expected = values(saved.forward(random([3, 2])));
     saved.save_file(&path, &Named::new()).unwrap();
     // Fresh, then in use.

@@ -32,8 +32,8 @@ fn all_three_passes_run_the_algorithm_that_is_reported<B: ConvkitBackend>() {
         (Algorithm::WinogradF4, "Winograd[Four, Four, Four] on"),
         (Algorithm::WinogradTiles([2, 4, 4]), "Winograd[Two, Four, Four] on"),
     ] {
-        let (options, operands) =
-            (options(&shape).with_algorithm(algorithm), operands::<B>(&shape));
+        let options = options(&shape).with_algorithm(algorithm);
+        let operands = operands::<B>(&shape);
         assert_eq!(
             options.algorithm_for::<B>(&operands[0].dims(), &operands[1].dims()),
             Ok(algorithm)

@@ -79,7 +79,8 @@ pub(crate) fn gradients<B: ConvkitBackend>(
             fused::<B>(&op, wanted(tracked), [grad].into_iter().chain(operands).collect(), weight)
         }
         Op::Norm(geometry) => {
-            let (gamma, op) = (vec![geometry.shape()[1]], Op::NormGrad(geometry, wanted(tracked)));
+            let gamma = vec![geometry.shape()[1]];
+            let op = Op::NormGrad(geometry, wanted(tracked));
             fused::<B>(&op, wanted(tracked), kept().chain([grad]).collect(), gamma)
         }
         Op::ChannelSum(_) | Op::Moments(_) | Op::RowGrad(..) | Op::NormGrad(..) => Vec::new(),
@@ -99,7 +100,8 @@ fn fused<B: ConvkitBackend>(
 ) -> Vec<Option<FloatTensor<B>>> {
     let [input, parameters] = wanted.split(B::convkit_run(op, operands));
     let Some(both) = parameters else { return vec![input] };
-    let (cut, end) = (shape.iter().product::<usize>(), both.shape().num_elements());
+    let cut = shape.iter().product::<usize>();
+    let end = both.shape().num_elements();
     let [first, second] =
         [0..cut, cut..end].map(|range| B::float_slice(both.clone(), &[Slice::from(range)]));
     vec![input, Some(B::float_reshape(first, shape.into())), Some(second)]

@@ -9,7 +9,8 @@ use crate::operands::{primitive, tensor, wide};
 
 /// Flat, and at least f32.
 pub(crate) fn widened<B: Backend>(values: FloatTensor<B>) -> Tensor<B, 1> {
-    let (len, dtype) = (values.shape().num_elements(), values.dtype());
+    let len = values.shape().num_elements();
+    let dtype = values.dtype();
     cast(tensor(B::float_reshape(values, [len].into())), wide(dtype))
 }
 

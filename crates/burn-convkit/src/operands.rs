@@ -59,7 +59,8 @@ pub(crate) fn require_same_device<B: Backend>(
     name: &str,
     other: &FloatTensor<B>,
 ) {
-    let (device, other) = (B::float_device(input), B::float_device(other));
+    let device = B::float_device(input);
+    let other = B::float_device(other);
     assert!(
         other == device,
         "{operator}: the input is on {device:?} but the {name} is on {other:?}; move one to the other's device"

@@ -11,7 +11,8 @@ const CHANNELS: [usize; 4] = [64, 128, 256, 512];
 
 /// The larger error of two trials: all values in `[-1, 1)`, and the first operand as after a ReLU.
 fn error(shape: Shape, algorithm: usize, pass: Pass) -> f64 {
-    let (direct, geometry) = (shape.geometry(), shape.geometry().algorithms()[algorithm]);
+    let direct = shape.geometry();
+    let geometry = shape.geometry().algorithms()[algorithm];
     let mut rng = Rng::with_seed(0);
     let trial = |floor: f64| {
         let [mut a, b] = direct.operand_lens(pass).map(|len| random_values(&mut rng, len));

@@ -19,7 +19,8 @@ fn times(algorithms: &[ConvGeometry], rng: &mut Rng) -> Vec<[f64; 3]> {
             .map(|len| (0..len).map(|_| rng.f32() - 0.5).collect::<Vec<_>>())
     });
     let mut times = vec![[f64::INFINITY; 3]; algorithms.len()];
-    let (start, mut rounds) = (Instant::now(), 0);
+    let start = Instant::now();
+    let mut rounds = 0;
     while rounds < 3 || start.elapsed() < Duration::from_millis(700) {
         for (geometry, times) in algorithms.iter().zip(&mut times) {
             for ((pass, [a, b]), least) in Pass::ALL.into_iter().zip(&operands).zip(times) {

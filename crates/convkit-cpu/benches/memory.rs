@@ -37,7 +37,8 @@ fn main() {
 
 fn copy_ms(len: usize) -> f64 {
     const CHUNK: usize = 1 << 16;
-    let (source, mut copy) = (vec![1f32; len], vec![2f32; len]);
+    let source = vec![1f32; len];
+    let mut copy = vec![2f32; len];
     least_ms(|| {
         let chunks = black_box(&mut copy).par_chunks_mut(CHUNK).zip(source.par_chunks(CHUNK));
         chunks.for_each(|(copy, source)| copy.copy_from_slice(source));

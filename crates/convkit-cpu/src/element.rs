@@ -80,7 +80,8 @@ element!(f32, activation::exp);
 element!(f64, f64::exp);
 
 fn dispatch<S: Simd>(simd: S, op: &Op, operands: &[&[S::Elem]]) -> Vec<Vec<S::Elem>> {
-    let (pair, bias) = (|| [operands[0], operands[1]], operands.get(2).copied());
+    let pair = || [operands[0], operands[1]];
+    let bias = operands.get(2).copied();
     vec![match op {
         Op::Conv(geometry, pass) => conv::run(simd, geometry, *pass, pair(), bias),
         Op::SparseConv(map, channels, pass) => {

@@ -63,7 +63,8 @@ pub(crate) fn gather<S: Simd>(simd: S, row: &mut [S::Elem], source: &[S::Elem], 
 #[inline(always)]
 pub(crate) fn add_row<S: Simd>(simd: S, sums: &mut [S::Elem], row: &[S::Elem], step: usize) {
     if step == 1 && row.len() >= S::LANES {
-        let (sums, last) = (&mut sums[..row.len()], row.len() - S::LANES);
+        let sums = &mut sums[..row.len()];
+        let last = row.len() - S::LANES;
         // It overlaps the vector before it, so it is summed before that one is stored.
         let tail = simd.add(simd.load(&sums[last..]), simd.load(&row[last..]));
         for (sums, values) in sums.chunks_exact_mut(S::LANES).zip(row.chunks_exact(S::LANES)) {

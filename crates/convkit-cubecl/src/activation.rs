@@ -39,7 +39,8 @@ pub(crate) fn activate<A: Float>(x: A, slope: Real, #[comptime] kind: Kind) -> A
 /// The gradient of `x`, given that of its activation.
 #[cube]
 pub(crate) fn chain<A: Float>(x: A, grad: A, slope: Real, #[comptime] kind: Kind) -> A {
-    let (zero, one) = (A::from_int(0), A::from_int(1));
+    let zero = A::from_int(0);
+    let one = A::from_int(1);
     match kind {
         Kind::Identity => grad,
         Kind::Relu => select(x <= zero, zero, grad),
@@ -54,6 +55,7 @@ pub(crate) fn chain<A: Float>(x: A, grad: A, slope: Real, #[comptime] kind: Kind
 /// Never overflows, since a shader compiler may assume that no float is infinite.
 #[cube]
 fn sigmoid<A: Float>(x: A) -> A {
-    let (one, small) = (A::from_int(1), (-x.abs()).exp());
+    let one = A::from_int(1);
+    let small = (-x.abs()).exp();
     select(x < A::from_int(0), small, one) / (one + small)
 }

@@ -52,7 +52,9 @@ impl<R: Runtime> Gpu<R> {
         result: &Buffer,
     ) {
         let across = if positions == 1 { units_across(channels) } else { 1 };
-        let (along, blocks, count) = (UNITS / across, channels.div_ceil(across), outer * positions);
+        let along = UNITS / across;
+        let blocks = channels.div_ceil(across);
+        let count = outer * positions;
         let shares = Shares::of(Sum {
             terms: count,
             step: along,
@@ -104,8 +106,11 @@ fn sum_terms<E: Float, A: Float, O: Float>(
     #[comptime] kind: Kind,
     #[define(E, A, O)] _types: [StorageType; 3],
 ) {
-    let (channels, positions, across) = (layout.channels, layout.positions, layout.across);
-    let (blocks, along) = (channels.div_ceil(across), CUBE_DIM / across);
+    let channels = layout.channels;
+    let positions = layout.positions;
+    let across = layout.across;
+    let blocks = channels.div_ceil(across);
+    let along = CUBE_DIM / across;
     let share = CUBE_POS as u32 / blocks;
     if share * layout.share_terms >= layout.terms {
         terminate!();
@@ -114,7 +119,8 @@ fn sum_terms<E: Float, A: Float, O: Float>(
     let first = share * layout.share_terms + UNIT_POS / across;
     let end = select(channel < channels, layout.terms.min((share + 1) * layout.share_terms), 0u32);
 
-    let (zero, known) = (A::from_int(0), channel.min(channels - 1));
+    let zero = A::from_int(0);
+    let known = channel.min(channels - 1);
     let mut affine = Affine::<A> { mean: zero, factor: zero, gamma: zero, beta: zero };
     #[comptime]
     if let ComptimeOption::Some(table) = table {
@@ -130,9 +136,10 @@ fn sum_terms<E: Float, A: Float, O: Float>(
     }
 
     // The position and the start of its plane advance with a carry instead of a division.
-    let (mut position, mut plane) =
-        (first % positions, (first / positions * channels + channel) * positions);
-    let (part, whole) = (along % positions, along / positions * channels * positions);
+    let mut position = first % positions;
+    let mut plane = (first / positions * channels + channel) * positions;
+    let part = along % positions;
+    let whole = along / positions * channels * positions;
     let mut sums = Sums::<A>::new(2usize, comptime![Levels::ANY_LENGTH]);
     for _ in range_stepped(first, end, along) {
         let at = (plane + position) as usize;

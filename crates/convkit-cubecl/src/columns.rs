@@ -90,12 +90,16 @@ fn unfold<E: Float, A: Float>(
     windows: u32,
     #[define(E, A)] _types: [StorageType; 2],
 ) {
-    let (z, y, x, unit) = (axes.z, axes.y, axes.x, unit_number());
+    let z = axes.z;
+    let y = axes.y;
+    let x = axes.x;
+    let unit = unit_number();
     if unit >= windows {
         terminate!();
     }
     let positions = z.output * y.output * x.output;
-    let (plane, window) = (unit / positions, unit % positions);
+    let plane = unit / positions;
+    let window = unit % positions;
     let first_z = window / x.output / y.output * z.stride - z.pad_before;
     let first_y = window / x.output % y.output * y.stride - y.pad_before;
     let first_x = window % x.output * x.stride - x.pad_before;
@@ -105,8 +109,8 @@ fn unfold<E: Float, A: Float>(
         let at_z = first_z + tap_z * z.dilation;
         for tap_y in 0..y.kernel {
             let at_y = first_y + tap_y * y.dilation;
-            let (row, row_is_inside) =
-                ((at_z * y.input + at_y) * x.input, at_z < z.input && at_y < y.input);
+            let row = (at_z * y.input + at_y) * x.input;
+            let row_is_inside = at_z < z.input && at_y < y.input;
             for tap_x in 0..x.kernel {
                 let at_x = first_x + tap_x * x.dilation;
                 let inside = row_is_inside && at_x < x.input;
@@ -133,7 +137,8 @@ struct Cover {
 
 #[cube]
 fn cover(axis: Slide, position: u32) -> Cover {
-    let (padded, last_start) = (position + axis.pad_before, (axis.output - 1) * axis.stride);
+    let padded = position + axis.pad_before;
+    let last_start = (axis.output - 1) * axis.stride;
     let end = axis.kernel.min(padded / axis.dilation + 1);
     let mut tap = (padded.max(last_start) - last_start).div_ceil(axis.dilation);
     if axis.dilation == 1 {
@@ -180,10 +185,13 @@ fn fold<E: Float, A: Float>(
     #[comptime] levels: Levels,
     #[define(E, A)] _types: [StorageType; 2],
 ) {
-    let (z, y, x) = (axes.z, axes.y, axes.x);
-    let (volume, positions) = (z.input * y.input * x.input, z.output * y.output * x.output);
-    let (first_plane, entry) =
-        (unit_number() / volume * comptime![PLANES as u32], unit_number() % volume);
+    let z = axes.z;
+    let y = axes.y;
+    let x = axes.x;
+    let volume = z.input * y.input * x.input;
+    let positions = z.output * y.output * x.output;
+    let first_plane = unit_number() / volume * comptime![PLANES as u32];
+    let entry = unit_number() % volume;
     if first_plane >= planes {
         terminate!();
     }

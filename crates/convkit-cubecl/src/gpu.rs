@@ -56,7 +56,8 @@ pub(crate) struct Buffer {
 impl<R: Runtime> Gpu<R> {
     /// Fails if the device lacks `element`.
     pub fn new(device: &R::Device, element: StorageType) -> Result<Self, GpuError> {
-        let (client, id) = (R::client(device), device.to_id());
+        let client = R::client(device);
+        let id = device.to_id();
         if !client.properties().supports_type(element) {
             return Err(GpuError::UnsupportedType(element));
         }

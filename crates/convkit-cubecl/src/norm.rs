@@ -53,9 +53,11 @@ impl<R: Runtime> Gpu<R> {
         [input_grad, parameters]: [Option<&Buffer>; 2],
     ) {
         log::trace!("Backward of {geometry}: Cells on CubeCL");
-        let (input, grad, table) = (&operands[0], &operands[4], &self.table(geometry, operands));
-        let ((layout, sharing), (kind, slope)) =
-            (cells(geometry), kind_and_slope(geometry.activation()));
+        let input = &operands[0];
+        let grad = &operands[4];
+        let table = &self.table(geometry, operands);
+        let (layout, sharing) = cells(geometry);
+        let (kind, slope) = kind_and_slope(geometry.activation());
         let sums = self.empty(2 * layout[1], self.accumulator);
         self.sum_terms(layout, input, Terms::Gradients { table, grad, kind, slope }, &sums);
         if let Some(result) = parameters {
@@ -74,7 +76,8 @@ impl<R: Runtime> Gpu<R> {
         if geometry.sets() == Sets::Fixed {
             self.fill(&feedback, None);
         } else {
-            let (grid, set_len) = (cubes_for(feedback.len()), geometry.set_len() as u32);
+            let grid = cubes_for(feedback.len());
+            let set_len = geometry.set_len() as u32;
             feed_back::launch(
                 &self.client,
                 grid,
@@ -91,8 +94,8 @@ impl<R: Runtime> Gpu<R> {
     }
 
     fn table(&self, geometry: &NormGeometry, operands: &[Buffer]) -> Buffer {
-        let (table, ([_, count, _], sharing)) =
-            (self.empty(table_len(geometry), self.accumulator), cells(geometry));
+        let table = self.empty(table_len(geometry), self.accumulator);
+        let ([_, count, _], sharing) = cells(geometry);
         tabulate::launch(
             &self.client,
             cubes_for(count),
@@ -118,8 +121,8 @@ impl<R: Runtime> Gpu<R> {
         backward: Option<[&Buffer; 2]>,
         result: &Buffer,
     ) {
-        let (([_, count, positions], sharing), (kind, slope)) =
-            (cells(geometry), kind_and_slope(geometry.activation()));
+        let ([_, count, positions], sharing) = cells(geometry);
+        let (kind, slope) = kind_and_slope(geometry.activation());
         let width = vector_width(if positions == 1 { count } else { positions });
         let [grad, feedback] = [0, 1].map(|index| backward.map(|buffers| buffers[index].arg()));
         normalise::launch(
@@ -164,7 +167,8 @@ fn tabulate<E: Float, A: Float>(
     non_finite: NonFinite,
     #[define(E, A)] _types: [StorageType; 2],
 ) {
-    let (cell, set) = (unit_number() as usize, (unit_number() / sharing) as usize);
+    let cell = unit_number() as usize;
+    let set = (unit_number() / sharing) as usize;
     if cell < table.len() / 4 {
         let variance = moments[moments.len() / 2 + set] + real::<A>(epsilon);
         table[4 * cell] = moments[set];
@@ -181,7 +185,9 @@ fn add_items<E: Float, A: Float>(
     result: &mut Array<E>,
     #[define(E, A)] _types: [StorageType; 2],
 ) {
-    let (at, channels, cells) = (unit_number() as usize, result.len() / 2, sums.len() / 2);
+    let at = unit_number() as usize;
+    let channels = result.len() / 2;
+    let cells = sums.len() / 2;
     if at < result.len() {
         let first = at / channels * cells;
         let sum = sum_stepped::<A>(sums, first + at % channels, first + cells, channels);
@@ -199,7 +205,8 @@ fn feed_back<A: Float>(
     set_len: u32,
     #[define(A)] _type: StorageType,
 ) {
-    let (at, cells) = (unit_number(), sums.len() as u32 / 2);
+    let at = unit_number();
+    let cells = sums.len() as u32 / 2;
     if (at as usize) < feedback.len() {
         let first_cell = at * sharing % cells;
         let mut sum = Sums::<A>::new(1usize, comptime![Levels::ANY_LENGTH]);
@@ -242,7 +249,8 @@ fn normalise<E: Float, A: Float, N: Size>(
         #[comptime]
         match grad {
             ComptimeOption::Some(grad) => {
-                let (feedback, set) = (feedback.as_ref().unwrap(), (cell / sharing) as usize);
+                let feedback = feedback.as_ref().unwrap();
+                let set = (cell / sharing) as usize;
                 let direct = chain::<A>(normalised, A::cast_from(grad[at][lane]), slope, kind)
                     * affine.gamma;
                 values[lane] = (direct

@@ -9,7 +9,9 @@ impl<R: Runtime> Gpu<R> {
     /// `[.., rows, columns]` to `[.., columns, rows]`.
     pub(crate) fn transposed(&self, matrices: &Buffer, [rows, columns]: [usize; 2]) -> Buffer {
         let result = self.empty(matrices.len(), self.element);
-        let (grid, rows, columns) = (cubes_for(result.len()), rows as u32, columns as u32);
+        let grid = cubes_for(result.len());
+        let rows = rows as u32;
+        let columns = columns as u32;
         transpose::launch(
             &self.client,
             grid,
@@ -34,7 +36,9 @@ fn transpose<E: Float>(
 ) {
     let at = unit_number();
     if (at as usize) < result.len() {
-        let (matrix, column, row) = (at / (rows * columns), at / rows % columns, at % rows);
+        let matrix = at / (rows * columns);
+        let column = at / rows % columns;
+        let row = at % rows;
         result[at as usize] = matrices[((matrix * rows + row) * columns + column) as usize];
     }
 }

@@ -67,13 +67,16 @@ impl ColumnsRequest {
 
     fn of_image(&self, image: &[usize]) -> Result<ColumnsGeometry, String> {
         self.require_windows()?;
-        let (rank, names) = (self.windows.len(), axis_names(self.windows.len())?);
+        let rank = self.windows.len();
+        let names = axis_names(self.windows.len())?;
         require!(
             image.len() == rank + 2,
             "the image has shape {image:?}; it must be [batch, channels, {}]",
             names.join(", ")
         );
-        let (batch, channels, size) = (image[0], image[1], &image[2..]);
+        let batch = image[0];
+        let channels = image[1];
+        let size = &image[2..];
         require!(channels > 0, "the image {image:?} has no channels; only the batch may be empty");
         let mut axes = [Axis::identity(1); 3];
         for (i, name) in names.iter().enumerate() {
@@ -102,7 +105,8 @@ impl ColumnsRequest {
         image_rank: usize,
     ) -> Result<ColumnsGeometry, String> {
         self.require_windows()?;
-        let (rank, kernel) = (self.windows.len(), &self.kernel);
+        let rank = self.windows.len();
+        let kernel = &self.kernel;
         require!(
             image_rank == rank + 2,
             "a result of rank {image_rank} was asked for; with {rank} spatial axes it must be {}",
@@ -189,8 +193,8 @@ impl ColumnsGeometry {
     }
 
     fn split_columns_shape(&self) -> Vec<usize> {
-        let (kernel, windows) =
-            (self.spatial(|axis| axis.kernel), self.spatial(|axis| axis.output));
+        let kernel = self.spatial(|axis| axis.kernel);
+        let windows = self.spatial(|axis| axis.output);
         self.leading().chain(kernel).chain(windows).collect()
     }
 

@@ -128,7 +128,8 @@ impl Op {
             Self::Fold(geometry) => (vec![len(&geometry.columns_shape())], None),
             Self::Moments(geometry) => (vec![len(geometry.shape())], None),
             Self::Norm(geometry) | Self::NormGrad(geometry, _) => {
-                let (input, channels) = (len(geometry.shape()), geometry.shape()[1]);
+                let input = len(geometry.shape());
+                let channels = geometry.shape()[1];
                 let mut lens = vec![input, channels, channels, 2 * geometry.set_count()];
                 lens.extend(matches!(self, Self::NormGrad(..)).then_some(input));
                 (lens, None)

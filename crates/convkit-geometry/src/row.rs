@@ -113,7 +113,8 @@ impl RowRequest {
 
         let batch = (input.len() == 3).then(|| input[0]);
         if let Some(lengths) = &self.lengths {
-            let (given, items) = (lengths.len(), batch.unwrap_or(1));
+            let given = lengths.len();
+            let items = batch.unwrap_or(1);
             require!(given == items, "{given} lengths were given, but the batch has {items} items");
             for (item, &len) in lengths.iter().enumerate() {
                 require!(

@@ -69,7 +69,8 @@ impl Axis {
 
     /// From one tap that reads an input to the next that does, and back between their outputs.
     pub fn tap_and_output_steps(&self) -> [usize; 2] {
-        let (mut divisor, mut rest) = (self.stride, self.dilation);
+        let mut divisor = self.stride;
+        let mut rest = self.dilation;
         while rest > 0 {
             (divisor, rest) = (rest, divisor % rest);
         }

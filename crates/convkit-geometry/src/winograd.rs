@@ -96,12 +96,14 @@ const fn evaluation(points: &[f64], terms: usize, with_divisors: bool) -> Matrix
     matrix.entries[points.len()][terms - 1] = 1.0;
     let mut i = 0;
     while i < points.len() {
-        let (mut divisor, mut other) = (1.0, 0);
+        let mut divisor = 1.0;
+        let mut other = 0;
         while with_divisors && other < points.len() {
             divisor *= if other == i { 1.0 } else { points[i] - points[other] };
             other += 1;
         }
-        let (mut power, mut term) = (1.0, 0);
+        let mut power = 1.0;
+        let mut term = 0;
         while term < terms {
             matrix.entries[i][term] = power / divisor;
             power *= points[i];
@@ -121,7 +123,8 @@ const fn interpolation(points: &[f64]) -> Matrix {
         row[0] = 1.0;
         let mut other = 0;
         while other < points.len() {
-            let (mut lower, mut term) = (0.0, 0);
+            let mut lower = 0.0;
+            let mut term = 0;
             while other != i && term < MAX_POINTS {
                 (row[term], lower) = (lower - points[other] * row[term], row[term]);
                 term += 1;
@@ -139,7 +142,8 @@ impl Matrix {
     }
 
     const fn transposed(self) -> Self {
-        let (mut transposed, mut at) = (Self::zero(self.columns, self.rows), 0);
+        let mut transposed = Self::zero(self.columns, self.rows);
+        let mut at = 0;
         while at < MAX_POINTS * MAX_POINTS {
             transposed.entries[at % MAX_POINTS][at / MAX_POINTS] =
                 self.entries[at / MAX_POINTS][at % MAX_POINTS];
@@ -183,7 +187,8 @@ pub struct TiledImage {
 impl Tiling {
     /// `tiles` must suit the geometry, as [`ConvGeometry::with_winograd`] checks.
     pub fn new(geometry: &ConvGeometry, tiles: [Tile; 3], pass: Pass) -> Self {
-        let (axes, adjoint) = (geometry.axes(), pass == Pass::InputGrad);
+        let axes = geometry.axes();
+        let adjoint = pass == Pass::InputGrad;
         let inputs = (geometry.group_inputs(), axes.map(|axis| axis.input));
         let outputs = (geometry.group_outputs(), axes.map(|axis| axis.output));
         let (source, result, origin) = match adjoint {

@@ -43,7 +43,8 @@ impl<B: ConvkitBackend> Denoiser<B> {
         let [_, _, height, width] = image.dims();
         let rows = (STRIP_PATCHES / width).max(4 * PATCH);
         let strips = (0..height).step_by(rows).map(|top| {
-            let (first, end) = (top.saturating_sub(PATCH - 1), height.min(top + rows + PATCH - 1));
+            let first = top.saturating_sub(PATCH - 1);
+            let end = height.min(top + rows + PATCH - 1);
             let columns = self
                 .forward(patches(image.clone().narrow(2, first, end - first), 1))
                 .swap_dims(1, 2);

@@ -18,8 +18,9 @@ pub fn generate<B: Backend>(rng: &mut Rng, device: &B::Device) -> Tensor<B, 4> {
     let mut image =
         RgbImage::from_fn(256, 192, |x, y| Rgb([60 + x as u8 / 2, 90 + y as u8 / 2, 170]));
     for disc in 0..24 {
-        let (centre, radius, colour) =
-            ([rng.u32(..256), rng.u32(..192)], rng.u32(8..36), [(); 3].map(|()| rng.u8(30..225)));
+        let centre = [rng.u32(..256), rng.u32(..192)];
+        let radius = rng.u32(8..36);
+        let colour = [(); 3].map(|()| rng.u8(30..225));
         for (x, y, pixel) in image.enumerate_pixels_mut() {
             let inside =
                 x.abs_diff(centre[0]).pow(2) + y.abs_diff(centre[1]).pow(2) < radius.pow(2);
@@ -53,7 +54,8 @@ pub fn write<B: Backend>(path: &Path, image: Tensor<B, 4>) -> Result<()> {
         .iter::<f32>()
         .map(|value| (value * 255.0).round() as u8)
         .collect();
-    let (width, height) = (width as u32, height as u32);
+    let width = width as u32;
+    let height = height as u32;
     let image = match channels {
         1 => GrayImage::from_raw(width, height, bytes).map(DynamicImage::from),
         _ => RgbImage::from_raw(width, height, bytes).map(DynamicImage::from),

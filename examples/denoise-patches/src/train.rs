@@ -91,8 +91,10 @@ impl Train {
         clean: &Tensor<B, 4>,
         rng: &mut Rng,
     ) -> Result<(Denoiser<B>, Steps)> {
-        let ([_, channels, height, width], count) = (clean.dims(), self.steps.get());
-        let (rows, columns) = (CROP.min(height), CROP.min(width));
+        let [_, channels, height, width] = clean.dims();
+        let count = self.steps.get();
+        let rows = CROP.min(height);
+        let columns = CROP.min(width);
         let mut net = Denoiser::<Autodiff<B>>::new(channels, &clean.device());
         let mut optimizer = AdamConfig::new().with_epsilon(1e-8).init();
         let mut steps = Steps::new(count, count.div_ceil(10))?;

@@ -12,14 +12,15 @@ fn program() -> Command {
 #[test]
 fn it_restores_an_image_of_several_strips() {
     let folder = tempfile::tempdir().unwrap();
-    let (folder, size) = (folder.path(), (401, 163));
+    let folder = folder.path();
+    let size = (401, 163);
     let clean =
         GrayImage::from_fn(size.0, size.1, |x, y| Luma([70 + 100 * ((x / 40 + y / 40) % 2) as u8]));
     clean.save(folder.join("board.png")).unwrap();
     run(program(), folder, "board.png --steps 200 --out run").unwrap();
 
-    let (summary, restored) =
-        (summary(&folder.join("run")), image::open(folder.join("run/restored.png")).unwrap());
+    let summary = summary(&folder.join("run"));
+    let restored = image::open(folder.join("run/restored.png")).unwrap();
     let restored = restored.as_luma8().expect("a grey image stays grey");
     assert_eq!(restored.dimensions(), size);
     let squares: f64 = restored

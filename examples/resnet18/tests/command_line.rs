@@ -11,7 +11,8 @@ const WINNER: usize = 42;
 type Entry = (String, Vec<usize>, Vec<f32>);
 
 fn unit(conv: String, norm: String, shape: [usize; 4]) -> Vec<Entry> {
-    let (mut rng, fan_in) = (fastrand::Rng::with_seed(0), shape[1..].iter().product::<usize>());
+    let mut rng = fastrand::Rng::with_seed(0);
+    let fan_in = shape[1..].iter().product::<usize>();
     let weights =
         (0..shape[0] * fan_in).map(|_| (rng.f32() - 0.5) * 4.0 / (fan_in as f32).sqrt()).collect();
     let statistics = [("weight", 1.0), ("bias", 0.1), ("running_mean", 0.2), ("running_var", 1.5)];
@@ -25,7 +26,8 @@ fn unit(conv: String, norm: String, shape: [usize; 4]) -> Vec<Entry> {
 fn entries() -> Vec<Entry> {
     let mut entries = unit("conv1".into(), "bn1".into(), [64, 3, 7, 7]);
     for (layer, block) in (1..=4).flat_map(|layer| [(layer, 0), (layer, 1)]) {
-        let (name, width) = (format!("layer{layer}.{block}"), 32 << layer);
+        let name = format!("layer{layer}.{block}");
+        let width = 32 << layer;
         let inputs = if layer > 1 && block == 0 { width / 2 } else { width };
         entries.extend(unit(format!("{name}.conv1"), format!("{name}.bn1"), [width, inputs, 3, 3]));
         entries.extend(unit(format!("{name}.conv2"), format!("{name}.bn2"), [width, width, 3, 3]));

@@ -69,7 +69,8 @@ impl Voxelised {
 
     /// Over the classes that the truth or the prediction has.
     pub fn mean_iou(&self, predicted: &[u8]) -> f64 {
-        let (mut both, mut either) = ([0u64; 256], [0u64; 256]);
+        let mut both = [0u64; 256];
+        let mut either = [0u64; 256];
         for (&truth, &guess) in self.classes.iter().zip(predicted) {
             both[usize::from(truth)] += u64::from(truth == guess);
             either[usize::from(truth)] += 1;

@@ -26,7 +26,8 @@ pub fn street(rng: &mut Rng) -> Result<Vec<u8>> {
             let size =
                 [scene.between(8.0, 13.0), scene.between(7.0, 11.0), scene.between(4.0, 13.0)];
             scene.block([lot, house_y, 0.0], size, Building);
-            let (tree_x, car_x) = (lot + scene.between(2.0, 12.0), lot + scene.between(0.0, 9.0));
+            let tree_x = lot + scene.between(2.0, 12.0);
+            let car_x = lot + scene.between(0.0, 9.0);
             scene.tree([tree_x, tree_y]);
             scene.block([car_x, car_y, 0.3], [4.2, 1.8, 1.2], Unclassified);
         }
@@ -51,7 +52,8 @@ impl Scene<'_> {
     /// A rectangle with sides along two of the axes.
     fn sheet(&mut self, corner: [f64; 3], u: [f64; 3], v: [f64; 3], class: Classification) {
         for _ in 0..(DENSITY * u.iter().sum::<f64>() * v.iter().sum::<f64>()) as usize {
-            let (a, b) = (self.rng.f64(), self.rng.f64());
+            let a = self.rng.f64();
+            let b = self.rng.f64();
             self.add([0, 1, 2].map(|axis| corner[axis] + a * u[axis] + b * v[axis]), class);
         }
     }
@@ -63,7 +65,9 @@ impl Scene<'_> {
         [length, width, height]: [f64; 3],
         class: Classification,
     ) {
-        let (along, across, up) = ([length, 0.0, 0.0], [0.0, width, 0.0], [0.0, 0.0, height]);
+        let along = [length, 0.0, 0.0];
+        let across = [0.0, width, 0.0];
+        let up = [0.0, 0.0, height];
         self.sheet([x, y, z + height], along, across, class);
         for (corner, side) in [
             (corner, along),
@@ -76,11 +80,13 @@ impl Scene<'_> {
     }
 
     fn tree(&mut self, [x, y]: [f64; 2]) {
-        let (radius, trunk) = (self.between(1.5, 2.6), self.between(2.0, 5.0));
+        let radius = self.between(1.5, 2.6);
+        let trunk = self.between(2.0, 5.0);
         self.sheet([x, y, 0.5], [0.6, 0.0, 0.0], [0.0, 0.0, trunk], HighVegetation);
         for _ in 0..(60.0 * radius * radius) as usize {
-            let (angle, rise, reach) =
-                (self.between(0.0, TAU), self.between(-1.0, 1.0), radius * self.between(0.5, 1.0));
+            let angle = self.between(0.0, TAU);
+            let rise = self.between(-1.0, 1.0);
+            let reach = radius * self.between(0.5, 1.0);
             let ring = reach * (1.0 - rise * rise).sqrt();
             self.add(
                 [x + ring * angle.cos(), y + ring * angle.sin(), trunk + radius + reach * rise],

@@ -12,7 +12,8 @@ pub fn volume(rng: &mut Rng) -> Labelled {
     let mut between = |low: f64, high: f64| low + (high - low) * rng.f64();
     let centre = size.map(|len| len as f64 * between(0.4, 0.6));
     let radii = [between(5.0, 8.0), between(11.0, 15.0), between(5.0, 8.0)];
-    let (tilt, shading) = (between(-0.4, 0.4), between(-0.03, 0.03));
+    let tilt = between(-0.4, 0.4);
+    let shading = between(-0.03, 0.03);
 
     let labels = Labels::from_shape_fn(size, |(x, y, z)| {
         let [x, y, z] = [x as f64 - centre[0], y as f64 - centre[1], z as f64 - centre[2]];

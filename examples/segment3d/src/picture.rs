@@ -16,7 +16,8 @@ pub fn slices(examples: &[Labelled], predictions: &[Labels]) -> RgbImage {
     let largest =
         |axis: usize| shown.iter().map(|example| example.scan.size()[axis]).max().unwrap_or(1);
     let zoom = (PANEL_WIDTH / largest(1)).max(1);
-    let (width, height) = (largest(1) * zoom + GAP, largest(2) * zoom + GAP);
+    let width = largest(1) * zoom + GAP;
+    let height = largest(2) * zoom + GAP;
     let mut picture = RgbImage::new((3 * width - GAP) as u32, (shown.len() * height - GAP) as u32);
 
     for (row, (example, predicted)) in shown.iter().zip(predictions).enumerate() {
@@ -31,10 +32,8 @@ pub fn slices(examples: &[Labelled], predictions: &[Labels]) -> RgbImage {
                 example.scan.first_channel().index_axis(Axis(0), x).indexed_iter()
             {
                 let colour = colour(value, labels.map_or(0, |labels| labels[[x, y, z]]));
-                let (left, top) = (
-                    column * width + y * zoom,
-                    row * height + (example.scan.size()[2] - 1 - z) * zoom,
-                );
+                let left = column * width + y * zoom;
+                let top = row * height + (example.scan.size()[2] - 1 - z) * zoom;
                 for pixel in 0..zoom * zoom {
                     picture.put_pixel(
                         (left + pixel % zoom) as u32,

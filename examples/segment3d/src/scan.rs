@@ -20,7 +20,8 @@ pub struct Labelled {
 impl Scan {
     pub fn new(mut values: Array4<f64>) -> Self {
         for mut channel in values.outer_iter_mut() {
-            let (mean, deviation) = (channel.mean().unwrap_or(0.0), channel.std(1.0));
+            let mean = channel.mean().unwrap_or(0.0);
+            let deviation = channel.std(1.0);
             channel.mapv_inplace(
                 |value| if deviation > 0.0 { (value - mean) / deviation } else { 0.0 },
             );
@@ -47,7 +48,8 @@ impl Scan {
 
     pub fn segment<B: ConvkitBackend>(&self, net: &UNet<B>, device: &B::Device) -> Labels {
         let classes = net.forward(self.tensor(device), Default::default()).argmax(1).into_data();
-        let ([x, y, z], padded) = (self.size(), padded_size(self.size()));
+        let [x, y, z] = self.size();
+        let padded = padded_size(self.size());
         let classes = Labels::from_shape_vec(padded, classes.iter::<u8>().collect())
             .expect("one class for each voxel");
         classes.slice(s![..x, ..y, ..z]).to_owned()
@@ -65,7 +67,8 @@ impl Labelled {
 
     /// Of each class but the background, leaving out those that neither side has.
     pub fn dice(&self, predicted: &Labels, classes: usize) -> Vec<f64> {
-        let (mut both, mut either) = (vec![0u64; classes], vec![0u64; classes]);
+        let mut both = vec![0u64; classes];
+        let mut either = vec![0u64; classes];
         for (&truth, &guess) in self.labels.iter().zip(predicted) {
             both[usize::from(truth)] += u64::from(truth == guess);
             either[usize::from(truth)] += 1;

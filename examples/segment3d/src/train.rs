@@ -100,10 +100,11 @@ impl Train {
         rng: &mut Rng,
         device: &B::Device,
     ) -> Result<(UNet<B::InnerBackend>, Steps)> {
-        let (epochs, batch_size) =
-            (self.epochs.get(), self.batch.unwrap_or(self.team.processes).get());
+        let epochs = self.epochs.get();
+        let batch_size = self.batch.unwrap_or(self.team.processes).get();
         let mut net = UNet::<B>::new(&data.config, device);
-        let (scans, backend) = (data.train.len(), B::name(device));
+        let scans = data.train.len();
+        let backend = B::name(device);
         let recipe = format!(
             "{scans} scans with the checksum {:x}, {} parameters, {epochs} epochs, batch {batch_size}, seed {}, {backend}",
             data.checksum(),
@@ -126,8 +127,8 @@ impl Train {
             for batch in order.chunks(batch_size) {
                 let own: Vec<_> = team.share(batch).copied().map(tensors).collect();
                 net = steps.run(|| {
-                    let (mut grads, mut total) =
-                        (GradientsAccumulator::new(), Tensor::zeros([1], device));
+                    let mut grads = GradientsAccumulator::new();
+                    let mut total = Tensor::zeros([1], device);
                     for (scan, truth) in own {
                         let loss =
                             loss(net.forward(scan, self.operators), truth) / batch.len() as f64;

@@ -32,7 +32,8 @@ fn dataset() -> TempDir {
         fs::write(path(format!("{kind}/notes.txt")), "notes").unwrap();
     }
     for i in 0..5 {
-        let (labels, header) = (labels([7 + i, 9, 6]), header());
+        let labels = labels([7 + i, 9, 6]);
+        let header = header();
         let image = WriterOptions::new(path(format!("images/{i}.{}", ["nii", "nii.gz"][i % 2])))
             .reference_header(&header);
         match i % 3 {

@@ -20,8 +20,9 @@ fn word(digit: usize, rng: &mut Rng) -> Vec<f32> {
         [300.0, 700.0],
         [2400.0 - 300.0 * (digit % 5) as f32, 1100.0 + 450.0 * (digit % 5) as f32],
     ];
-    let (len, pitch, loudness) =
-        (rng.usize(RATE / 4..RATE / 2), 0.93 + 0.14 * rng.f32(), 0.05 + 0.3 * rng.f32());
+    let len = rng.usize(RATE / 4..RATE / 2);
+    let pitch = 0.93 + 0.14 * rng.f32();
+    let loudness = 0.05 + 0.3 * rng.f32();
     let mut phases = [0.0; 2];
     let sample = |index: usize| {
         let progress = index as f32 / len as f32;

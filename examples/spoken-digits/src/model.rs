@@ -46,7 +46,8 @@ impl<B: ConvkitBackend> Recogniser<B> {
 
     /// Logits `[batch, 10]`, from the mean over each item's own frames.
     pub fn forward(&self, frames: Tensor<B, 3>, lengths: &[usize]) -> Tensor<B, 2> {
-        let ([batch, time, _], device) = (frames.dims(), frames.device());
+        let [batch, time, _] = frames.dims();
+        let device = frames.device();
         let features = self.blocks.iter().fold(self.embed.forward(frames), |x, block| {
             relu(block.mix.forward(block.filter.forward_with_lengths(x, lengths)))
         });
@@ -61,7 +62,8 @@ impl<B: ConvkitBackend> Recogniser<B> {
     /// The logits of one recording that arrives as `chunks` of frames, each `[1, time, bands]`.
     pub fn stream(&self, chunks: impl Iterator<Item = Tensor<B, 3>>) -> Option<Tensor<B, 2>> {
         let mut states = vec![RowConvState::new(); self.blocks.len()];
-        let (mut total, mut frames) = (None::<Tensor<B, 3>>, 0);
+        let mut total = None::<Tensor<B, 3>>;
+        let mut frames = 0;
         let mut feed =
             |states: &mut [RowConvState<B>], first_block: usize, x: Option<Tensor<B, 3>>| {
                 let mut later = self.blocks.iter().zip(states).skip(first_block);

@@ -49,8 +49,8 @@ impl Spectrogram {
     }
 
     fn frame(&self, window: &[f32]) -> Frame {
-        let (mut tapered, mut spectrum) =
-            (self.transform.make_input_vec(), self.transform.make_output_vec());
+        let mut tapered = self.transform.make_input_vec();
+        let mut spectrum = self.transform.make_output_vec();
         for (i, (slot, sample)) in tapered.iter_mut().zip(window).enumerate() {
             *slot = sample * (PI * i as f32 / WINDOW as f32).sin().powi(2);
         }

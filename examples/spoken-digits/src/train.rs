@@ -95,7 +95,8 @@ impl Train {
         test: Vec<Utterance>,
         device: &B::Device,
     ) -> Result<(Recogniser<B::InnerBackend>, Steps)> {
-        let (epochs, per_epoch) = (self.epochs.get(), train.len().div_ceil(BATCH_SIZE));
+        let epochs = self.epochs.get();
+        let per_epoch = train.len().div_ceil(BATCH_SIZE);
         let train = DataLoaderBuilder::new(Padder)
             .batch_size(BATCH_SIZE)
             .shuffle(self.seed)

@@ -22,8 +22,9 @@ pub fn compute(
     let mut result: Vec<f64> = (0..geometry.result_len(pass)).map(start).collect();
 
     let links = links(geometry.axes());
-    let (inputs, outputs, groups) =
-        (geometry.group_inputs(), geometry.group_outputs(), geometry.groups());
+    let inputs = geometry.group_inputs();
+    let outputs = geometry.group_outputs();
+    let groups = geometry.groups();
     for item in 0..geometry.batch() {
         for output in 0..groups * outputs {
             for input in 0..inputs {

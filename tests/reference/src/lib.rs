@@ -66,7 +66,8 @@ pub fn relative_error(got: &[f64], want: &[f64]) -> f64 {
 pub fn median_ms(budget: Duration, mut call: impl FnMut()) -> f64 {
     call();
     call();
-    let (start, mut times) = (Instant::now(), Vec::new());
+    let start = Instant::now();
+    let mut times = Vec::new();
     while times.len() < 3 || start.elapsed() < budget {
         let call_start = Instant::now();
         call();

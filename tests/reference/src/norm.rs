@@ -52,7 +52,8 @@ pub fn gradients(
     let by_mean = set_means(geometry, |at, channel, _| grad[at] * gamma[channel]);
     let by_variance =
         set_means(geometry, |at, channel, _| grad[at] * gamma[channel] * standard[at]);
-    let (mut input_grad, mut parameters) = (Vec::new(), vec![0.0; 2 * gamma.len()]);
+    let mut input_grad = Vec::new();
+    let mut parameters = vec![0.0; 2 * gamma.len()];
     for (at, (channel, set)) in members(geometry).into_iter().enumerate() {
         parameters[channel] += grad[at] * standard[at];
         parameters[gamma.len() + channel] += grad[at];

@@ -43,7 +43,8 @@ impl Family {
     pub fn random(self, rng: &mut Rng) -> Vec<Op> {
         let activations =
             [Activation::Identity, Activation::Relu, Activation::LeakyRelu(0.25), Activation::Silu];
-        let (activation, batch) = (pick(rng, activations), pick(rng, [0, 1, 1, 1, 2, 2, 3, 5]));
+        let activation = pick(rng, activations);
+        let batch = pick(rng, [0, 1, 1, 1, 2, 2, 3, 5]);
         let wanted = pick(
             rng,
             [BOTH, BOTH, Wanted { input: false, ..BOTH }, Wanted { parameters: false, ..BOTH }],
@@ -61,7 +62,8 @@ impl Family {
                 sparse(&map, [channels, up_to(rng, [3, 9, 70])])
             }
             Self::Row => {
-                let (kernel, stride) = (up_to(rng, [4, 9, 40]), pick(rng, [1, 1, 1, 2, 3, 7]));
+                let kernel = up_to(rng, [4, 9, 40]);
+                let stride = pick(rng, [1, 1, 1, 2, 3, 7]);
                 let dilation = pick(rng, [1, 1, 1, 2, 3, 8, 100]);
                 let reach = dilation * (kernel - 1) + 1;
                 let padding = (rng.usize(..reach + 3), rng.usize(..reach + 3));
@@ -162,8 +164,8 @@ impl Family {
                             (shape, kernel, [stride, dilation], activation, lengths),
                             channels_first,
                         )| {
-                            let (padding, lengths) =
-                                ((dilation * (kernel - 1), 1), lengths.map(Into::into));
+                            let padding = (dilation * (kernel - 1), 1);
+                            let lengths = lengths.map(Into::into);
                             let request = RowRequest {
                                 stride,
                                 dilation,
@@ -283,7 +285,8 @@ pub fn norm(sets: Sets, shape: &[usize], activation: Activation, wanted: Wanted)
 
 /// Stride 1, with as much padding before as keeps the length.
 pub fn causal(kernel: usize, channels_first: bool) -> RowRequest {
-    let (padding, activation) = ((kernel - 1, 0), Activation::Identity);
+    let padding = (kernel - 1, 0);
+    let activation = Activation::Identity;
     RowRequest { stride: 1, dilation: 1, padding, channels_first, activation, lengths: None }
 }
 

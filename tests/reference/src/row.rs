@@ -4,7 +4,8 @@ use convkit_geometry::row::RowGeometry;
 
 /// Calls `visit(output, channel, links)` for each output that counts, with its `(input, weight)` pairs.
 fn for_each_output(geometry: &RowGeometry, mut visit: impl FnMut(usize, usize, &[(usize, usize)])) {
-    let (time, channels) = (geometry.time(), geometry.channels());
+    let time = geometry.time();
+    let channels = geometry.channels();
     for item in 0..geometry.batch() {
         let [inputs, outputs] = geometry.item_lens(item);
         for channel in 0..channels {
@@ -50,8 +51,8 @@ pub fn gradients(
     weight: &[f64],
     grad: &[f64],
 ) -> [Vec<f64>; 2] {
-    let (mut input_grad, mut parameters) =
-        (vec![0.0; input.len()], vec![0.0; weight.len() + geometry.channels()]);
+    let mut input_grad = vec![0.0; input.len()];
+    let mut parameters = vec![0.0; weight.len() + geometry.channels()];
     for_each_output(geometry, |output, channel, links| {
         parameters[weight.len() + channel] += grad[output];
         for &(x, w) in links {

@@ -101,7 +101,8 @@ impl Sample {
 
 /// The results of `op`.
 pub fn compute(op: &Op, operands: &[&[f64]]) -> Vec<Vec<f64>> {
-    let (pair, bias) = (|| [operands[0], operands[1]], operands.get(2).copied());
+    let pair = || [operands[0], operands[1]];
+    let bias = operands.get(2).copied();
     let four = || std::array::from_fn(|index| operands[index]);
     let activated = |activation, values: Vec<f64>| {
         values.into_iter().map(|x| activate(activation, x).0).collect()
@@ -129,10 +130,8 @@ pub fn compute(op: &Op, operands: &[&[f64]]) -> Vec<Vec<f64>> {
         }
         Op::RowGrad(geometry, wanted) => {
             let unread = vec![0.0; geometry.input_shape().iter().product()];
-            let (input, grad) = (
-                operands.get(2).copied().unwrap_or(&unread),
-                linear_grad(geometry.activation(), operands[0]),
-            );
+            let input = operands.get(2).copied().unwrap_or(&unread);
+            let grad = linear_grad(geometry.activation(), operands[0]);
             let [input, parameters] = row::gradients(geometry, input, operands[1], &grad);
             return wanted.pick(input, parameters);
         }

@@ -39,7 +39,8 @@ impl Shape {
             let most = if groups > 3 { 2 } else { [3, 9, 40][rng.usize(..3)] };
             groups * rng.usize(1..=most)
         });
-        let (pointwise, mut axis) = (rng.usize(..10) == 0, 0);
+        let pointwise = rng.usize(..10) == 0;
+        let mut axis = 0;
         let axes = [(); 3].map(|()| {
             axis += 1;
             let spare = rng.usize(..if axis == 3 { 24 } else { 5 });
@@ -47,7 +48,8 @@ impl Shape {
                 return (1 + spare, 1, 1, 1, (0, 0));
             }
             let [stride, dilation] = [(); 2].map(|()| [1, 1, 1, 2, 2, 3][rng.usize(..6)]);
-            let (kernel, padding) = (rng.usize(1..=4), (rng.usize(..3), rng.usize(..3)));
+            let kernel = rng.usize(1..=4);
+            let padding = (rng.usize(..3), rng.usize(..3));
             let least = (dilation * (kernel - 1) + 1).saturating_sub(padding.0 + padding.1).max(1);
             (least + spare, kernel, stride, dilation, padding)
         });
@@ -65,7 +67,8 @@ impl Shape {
 
     /// A depthwise layer at stride 1, around the smallest planes that have a kernel of their own.
     pub fn random_depthwise(rng: &mut Rng) -> Self {
-        let (groups, mut shape) = (rng.usize(1..4), Self::random(rng));
+        let groups = rng.usize(1..4);
+        let mut shape = Self::random(rng);
         (shape.kernel[1], shape.dilation[1]) = ([3, 3, 5, 7][rng.usize(..4)], 1);
         shape.size = [shape.size[0], rng.usize(7..24), shape.size[2] + rng.usize(..16)];
         shape.padding[1] = (rng.usize(..9), rng.usize(..9));
@@ -190,7 +193,8 @@ pub fn algorithm_sweep() -> Vec<Shape> {
 
 /// Layers of well-known networks, for tuning kernels.
 pub fn network_layers() -> Vec<(&'static str, Shape)> {
-    let (k3, plane) = ([3; 3], [1, 3, 3]);
+    let k3 = [3; 3];
+    let plane = [1, 3, 3];
     vec![
         ("unet-stem", Shape::new(1, [1, 32], [64; 3], k3)),
         ("unet-top", Shape::new(1, [16, 16], [36, 52, 36], k3)),

@@ -18,13 +18,15 @@ pub fn conv(
     [a, b]: [&[f64]; 2],
     bias: Option<&[f64]>,
 ) -> Vec<f64> {
-    let ([inputs, outputs], len) = (channels, map.result_shape(channels, pass).iter().product());
+    let [inputs, outputs] = channels;
+    let len = map.result_shape(channels, pass).iter().product();
     let mut result: Vec<f64> =
         (0..len).map(|at| bias.map_or(0.0, |bias| bias[at % outputs])).collect();
     for [source, tap, row] in pairs(map) {
         for input in 0..inputs {
             for output in 0..outputs {
-                let (x, y) = (source * inputs + input, row * outputs + output);
+                let x = source * inputs + input;
+                let y = row * outputs + output;
                 let w = (tap * inputs + input) * outputs + output;
                 match pass {
                     Pass::Forward => result[y] += a[x] * b[w],
@@ -39,9 +41,10 @@ pub fn conv(
 
 /// One pass of a pool, on values that are not NaN.
 pub fn pool(map: &Map, channels: usize, pool: Pool, operands: &[&[f64]]) -> Vec<f64> {
-    let (pairs, features) = (pairs(map), operands[0]);
-    let (mut by_source, mut by_result) =
-        (vec![0.0; map.input_rows()], vec![0.0; map.output_rows()]);
+    let pairs = pairs(map);
+    let features = operands[0];
+    let mut by_source = vec![0.0; map.input_rows()];
+    let mut by_result = vec![0.0; map.output_rows()];
     for &[source, _, row] in &pairs {
         by_source[source] += 1.0;
         by_result[row] += 1.0;
@@ -50,7 +53,8 @@ pub fn pool(map: &Map, channels: usize, pool: Pool, operands: &[&[f64]]) -> Vec<
     let mut winners: Vec<Option<usize>> = vec![None; map.output_rows() * channels];
     for &[source, _, row] in &pairs {
         for channel in 0..channels {
-            let (x, y) = (source * channels + channel, row * channels + channel);
+            let x = source * channels + channel;
+            let y = row * channels + channel;
             match pool {
                 Pool::Sum(Scale::None) => result[y] += features[x],
                 Pool::Sum(Scale::ByResult) => result[y] += features[x] / by_result[row],

@@ -15,7 +15,8 @@ pub fn compare_algorithms(
     let mut excesses = [Vec::new(), Vec::new()];
     println!("automatic's time over the least, forward and for all three passes");
     for shape in algorithm_sweep() {
-        let (automatic, algorithms) = (fastest(&shape.geometry()), shape.geometry().algorithms());
+        let automatic = fastest(&shape.geometry());
+        let algorithms = shape.geometry().algorithms();
         let times = measure(&algorithms);
         print!("{:72}{:7}", automatic.to_string(), algorithm_name(&automatic));
         for (passes, excesses) in [1, 3].into_iter().zip(&mut excesses) {
@@ -32,10 +33,8 @@ pub fn compare_algorithms(
     }
     for (name, excesses) in ["forward", "all passes"].into_iter().zip(excesses) {
         let close = excesses.iter().filter(|&&excess| excess <= 1.1).count();
-        let (mean, worst) = (
-            excesses.iter().sum::<f64>() / excesses.len() as f64,
-            excesses.iter().fold(1.0, |a: f64, &b| a.max(b)),
-        );
+        let mean = excesses.iter().sum::<f64>() / excesses.len() as f64;
+        let worst = excesses.iter().fold(1.0, |a: f64, &b| a.max(b));
         println!(
             "{name}: {close} of {} within 10%, mean {mean:.3}, worst {worst:.2}",
             excesses.len()

@@ -76,8 +76,8 @@ impl<B: ConvkitBackend, const N: usize> Backward<B, N> for Step<B> {
         grads: &mut Gradients,
         checkpointer: &mut Checkpointer,
     ) {
-        let (grad, tracked) =
-            (grads.consume::<B>(&ops.node), ops.parents.each_ref().map(Option::is_some));
+        let grad = grads.consume::<B>(&ops.node);
+        let tracked = ops.parents.each_ref().map(Option::is_some);
         let saved = ops
             .state
             .map(|id| id.map(|id| checkpointer.retrieve_node_output::<FloatTensor<B>>(id)));

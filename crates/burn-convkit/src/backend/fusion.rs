@@ -23,7 +23,8 @@ impl<B: FusionBackend + ConvkitBackend> ConvkitBackend for Fusion<B> {
     }
 
     fn convkit_run(op: &Op, operands: Vec<FloatTensor<Self>>) -> Vec<FloatTensor<Self>> {
-        let (client, dtype) = (operands[0].client.clone(), result_dtype(op, operands[0].dtype));
+        let client = operands[0].client.clone();
+        let dtype = result_dtype(op, operands[0].dtype);
         let streams = OperationStreams::with_inputs(&operands);
         // Fusion trusts these shapes: the backend must return exactly them.
         let declared =

@@ -40,7 +40,8 @@ pub(crate) fn to_image<B: Backend>(
     geometry: &ColumnsGeometry,
     columns: Tensor<B, 1>,
 ) -> Tensor<B, 1> {
-    let (windows, positions) = (windows(geometry), geometry.positions());
+    let windows = windows(geometry);
+    let positions = geometry.positions();
     let blank = windows.zero_rows(&columns);
     let columns =
         flatten(columns.reshape([geometry.planes(), geometry.taps() * positions]).transpose());

@@ -85,7 +85,8 @@ impl Windows {
 
     fn row_numbers(&self, windows: Range<usize>) -> Vec<usize> {
         let row = |mut tap: usize, mut window: usize| {
-            let (mut row, mut pitch) = (0, 1);
+            let mut row = 0;
+            let mut pitch = 1;
             for (axis, origin) in self.axes.iter().zip(self.origin).rev() {
                 let position = (window % axis.output * axis.stride)
                     .checked_add_signed(origin + axis.tap_offset(tap % axis.kernel));

@@ -67,7 +67,8 @@ impl<B: ConvkitBackend> RowConv<B> {
         chunk: Tensor<B, D>,
         state: &mut RowConvState<B, D>,
     ) -> Option<Tensor<B, D>> {
-        let ((request, [channels, ..]), mut step) = (self.request(), chunk.dims());
+        let (request, [channels, ..]) = self.request();
+        let mut step = chunk.dims();
         let time = or_panic(request.check_chunk(&step, channels));
         let steps = std::mem::replace(&mut step[time], 1);
         if let Some(silence) = &state.silence {
@@ -100,7 +101,8 @@ impl<B: ConvkitBackend> RowConv<B> {
     /// Ends the stream: gives the outputs that read the padding after it, and resets the state.
     #[track_caller]
     pub fn flush<const D: usize>(&self, state: &mut RowConvState<B, D>) -> Option<Tensor<B, D>> {
-        let (mut last, (request, [channels, ..])) = (std::mem::take(state), self.request());
+        let mut last = std::mem::take(state);
+        let (request, [channels, ..]) = self.request();
         let silence = last.silence.take()?;
         let time = or_panic(request.check_chunk(&silence.dims(), channels));
         self.advance(repeated(&silence, time, request.padding.1)?, time, &mut last)
@@ -120,9 +122,10 @@ impl<B: ConvkitBackend> RowConv<B> {
             Some(history) => empty::cat(vec![history, chunk], time),
             None => chunk,
         };
-        let (options, (_, [_, _, kernel_size])) =
-            (self.options.clone().with_padding(RowPadding::Valid), self.request());
-        let (request, steps) = (options.request(kernel_size), pending.dims()[time]);
+        let options = self.options.clone().with_padding(RowPadding::Valid);
+        let (_, [_, _, kernel_size]) = self.request();
+        let request = options.request(kernel_size);
+        let steps = pending.dims()[time];
         let consumed = request.output_len(kernel_size, steps) * request.stride;
         state.skip = consumed.saturating_sub(steps);
         state.history = steps_from(pending.clone(), time, consumed);

@@ -111,7 +111,8 @@ macro_rules! sparse_layer {
             #[track_caller]
             pub fn init<B: Backend>(&self, device: &B::Device) -> $layer<B> {
                 let window = window(&self.kernel_size, &self.stride, &self.dilation, &self.padding);
-                let (taps, [inputs, outputs]) = (or_panic(internal::tap_count(&window)), self.channels);
+                let taps = or_panic(internal::tap_count(&window));
+                let [inputs, outputs] = self.channels;
                 let fits = require_weight(&[taps, inputs, outputs], self.channels);
                 or_panic(fits.map_err(|problem| format!("{}: {problem}", stringify!($layer))));
                 let [fan_in, fan_out] = [$fan_in, 1 - $fan_in].map(|side: usize| Some(taps * self.channels[side]));

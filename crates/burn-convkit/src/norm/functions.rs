@@ -113,8 +113,8 @@ impl<B: Backend> Norm<B> {
             .chain(named)
             .map(|(name, values)| (name, values.dims()[0]))
             .collect();
-        let (geometry, input) =
-            (or_panic(request.geometry(&input.dims(), &lens)), primitive(input));
+        let geometry = or_panic(request.geometry(&input.dims(), &lens));
+        let input = primitive(input);
         let find_moments = given
             .is_none()
             .then(|| Call::new(operator, Op::Moments(geometry.clone()), input.clone(), []));

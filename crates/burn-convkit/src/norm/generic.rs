@@ -75,8 +75,8 @@ pub(crate) fn backward<B: Backend>(
     let grad =
         chain(geometry.activation(), normalised, operands[4].clone().reshape(geometry.layout()));
     let input_grad = wanted.input.then(|| {
-        let (direct, mean) =
-            (grad.clone() * gamma, |terms| spread(geometry, set_means(geometry, terms)));
+        let direct = grad.clone() * gamma;
+        let mean = |terms| spread(geometry, set_means(geometry, terms));
         flatten(
             factor
                 * match geometry.sets() {
@@ -105,7 +105,8 @@ struct Steps<B: Backend> {
 
 impl<B: Backend> Steps<B> {
     fn new(geometry: &NormGeometry, operands: &[Tensor<B, 1>]) -> Self {
-        let (layout, sets) = (geometry.layout(), geometry.set_count());
+        let layout = geometry.layout();
+        let sets = geometry.set_count();
         let [gamma, beta] = [1, 2].map(|index| operands[index].clone().reshape([1, layout[1], 1]));
         let [mean, variance] =
             [0, sets].map(|first| spread(geometry, operands[3].clone().narrow(0, first, sets)));

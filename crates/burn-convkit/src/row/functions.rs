@@ -40,7 +40,8 @@ pub(super) fn call<B: Backend, const D: usize>(
     bias: Option<Tensor<B, 1>>,
     options: &RowConvOptions,
 ) -> Call<B> {
-    let (shape, entries) = (weight.dims(), bias.as_ref().map(|bias| bias.dims()[0]));
+    let shape = weight.dims();
+    let entries = bias.as_ref().map(|bias| bias.dims()[0]);
     let geometry = or_panic(options.request(shape[2]).geometry(&input.dims(), shape, entries));
     let parameters = [("weight", Some(primitive(weight))), ("bias", bias.map(primitive))];
     Call::new("row_conv", Op::Row(geometry), primitive(input), parameters)

@@ -126,7 +126,8 @@ fn sequences<B: Backend>(
     values: &Tensor<B, 1>,
     side: usize,
 ) -> Tensor<B, 3> {
-    let (batch, channels) = (geometry.batch(), geometry.channels());
+    let batch = geometry.batch();
+    let channels = geometry.channels();
     let steps = values.dims()[0] / (batch * channels);
     let values = match geometry.channels_first() {
         true => values.clone().reshape([batch, channels, steps]).swap_dims(1, 2),

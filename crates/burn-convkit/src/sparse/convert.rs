@@ -54,7 +54,8 @@ impl<B: Backend> SparseTensor<B> {
         let layout = |part: &Self| {
             (part.sites().grid().clone().with_batch_size(0), part.features().dims()[1])
         };
-        let (mut coordinates, mut items) = (Vec::new(), 0);
+        let mut coordinates = Vec::new();
+        let mut items = 0;
         for (index, part) in parts.iter().enumerate() {
             require_sparse!(
                 layout(part) == layout(first),
@@ -119,9 +120,11 @@ impl<B: ConvkitBackend> SparseTensor<B> {
             D > 2 && !dims[1..].contains(&0),
             "the dense shape is {dims:?}; it must be [batch, channels, shape..]"
         );
-        let (batch, channels, shape) = (dims[0], dims[1], &dims[2..]);
-        let (grid, positions) =
-            (Grid::new(D - 2).with_batch_size(batch).with_shape(shape), dense_rows(batch, shape)?);
+        let batch = dims[0];
+        let channels = dims[1];
+        let shape = &dims[2..];
+        let grid = Grid::new(D - 2).with_batch_size(batch).with_shape(shape);
+        let positions = dense_rows(batch, shape)?;
         if batch == 0 {
             return Self::new(
                 Sites::new::<i32>(&[], grid)?,
@@ -163,8 +166,10 @@ impl<B: ConvkitBackend> SparseTensor<B> {
         origin: &[i32],
         shape: &[usize],
     ) -> Result<Tensor<B, D>, SparseError> {
-        let (sites, [_, channels]) = (self.sites(), self.features().dims());
-        let (axes, batch) = (sites.grid().axes(), sites.batch_size());
+        let sites = self.sites();
+        let [_, channels] = self.features().dims();
+        let axes = sites.grid().axes();
+        let batch = sites.batch_size();
         let fits = D == axes + 2 && origin.len() == axes && shape.len() == axes;
         require_sparse!(
             fits,
@@ -175,7 +180,8 @@ impl<B: ConvkitBackend> SparseTensor<B> {
         let position = |row: usize| {
             let site = sites.site(row);
             (0..axes).try_fold(site[0] as u32, |position, axis| {
-                let (offset, stride) = (i64::from(site[1 + axis]) - i64::from(origin[axis]), sites.grid().stride()[axis] as i64);
+                let offset = i64::from(site[1 + axis]) - i64::from(origin[axis]);
+                let stride = sites.grid().stride()[axis] as i64;
                 let inside = offset % stride == 0 && (0..shape[axis] as i64).contains(&(offset / stride));
                 require_sparse!(inside, "row {row}, the site {site:?}, is not a position of the shape {shape:?} at {origin:?}");
                 Ok(position * shape[axis] as u32 + (offset / stride) as u32)

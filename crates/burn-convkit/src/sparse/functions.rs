@@ -102,7 +102,8 @@ pub(super) fn conv_call<B: Backend>(
     bias: Option<Tensor<B, 1>>,
 ) -> Result<Call<B>, SparseError> {
     require_rows(&features, map)?;
-    let ([_, given], shape @ [taps, inputs, outputs]) = (features.dims(), weight.dims());
+    let [_, given] = features.dims();
+    let shape @ [taps, inputs, outputs] = weight.dims();
     require_sparse!(inputs > 0 && outputs > 0, "the weight {shape:?} has no channels");
     require_sparse!(
         taps == map.tap_count(),

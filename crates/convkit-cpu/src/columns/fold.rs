@@ -17,7 +17,9 @@ pub(crate) fn fold<S: Simd>(
     columns: &[S::Elem],
 ) -> Vec<S::Elem> {
     log::trace!("Fold of {geometry}: Rows on {}", S::NAME);
-    let (axes, taps, positions) = (geometry.axes(), geometry.taps(), geometry.positions());
+    let axes = geometry.axes();
+    let taps = geometry.taps();
+    let positions = geometry.positions();
     let most_windows: usize = axes.iter().map(Axis::most_coverage).product();
     let add_plane = if most_windows > RUN { add_plane_in_runs } else { add_plane };
     let kernel = |image: &Output<S::Elem>| {

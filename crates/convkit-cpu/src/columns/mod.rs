@@ -42,7 +42,8 @@ fn for_each_box(
 ) {
     /// Multiply-adds that take as long as a value's trip from or to memory.
     const MEMORY: f64 = 16.0;
-    let (planes, volume) = (geometry.planes(), lens.iter().product::<usize>());
+    let planes = geometry.planes();
+    let volume = lens.iter().product::<usize>();
     let moved = geometry.volume() + geometry.taps() * geometry.positions();
     let workers = Workers::for_work(MEMORY * (planes * moved) as f64);
     let balanced = (planes * volume).div_ceil(workers.balanced_tasks());
@@ -51,7 +52,8 @@ fn for_each_box(
     let sizes: [usize; 3] =
         from_fn(|axis| even_part(lens[axis], limit / lens[axis + 1..].iter().product::<usize>()));
     let counts: [usize; 3] = from_fn(|axis| lens[axis].div_ceil(sizes[axis]));
-    let (boxes, run_len) = (counts.iter().product::<usize>(), (balanced / volume).max(1));
+    let boxes = counts.iter().product::<usize>();
+    let run_len = (balanced / volume).max(1);
     workers.for_each(0..planes.div_ceil(run_len) * boxes, |task| {
         let index = [
             task / counts[2] / counts[1] % counts[0],

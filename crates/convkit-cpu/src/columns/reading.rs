@@ -41,7 +41,8 @@ impl Reading {
     /// The box of the inputs that `windows` span.
     pub(super) fn inputs(&self, windows: &Ranges) -> Ranges {
         from_fn(|i| {
-            let (axis, Range { start, end }) = (self.axes[i], windows[i].clone());
+            let axis = self.axes[i];
+            let Range { start, end } = windows[i].clone();
             let first = (start * axis.stride).saturating_sub(axis.pad_before);
             first.min(axis.input)..axis.inputs_read(end).min(axis.input)
         })
@@ -49,7 +50,8 @@ impl Reading {
 
     /// Whether `tap` and the next three read blocks that do not overlap, in the same windows.
     pub(super) fn moves_four<S: Simd>(&self, [_, _, x]: [usize; 3]) -> bool {
-        let (axis, windows) = (self.axes[2], &self.windows[2]);
+        let axis = self.axes[2];
+        let windows = &self.windows[2];
         axis.dilation == 1
             && axis.stride >= 4
             && windows[x].len() >= S::LANES
@@ -102,11 +104,9 @@ impl Reading {
         if xs.is_empty() {
             return;
         }
-        let (lens, size, x) = (
-            axes.map(|axis| axis.output),
-            axes.map(|axis| axis.input),
-            axes[2].input_at(tap[2], xs.start),
-        );
+        let lens = axes.map(|axis| axis.output);
+        let size = axes.map(|axis| axis.input);
+        let x = axes[2].input_at(tap[2], xs.start);
         simd.vectorize(
             #[inline(always)]
             move || {

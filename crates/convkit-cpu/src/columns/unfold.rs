@@ -16,7 +16,9 @@ pub(crate) fn unfold<S: Simd>(
     image: &[S::Elem],
 ) -> Vec<S::Elem> {
     log::trace!("Unfold of {geometry}: Rows on {}", S::NAME);
-    let (axes, taps, positions) = (geometry.axes(), geometry.taps(), geometry.positions());
+    let axes = geometry.axes();
+    let taps = geometry.taps();
+    let positions = geometry.positions();
     let kernel = |columns: &Output<S::Elem>| {
         for_each_box(geometry, axes.map(|axis| axis.output), WINDOW_BOX, |planes, windows| {
             let reading = Reading::new(axes, &axes.map(|axis| 0..axis.input), windows);
@@ -59,7 +61,8 @@ impl<S: Simd> Task<'_, S> {
                 #[inline(always)]
                 |row| {
                     for (x, lanes) in blocks::<S>(row.len, stride) {
-                        let (source, at) = (&image[row.input + x * stride..], at + row.window + x);
+                        let source = &image[row.input + x * stride..];
+                        let at = at + row.window + x;
                         load_transposed(
                             simd,
                             source,

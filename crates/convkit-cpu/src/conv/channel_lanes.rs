@@ -90,7 +90,8 @@ impl<'a> Plan<'a> {
     }
 
     fn tables(&self, extent: Dims) -> BlockTables {
-        let (steps, pitches) = (self.correlation.phases(), dense_pitches(extent));
+        let steps = self.correlation.phases();
+        let pitches = dense_pitches(extent);
         let phases = self.phases.iter().map(|phase| {
             let cells = self.blocking.cells_in_phase(extent, phase.place);
             let position =
@@ -197,15 +198,14 @@ impl<S: Simd> Worker<'_, S> {
         bias: Option<&[S::Elem]>,
         output: &Output<S::Elem>,
     ) {
-        let (simd, plan) = (self.simd, self.plan);
-        let (channels, pitch) =
-            (plan.correlation.result_channels, plan.correlation.result().channel_pitch);
+        let simd = self.simd;
+        let plan = self.plan;
+        let channels = plan.correlation.result_channels;
+        let pitch = plan.correlation.result().channel_pitch;
         let runs = &self.tables.get(block.extent, || plan.tables(block.extent)).runs;
         for (i, vector) in vectors.enumerate() {
-            let (channel, lanes) = (
-                group * channels + vector * S::LANES,
-                Lanes::of_vector::<S>(vector, channels, pitch),
-            );
+            let channel = group * channels + vector * S::LANES;
+            let lanes = Lanes::of_vector::<S>(vector, channels, pitch);
             let bias = bias
                 .map_or(simd.zero(), |bias| partial_vector(simd, &bias[channel..][..lanes.count]));
             let sums = &self.sums[i / PANEL_VECTORS * plan.panel_sums() + i % PANEL_VECTORS..];
@@ -255,8 +255,8 @@ pub(super) fn run<S: Simd>(
         output.fault_in::<S>();
         workers.for_each_with(0..tasks.iter().product(), worker, |worker, task| {
             let [block, group, share] = unravel(task, tasks);
-            let (block, vectors) =
-                (plan.blocking.block(block), part(plan.vectors, plan.task_vectors, share));
+            let block = plan.blocking.block(block);
+            let vectors = part(plan.vectors, plan.task_vectors, share);
             worker.accumulate(block, group, vectors.clone(), &packed);
             worker.write(block, group, vectors, bias, output);
         });

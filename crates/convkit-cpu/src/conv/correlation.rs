@@ -41,7 +41,8 @@ impl Line {
     fn adjoint(axis: Axis) -> Self {
         let mut phases = vec![Vec::new(); axis.stride.min(axis.input)];
         for index in 0..axis.kernel {
-            let (reach, stride) = (axis.tap_offset(index), axis.stride as isize);
+            let reach = axis.tap_offset(index);
+            let stride = axis.stride as isize;
             if let Some(taps) = phases.get_mut(reach.rem_euclid(stride) as usize) {
                 taps.push(Tap { index, offset: -reach.div_euclid(stride) });
             }

@@ -13,8 +13,8 @@ pub fn fastest(geometry: &ConvGeometry) -> ConvGeometry {
 
 /// The time of one pass on two AVX2 cores: a least-squares fit to the `algorithms` benchmark.
 fn nanoseconds(geometry: &ConvGeometry) -> f64 {
-    let (groups, positions) =
-        (geometry.groups() as f64, (geometry.batch() * geometry.output_volume()) as f64);
+    let groups = geometry.groups() as f64;
+    let positions = (geometry.batch() * geometry.output_volume()) as f64;
     let [inputs, outputs] =
         [geometry.group_inputs(), geometry.group_outputs()].map(|count| count as f64);
     let [input_lanes, output_lanes] = [geometry.group_inputs(), geometry.group_outputs()]
@@ -23,15 +23,17 @@ fn nanoseconds(geometry: &ConvGeometry) -> f64 {
     let Some(tiles) = geometry.winograd() else {
         // With few channels, the lanes hold positions instead.
         let weights = geometry.taps() as f64 * inputs * output_lanes.min(1.5 * outputs);
-        let (products, copies, packing) =
-            (0.0114 * positions * weights, 0.18 * positions * (inputs + outputs), 0.48 * weights);
+        let products = 0.0114 * positions * weights;
+        let copies = 0.18 * positions * (inputs + outputs);
+        let packing = 0.48 * weights;
         // A panel of one vector has too few sums to hide the multiply-add's latency.
         let slowdown = if geometry.group_outputs() <= LANES { 1.3 } else { 1.0 };
         return 24e3 + groups * (slowdown * products + copies + packing);
     };
     let tiling = Tiling::new(geometry, tiles, Pass::Forward);
-    let (points, count, channels) =
-        (tiling.points() as f64, tiling.count() as f64, input_lanes + output_lanes);
+    let points = tiling.points() as f64;
+    let count = tiling.count() as f64;
+    let channels = input_lanes + output_lanes;
     let weights = points * inputs * output_lanes;
     let register_rows = tiling.count().next_multiple_of(2).max(4) as f64;
     let strip_rows =

@@ -38,7 +38,8 @@ impl Padded {
     fn new(line: &Line) -> Self {
         let mut taps = line.phases[0].clone();
         taps.sort_by_key(|tap| tap.offset);
-        let (first, last) = (taps[0].offset, taps[taps.len() - 1].offset);
+        let first = taps[0].offset;
+        let last = taps[taps.len() - 1].offset;
         let halo = first.abs_diff(last);
         Self { taps, first, halo, len: line.result_len + halo }
     }
@@ -109,7 +110,8 @@ fn convolve<S: Simd, const TAPS: usize, const ROWS: usize>(
     let [depths, rows, columns] = [depth, height, width].map(Padded::new);
     let planes =
         task_planes::<S>(correlation).expect("a correlation that was selected for this kernel");
-    let (pitch, plane_len) = (columns.len, rows.len * columns.len);
+    let pitch = columns.len;
+    let plane_len = rows.len * columns.len;
     let [inside_rows, inside_columns] = [(&rows, height), (&columns, width)]
         .map(|(axis, line)| axis.sources(0..line.result_len, line.source_len));
     let first_inside = inside_rows
@@ -117,11 +119,11 @@ fn convolve<S: Simd, const TAPS: usize, const ROWS: usize>(
         .wrapping_add_signed(-rows.first)
         .wrapping_mul(pitch)
         .wrapping_add(inside_columns.start.wrapping_add_signed(-columns.first));
-    let (source_plane, result_plane) =
-        (height.source_len * width.source_len, height.result_len * width.result_len);
+    let source_plane = height.source_len * width.source_len;
+    let result_plane = height.result_len * width.result_len;
 
-    let (slabs, workers) =
-        (depth.result_len.div_ceil(planes), Workers::for_work(correlation.multiply_adds));
+    let slabs = depth.result_len.div_ceil(planes);
+    let workers = Workers::for_work(correlation.multiply_adds);
     let all_slabs = batch.result_len * correlation.groups * slabs;
     let state = || {
         // Only the inside is ever written again, so the padding stays zero.
@@ -135,8 +137,8 @@ fn convolve<S: Simd, const TAPS: usize, const ROWS: usize>(
         for (channel, results) in
             task.map(|index| (index / slabs, part(depth.result_len, planes, index % slabs)))
         {
-            let (staged, group) =
-                (depths.sources(results.clone(), depth.source_len), channel % correlation.groups);
+            let staged = depths.sources(results.clone(), depth.source_len);
+            let group = channel % correlation.groups;
             let kernel = &weight[group * correlation.taps..];
             simd.vectorize(
                 #[inline(always)]

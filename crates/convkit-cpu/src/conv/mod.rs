@@ -42,8 +42,8 @@ enum Kernel {
 impl Kernel {
     fn select<S: Simd>(geometry: &ConvGeometry, pass: Pass, correlation: &Correlation) -> Self {
         let filled = |len: usize| len as f64 / len.next_multiple_of(S::LANES) as f64;
-        let (channels, positions) =
-            (filled(correlation.result_channels), filled(correlation.cells()[3]));
+        let channels = filled(correlation.result_channels);
+        let positions = filled(correlation.cells()[3]);
         if pass != Pass::WeightGrad && depthwise::task_planes::<S>(correlation).is_some() {
             Self::Depthwise
         } else if geometry.is_pointwise()

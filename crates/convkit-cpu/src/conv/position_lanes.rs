@@ -95,8 +95,9 @@ impl<'a> Plan<'a> {
     fn tables(&self, extent: Dims, lanes: usize) -> BlockTables {
         let steps = self.correlation.phases();
         let cells = self.blocking.cells_in_phase(extent, [0; 4]);
-        let (result, phase_pitches, cell_pitches) =
-            (self.correlation.result(), dense_pitches(steps), dense_pitches(cells));
+        let result = self.correlation.result();
+        let phase_pitches = dense_pitches(steps);
+        let cell_pitches = dense_pitches(cells);
         let rows = rows(extent).map(|point| Row {
             tensor: dot(point, result.pitches),
             phase: dot(from_fn(|axis| point[axis] % steps[axis]), phase_pitches),
@@ -210,12 +211,15 @@ impl<S: Simd> Worker<'_, S> {
     ) {
         let plan = self.plan;
         let tables = self.tables.get(block.extent, || plan.tables(block.extent, S::LANES));
-        let (pitch, step) = (plan.correlation.result().channel_pitch, plan.correlation.phases()[3]);
-        let (width, channel_sums) = (block.extent[3], tables.origins.all().len() * S::LANES);
+        let pitch = plan.correlation.result().channel_pitch;
+        let step = plan.correlation.phases()[3];
+        let width = block.extent[3];
+        let channel_sums = tables.origins.all().len() * S::LANES;
         let phase_sums = channels.len() * channel_sums;
         let sums: &[S::Elem] = cast_slice(&self.sums);
         self.interleaved.resize(tables.row_vectors * S::LANES * step, S::Elem::ZERO);
-        let (row_sums, interleaved) = (tables.row_vectors * S::LANES, &mut self.interleaved[..]);
+        let row_sums = tables.row_vectors * S::LANES;
+        let interleaved = &mut self.interleaved[..];
         self.simd.vectorize(
             #[inline(always)]
             move || {
@@ -288,8 +292,8 @@ pub(super) fn run<S: Simd>(
         output.fault_in::<S>();
         workers.for_each_with(0..tasks.iter().product(), worker, |worker, task| {
             let [block, group_share, share] = unravel(task, tasks);
-            let (block, channels) =
-                (plan.blocking.block(block), part(result_channels, plan.task_channels, share));
+            let block = plan.blocking.block(block);
+            let channels = part(result_channels, plan.task_channels, share);
             for group in part(groups, plan.task_groups, group_share) {
                 worker.accumulate(block, group, channels.clone(), &packed, bias);
                 worker.write(block, group, channels.clone(), output);

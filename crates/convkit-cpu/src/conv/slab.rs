@@ -71,8 +71,8 @@ impl SlabAxis {
             let first = segment.source + (first_cell * self.step) as isize;
             let entries_before =
                 |position: isize| ((position - first).max(0) as usize).div_ceil(self.step);
-            let (skipped, end) =
-                (entries_before(0), entries_before(source_len as isize).min(segment.len));
+            let skipped = entries_before(0);
+            let end = entries_before(source_len as isize).min(segment.len);
             (skipped < end).then(|| Run {
                 tensor: (first + (skipped * self.step) as isize) as usize,
                 buffer: segment.start + skipped,
@@ -210,8 +210,9 @@ impl<'a, T: Element> Slab<'a, T> {
         if self.first_cell != Some(first_cell) {
             self.aim(first_cell);
         }
-        let (step, pitch, runs) =
-            (self.layout.axes[3].step, self.layout.source.channel_pitch, &self.runs[..]);
+        let step = self.layout.axes[3].step;
+        let pitch = self.layout.source.channel_pitch;
+        let runs = &self.runs[..];
         for (channel, entries) in
             channels.zip(self.entries.chunks_exact_mut(self.layout.channel_pitch))
         {

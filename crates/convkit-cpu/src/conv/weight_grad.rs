@@ -168,7 +168,8 @@ pub(super) fn by_channel_lanes<S: Simd>(
     [input, grad]: [&[S::Elem]; 2],
 ) -> Vec<S::Elem> {
     const TASK_PANELS: usize = 4;
-    let (channels, pitch) = (correlation.result_channels, correlation.result().channel_pitch);
+    let channels = correlation.result_channels;
+    let pitch = correlation.result().channel_pitch;
     let panel_channels = PANEL_VECTORS * S::LANES;
     let task_channels = even_part(channels.div_ceil(panel_channels), TASK_PANELS) * panel_channels;
     // A box is one run of each sum.
@@ -200,8 +201,8 @@ pub(super) fn by_channel_lanes<S: Simd>(
                 for (column, vector) in vectors.enumerate() {
                     let grad =
                         &grad[block.start + (task.group * channels + vector * S::LANES) * pitch..];
-                    let (lanes, panel) =
-                        (Lanes::of_vector::<S>(vector, channels, pitch), &mut panel[column..]);
+                    let lanes = Lanes::of_vector::<S>(vector, channels, pitch);
+                    let panel = &mut panel[column..];
                     simd.vectorize(
                         #[inline(always)]
                         move || {
@@ -251,7 +252,8 @@ pub(super) fn by_position_lanes<S: Simd>(
 ) -> Vec<S::Elem> {
     /// Each multiply-add here has its own load, so it takes longer than in a register tile.
     const SLOWDOWN: f64 = 3.0;
-    let (channels, result) = (correlation.result_channels, correlation.result());
+    let channels = correlation.result_channels;
+    let result = correlation.result();
     let cells = GRAD_BYTES / (2 * size_of::<S::Elem>());
     let plan =
         &Plan::new::<S::Elem>(correlation, cells, channels, SLOWDOWN * correlation.multiply_adds);

@@ -19,9 +19,12 @@ pub(crate) fn backward<S: Simd>(
     wanted: Wanted,
     operands: &[&[S::Elem]],
 ) -> Vec<Vec<S::Elem>> {
-    let (runs, affine) = (Runs::new(geometry), Affine::new(geometry, operands));
+    let runs = Runs::new(geometry);
+    let affine = Affine::new(geometry, operands);
     log::trace!("Backward of {geometry}: {} on {}", runs.name(), S::NAME);
-    let (input, grad, channels) = (operands[0], operands[4], affine.gamma.len());
+    let input = operands[0];
+    let grad = operands[4];
+    let channels = affine.gamma.len();
 
     // For each channel of each run, the sums of the gradient and of its product with the deviation.
     let mut sums = vec![[S::Elem::ZERO; 2]; runs.len() * runs.period];
@@ -35,7 +38,8 @@ pub(crate) fn backward<S: Simd>(
                     plain.fill(S::Elem::ZERO);
                     weighted.fill(S::Elem::ZERO);
                     for piece in parts(run.values.clone(), runs.piece) {
-                        let (input, grad) = (&input[piece.clone()], &grad[piece]);
+                        let input = &input[piece.clone()];
+                        let grad = &grad[piece];
                         with_function!(geometry.activation(), |function| add_products(
                             function,
                             [input, grad],
@@ -59,7 +63,8 @@ pub(crate) fn backward<S: Simd>(
     let mut parameters = vec![0.0; 2 * channels];
     for (index, sums) in sums.chunks(runs.period).enumerate() {
         for ((channel, set), sums) in runs.members(&runs.get(index)).zip(sums) {
-            let ([plain, weighted], factor) = (sums.map(Into::into), affine.factors[set]);
+            let [plain, weighted] = sums.map(Into::into);
+            let factor = affine.factors[set];
             parameters[channel] += factor * weighted;
             parameters[channels + channel] += plain;
             if let Some(share) = share {
@@ -82,7 +87,8 @@ pub(crate) fn backward<S: Simd>(
                         runs.spread(run, base, |_, set| S::Elem::from_f64(feedback[set][0]));
                         runs.spread(run, slope, |_, set| S::Elem::from_f64(feedback[set][1]));
                         for piece in parts(run.values.clone(), runs.piece) {
-                            let (input, grad) = (&input[piece.clone()], &grad[piece.clone()]);
+                            let input = &input[piece.clone()];
+                            let grad = &grad[piece.clone()];
                             let grads = &mut grads[..piece.len()];
                             with_function!(geometry.activation(), |function| back_to_input(
                                 function,
@@ -112,11 +118,9 @@ fn add_products<T: Element>(
     weighted: &mut [T],
 ) {
     let len = input.len();
-    let ([grad, means, scales, betas], plain, weighted) = (
-        first(len, [grad, patterns[0], patterns[1], patterns[2]]),
-        &mut plain[..len],
-        &mut weighted[..len],
-    );
+    let [grad, means, scales, betas] = first(len, [grad, patterns[0], patterns[1], patterns[2]]);
+    let plain = &mut plain[..len];
+    let weighted = &mut weighted[..len];
     for i in 0..len {
         let deviation = input[i] - means[i];
         let grad = function.chain(deviation * scales[i] + betas[i], grad[i]);

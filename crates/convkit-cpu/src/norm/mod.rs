@@ -26,7 +26,8 @@ pub(crate) fn forward<S: Simd>(
     geometry: &NormGeometry,
     operands: &[&[S::Elem]],
 ) -> Vec<S::Elem> {
-    let (runs, affine) = (Runs::new(geometry), Affine::new(geometry, operands));
+    let runs = Runs::new(geometry);
+    let affine = Affine::new(geometry, operands);
     log::trace!("Forward of {geometry}: {} on {}", runs.name(), S::NAME);
     let input = operands[0];
     let kernel = |output: &Output<S::Elem>| {

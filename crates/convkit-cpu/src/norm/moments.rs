@@ -44,7 +44,8 @@ pub(crate) fn moments<S: Simd>(
         }
     });
 
-    let (sets, set_len) = (geometry.set_count(), geometry.set_len().max(1) as f64);
+    let sets = geometry.set_count();
+    let set_len = geometry.set_len().max(1) as f64;
     let each_summary = |visit: &mut dyn FnMut(usize, f64, [f64; 3])| {
         for (index, summaries) in summaries.chunks(runs.period).enumerate() {
             let run = runs.get(index);
@@ -53,7 +54,8 @@ pub(crate) fn moments<S: Simd>(
             }
         }
     };
-    let (mut means, mut variances) = (vec![0.0; sets], vec![0.0; sets]);
+    let mut means = vec![0.0; sets];
+    let mut variances = vec![0.0; sets];
     each_summary(&mut |set, count, [centre, sum, _]| {
         means[set] += (count * centre + sum) / set_len
     });

@@ -60,8 +60,10 @@ impl<'a> Runs<'a> {
     }
 
     pub(super) fn get(&self, index: usize) -> Run {
-        let (per_span, channels) = (self.span.div_ceil(self.run_len), self.geometry.layout()[1]);
-        let (span, within) = (index / per_span, part(self.span, self.run_len, index % per_span));
+        let per_span = self.span.div_ceil(self.run_len);
+        let channels = self.geometry.layout()[1];
+        let span = index / per_span;
+        let within = part(self.span, self.run_len, index % per_span);
         Run {
             values: span * self.span + within.start..span * self.span + within.end,
             item: span / channels,

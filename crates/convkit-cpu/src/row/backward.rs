@@ -29,7 +29,8 @@ pub(super) fn run<S: Simd, L: Layout<S>>(
     operands: &[&[S::Elem]],
 ) -> Vec<Vec<S::Elem>> {
     log::trace!("Backward of {geometry}: {} on {}", L::NAME, S::NAME);
-    let (time, channels) = (geometry.time(), geometry.channels());
+    let time = geometry.time();
+    let channels = geometry.channels();
     let plan = Plan::<S, L>::new(geometry, time.output.max(time.input.div_ceil(time.stride)));
     let input = operands.get(2).copied().unwrap_or_default();
     let pass = Pass::new(simd, &plan, wanted, operands[0], input);
@@ -106,7 +107,8 @@ impl<'a, S: Simd, L: Layout<S>> Pass<'a, S, L> {
         input: &'a [S::Elem],
     ) -> Self {
         let time = plan.geometry.time();
-        let (stride, taps) = (time.stride as isize, if wanted.input { time.kernel } else { 0 });
+        let stride = time.stride as isize;
+        let taps = if wanted.input { time.kernel } else { 0 };
         let offsets: Vec<isize> =
             (0..taps).map(|tap| -time.tap_offset(tap).div_euclid(stride)).chain([0]).collect();
         let strips = Strips::new(&offsets, 1, plan.block);
@@ -115,9 +117,11 @@ impl<'a, S: Simd, L: Layout<S>> Pass<'a, S, L> {
             let phase = time.tap_offset(tap).rem_euclid(stride) as usize;
             phases.entry(phase).or_default().push((tap, strips.slots[tap] * L::WIDTH));
         }
-        let (mut filters, mut taps) = (BTreeMap::new(), Vec::new());
+        let mut filters = BTreeMap::new();
+        let mut taps = Vec::new();
         for (phase, own) in phases {
-            let (filter, first) = (Filter::new::<S>(own.into_iter()), taps.len());
+            let filter = Filter::new::<S>(own.into_iter());
+            let first = taps.len();
             taps.extend(&filter.taps);
             filters.insert(phase, (filter, first));
         }
@@ -167,7 +171,8 @@ impl<'a, S: Simd, L: Layout<S>> Pass<'a, S, L> {
 
     /// The gradient before the activation, whose argument is computed again rather than kept.
     fn stage_grads(&self, state: &mut State<S, L>, block: &Block, count: usize) {
-        let (simd, activation) = (self.simd, self.plan.geometry.activation());
+        let simd = self.simd;
+        let activation = self.plan.geometry.activation();
         for strip in &self.strips.strips {
             let steps = Steps::run(block.steps.start as isize + strip.offset, count + strip.halo);
             state.grads.load(simd, self.grad, &block.output, steps, strip.slot);
@@ -185,7 +190,8 @@ impl<'a, S: Simd, L: Layout<S>> Pass<'a, S, L> {
                 );
                 let lines =
                     state.results.lines(&block.output).zip(state.grads.lines_mut(&block.output));
-                let (at, len) = ((strip.slot + run.start) * L::WIDTH, run.len() * L::WIDTH);
+                let at = (strip.slot + run.start) * L::WIDTH;
+                let len = run.len() * L::WIDTH;
                 simd.vectorize(
                     #[inline(always)]
                     || {
@@ -206,7 +212,9 @@ impl<'a, S: Simd, L: Layout<S>> Pass<'a, S, L> {
         count: usize,
         input_grad: &Output<S::Elem>,
     ) {
-        let (simd, time, band) = (self.simd, self.plan.geometry.time(), &block.input);
+        let simd = self.simd;
+        let time = self.plan.geometry.time();
+        let band = &block.input;
         let [first, end] =
             [block.steps.start, block.steps.end].map(|step| (step * time.stride).min(time.input));
         let mut ahead = [
@@ -241,7 +249,9 @@ impl<'a, S: Simd, L: Layout<S>> Pass<'a, S, L> {
     }
 
     fn add_parameter_grads(&self, state: &mut State<S, L>, block: &Block, count: usize) {
-        let (simd, taps, band) = (self.simd, self.plan.geometry.time().kernel, &block.input);
+        let simd = self.simd;
+        let taps = self.plan.geometry.time().kernel;
+        let band = &block.input;
         state.convolver.stage(self.input, band, Steps::run(block.steps.start as isize, count));
         let own = self.strips.slots[self.strips.slots.len() - 1] * L::WIDTH;
         let lines = state.convolver.input.lines(band).zip(state.grads.lines(band));

@@ -179,7 +179,8 @@ impl Chains {
                 for (tile, grads) in grads.chunks_exact(TILE * S::LANES).enumerate() {
                     let window = &line[start + tile * TILE * S::LANES..];
                     slide::<S, LEN>(simd, window, #[inline(always)] |result, link, value| {
-                        let (grad, sum) = (simd.load(&grads[result * S::LANES..]), &mut own[link][result % 2]);
+                        let grad = simd.load(&grads[result * S::LANES..]);
+                        let sum = &mut own[link][result % 2];
                         *sum = simd.mul_add(grad, value, *sum);
                     });
                 }

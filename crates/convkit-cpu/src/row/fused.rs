@@ -38,20 +38,26 @@ pub(super) fn along_time<S: Simd>(
     operands: &[&[S::Elem]],
     output: &Output<S::Elem>,
 ) {
-    let (input, weight, bias) = (operands[0], operands[1], operands.get(2).copied());
-    let (geometry, strip, workers) = (plan.geometry, &plan.strips.strips[0], plan.workers());
-    let (time, channels, activation) =
-        (geometry.time(), geometry.channels(), geometry.activation());
+    let input = operands[0];
+    let weight = operands[1];
+    let bias = operands.get(2).copied();
+    let geometry = plan.geometry;
+    let strip = &plan.strips.strips[0];
+    let workers = plan.workers();
+    let time = geometry.time();
+    let channels = geometry.channels();
+    let activation = geometry.activation();
     let tile = Plan::<S, TimeLanes>::TILE;
-    let (tiles, span) = (time.output.div_ceil(tile), tile + strip.halo);
+    let tiles = time.output.div_ceil(tile);
+    let span = tile + strip.halo;
     let all_tiles = geometry.batch() * channels * tiles;
     let tasks = parts(0..all_tiles, all_tiles.div_ceil(workers.balanced_tasks()).max(1));
     let state = || (vec![simd.zero(); time.kernel], vec![S::Elem::ZERO; span]);
 
     workers.for_each_with(tasks, state, |(weights, staged), task| {
         for row in task.start / tiles..task.end.div_ceil(tiles) {
-            let (channel, [input_len, output_len]) =
-                (row % channels, geometry.item_lens(row / channels));
+            let channel = row % channels;
+            let [input_len, output_len] = geometry.item_lens(row / channels);
             let values = &input[row * time.input..][..input_len];
             let own = task.start.saturating_sub(row * tiles)..tiles.min(task.end - row * tiles);
             simd.vectorize(
@@ -62,10 +68,8 @@ pub(super) fn along_time<S: Simd>(
                     }
                     let parameters = (&weights[..], simd.splat(or_zero(bias, channel)));
                     for first in own.map(|index| index * tile) {
-                        let (steps, at) = (
-                            Steps::run(first as isize + strip.offset, span),
-                            row * time.output + first,
-                        );
+                        let steps = Steps::run(first as isize + strip.offset, span);
+                        let at = row * time.output + first;
                         prefetch(input, row * time.input + first + LOOKAHEAD, tile);
                         if !output.streams() {
                             output.prefetch(at + LOOKAHEAD, tile);
@@ -105,15 +109,23 @@ pub(super) fn across_channels<S: Simd>(
     operands: &[&[S::Elem]],
     output: &Output<S::Elem>,
 ) {
-    let (input, weight, bias) = (operands[0], operands[1], operands.get(2).copied());
-    let (geometry, strip, workers) = (plan.geometry, &plan.strips.strips[0], plan.workers());
-    let (time, channels, halo) = (geometry.time(), geometry.channels(), strip.halo);
-    let (tiles, all_lines) = (time.output.div_ceil(TILE), channels.div_ceil(S::LANES));
+    let input = operands[0];
+    let weight = operands[1];
+    let bias = operands.get(2).copied();
+    let geometry = plan.geometry;
+    let strip = &plan.strips.strips[0];
+    let workers = plan.workers();
+    let time = geometry.time();
+    let channels = geometry.channels();
+    let halo = strip.halo;
+    let tiles = time.output.div_ceil(TILE);
+    let all_lines = channels.div_ceil(S::LANES);
     // Tiles that a history takes before its last steps move to its front.
     let rounds = 2 * halo.div_ceil(TILE).max(1);
     let slots = (halo + rounds * TILE) | 1;
     let lines = even_part(all_lines, BAND_BYTES / ((slots + time.kernel) * size_of::<S::Vector>()));
-    let (bands, all_tiles) = (all_lines.div_ceil(lines), geometry.batch() * tiles);
+    let bands = all_lines.div_ceil(lines);
+    let all_tiles = geometry.batch() * tiles;
     let run =
         (bands * all_tiles).div_ceil(workers.balanced_tasks()).max(rounds).min(all_tiles.max(1));
     // Padded, so that the rows of a tile fall into different sets of the cache.
@@ -145,7 +157,8 @@ pub(super) fn across_channels<S: Simd>(
                 (part(all_tiles, run, task / bands), results, histories);
             let mut round = 0;
             for index in indices.clone() {
-                let (item, first) = (index / tiles, index % tiles * TILE);
+                let item = index / tiles;
+                let first = index % tiles * TILE;
                 let [input_len, output_len] = geometry.item_lens(item);
                 let steps = Steps::run(first as isize + strip.offset, halo + TILE);
                 let row = |slot: usize| match steps.at(slot) {

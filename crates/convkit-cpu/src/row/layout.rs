@@ -108,7 +108,8 @@ impl<S: Simd> Layout<S> for TimeLanes {
     #[inline(always)]
     fn store(tensor: &Output<S::Elem>, band: &Band, steps: Steps, lines: &[S::Elem], pitch: usize) {
         for (channel, line) in band.channels.clone().zip(lines.chunks(pitch)) {
-            let (row, line) = (band.origin + channel * band.pitch, &line[..steps.count]);
+            let row = band.origin + channel * band.pitch;
+            let line = &line[..steps.count];
             if steps.stride == 1 {
                 tensor.stream::<S>(row + steps.at(0), line);
             } else {
@@ -154,7 +155,8 @@ impl<S: Simd> Layout<S> for ChannelLanes {
     ) {
         for index in 0..steps.count {
             let row = &tensor[band.origin + steps.at(index) * band.pitch..][band.channels.clone()];
-            let (vectors, mut at) = (row.chunks_exact(S::LANES), index * S::LANES);
+            let vectors = row.chunks_exact(S::LANES);
+            let mut at = index * S::LANES;
             let rest = vectors.remainder();
             for values in vectors {
                 simd.store(&mut lines[at..], simd.load(values));
@@ -169,7 +171,8 @@ impl<S: Simd> Layout<S> for ChannelLanes {
 
     #[inline(always)]
     fn store(tensor: &Output<S::Elem>, band: &Band, steps: Steps, lines: &[S::Elem], pitch: usize) {
-        let (vectors, rest) = (band.channels.len() / S::LANES, band.channels.len() % S::LANES);
+        let vectors = band.channels.len() / S::LANES;
+        let rest = band.channels.len() % S::LANES;
         for index in 0..steps.count {
             let row = band.origin + steps.at(index) * band.pitch + band.channels.start;
             let values = |line: usize| &lines[line * pitch + index * S::LANES..];

@@ -53,7 +53,8 @@ impl<S: Simd, L: Layout<S>> Lines<S, L> {
         if !inside.is_empty() {
             let steps =
                 Steps { first: steps.at(inside.start) as isize, count: inside.len(), ..steps };
-            let (lines, pitch) = (&mut self.values[(slot + inside.start) * L::WIDTH..], self.pitch);
+            let lines = &mut self.values[(slot + inside.start) * L::WIDTH..];
+            let pitch = self.pitch;
             simd.vectorize(
                 #[inline(always)]
                 || L::load(simd, tensor, band, steps, lines, pitch),
@@ -64,7 +65,8 @@ impl<S: Simd, L: Layout<S>> Lines<S, L> {
     /// Writes the first slots to `steps`, and zero to those past the item's end.
     pub(super) fn store(&mut self, simd: S, tensor: &Output<S::Elem>, band: &Band, steps: Steps) {
         self.clear(band, steps.within(band.len).end..steps.count);
-        let (lines, pitch) = (&*self.values, self.pitch);
+        let lines = &*self.values;
+        let pitch = self.pitch;
         simd.vectorize(
             #[inline(always)]
             || L::store(tensor, band, steps, lines, pitch),
@@ -73,7 +75,9 @@ impl<S: Simd, L: Layout<S>> Lines<S, L> {
 
     /// Moves `slots` to `slot`, which lies before them.
     fn shift(&mut self, simd: S, band: &Band, slots: Range<usize>, slot: usize) {
-        let (from, to, len) = (slots.start * L::WIDTH, slot * L::WIDTH, slots.len() * L::WIDTH);
+        let from = slots.start * L::WIDTH;
+        let to = slot * L::WIDTH;
+        let len = slots.len() * L::WIDTH;
         simd.vectorize(
             #[inline(always)]
             || {
@@ -205,7 +209,8 @@ impl<'a, S: Simd, L: Layout<S>> Convolver<'a, S, L> {
         results: &mut Lines<S, L>,
         ahead: &mut [Region],
     ) {
-        let (simd, len) = (self.simd, self.stage(input, band, outputs) * L::WIDTH);
+        let simd = self.simd;
+        let len = self.stage(input, band, outputs) * L::WIDTH;
         let lines =
             self.input.lines(band).zip(self.parameters.lines()).zip(results.lines_mut(band));
         simd.vectorize(

@@ -68,7 +68,9 @@ fn convolve<S: Simd, L: Layout<S>>(
         return fused(simd, plan, operands, output);
     }
     log::trace!("Forward of {geometry}: {} on {}", L::NAME, S::NAME);
-    let (input, weight, bias) = (operands[0], operands[1], operands.get(2).copied());
+    let input = operands[0];
+    let weight = operands[1];
+    let bias = operands.get(2).copied();
     let state = || (Convolver::new(simd, plan), Lines::new(plan, plan.block));
     plan.workers().for_each_with(plan.tasks(), state, |(convolver, results), task| {
         convolver.start(&task.channels, weight, bias);

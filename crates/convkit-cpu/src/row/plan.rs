@@ -81,10 +81,11 @@ impl<'a, S: Simd, L: Layout<S>> Plan<'a, S, L> {
     }
 
     pub(super) fn tasks(&self) -> impl ExactSizeIterator<Item = Task> + Send + use<S, L> {
-        let (channels, width, share) =
-            (self.geometry.channels(), self.lines * L::WIDTH, self.share);
-        let (bands, blocks) =
-            (channels.div_ceil(width), self.geometry.batch() * self.steps.div_ceil(self.block));
+        let channels = self.geometry.channels();
+        let width = self.lines * L::WIDTH;
+        let share = self.share;
+        let bands = channels.div_ceil(width);
+        let blocks = self.geometry.batch() * self.steps.div_ceil(self.block);
         (0..bands * blocks.div_ceil(share)).map(move |task| Task {
             channels: part(channels, width, task % bands),
             blocks: part(blocks, share, task / bands),
@@ -93,9 +94,11 @@ impl<'a, S: Simd, L: Layout<S>> Plan<'a, S, L> {
 
     /// Each block of `task`, with the one after it.
     pub(super) fn blocks(&self, task: &Task) -> impl Iterator<Item = (Block, Option<Block>)> {
-        let (geometry, per_item) = (self.geometry, self.steps.div_ceil(self.block));
+        let geometry = self.geometry;
+        let per_item = self.steps.div_ceil(self.block);
         let block = move |index: usize| {
-            let (item, channels) = (index / per_item, geometry.channels());
+            let item = index / per_item;
+            let channels = geometry.channels();
             let band = |steps: usize, len: usize| Band {
                 channels: task.channels.clone(),
                 origin: item * channels * steps,

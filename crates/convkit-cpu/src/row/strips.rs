@@ -25,7 +25,9 @@ impl Strips {
     pub(super) fn new(offsets: &[isize], stride: usize, block: usize) -> Self {
         let mut order: Vec<usize> = (0..offsets.len()).collect();
         order.sort_by_key(|&i| (offsets[i].rem_euclid(stride as isize), offsets[i]));
-        let (mut strips, mut slots, mut len) = (Vec::<Strip>::new(), vec![0; offsets.len()], 0);
+        let mut strips = Vec::<Strip>::new();
+        let mut slots = vec![0; offsets.len()];
+        let mut len = 0;
         for i in order {
             let joined = strips.last_mut().and_then(|strip| {
                 let distance = usize::try_from(offsets[i] - strip.offset).ok()?;

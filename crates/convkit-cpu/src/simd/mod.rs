@@ -58,7 +58,8 @@ pub(crate) trait Simd: Copy + Send + Sync + 'static {
     /// Lanes 0, 2, 4, .. of `a`, then those of `b`.
     #[inline(always)]
     fn even_lanes(self, a: Self::Vector, b: Self::Vector) -> Self::Vector {
-        let (both, mut even) = ([a, b], [a]);
+        let both = [a, b];
+        let mut even = [a];
         for (lane, value) in cast_slice_mut(&mut even).iter_mut().enumerate() {
             *value = cast_slice::<_, Self::Elem>(&both)[2 * lane];
         }

@@ -19,8 +19,10 @@ fn mul_add_f64(a: float64x2_t, b: float64x2_t, c: float64x2_t) -> float64x2_t {
 #[inline]
 #[target_feature(enable = "neon")]
 fn transpose([a, b, c, d]: [F32x4; 4]) -> [F32x4; 4] {
-    let (ac01, ac23) = (vzip1q_f32(a.0, c.0), vzip2q_f32(a.0, c.0));
-    let (bd01, bd23) = (vzip1q_f32(b.0, d.0), vzip2q_f32(b.0, d.0));
+    let ac01 = vzip1q_f32(a.0, c.0);
+    let ac23 = vzip2q_f32(a.0, c.0);
+    let bd01 = vzip1q_f32(b.0, d.0);
+    let bd23 = vzip2q_f32(b.0, d.0);
     [
         F32x4(vzip1q_f32(ac01, bd01)),
         F32x4(vzip2q_f32(ac01, bd01)),

@@ -19,7 +19,10 @@ instruction_set!(
 macro_rules! transpose_lanes {
     ($rows:expr, $low:ident, $high:ident, $shuffle:ident) => {{
         let [a, b, c, d] = $rows;
-        let (ab01, ab23, cd01, cd23) = ($low(a, b), $high(a, b), $low(c, d), $high(c, d));
+        let ab01 = $low(a, b);
+        let ab23 = $high(a, b);
+        let cd01 = $low(c, d);
+        let cd23 = $high(c, d);
         [
             $shuffle::<0x44>(ab01, cd01),
             $shuffle::<0xee>(ab01, cd01),

@@ -204,16 +204,18 @@ fn weight_grad<S: Simd>(
     const MOST_TASKS: usize = 96;
     /// Pairs in one running sum.
     const PAIRS: usize = 96;
-    let (blocks, taps, vectors) = (links.blocks(), links.tap_count(), outputs.div_ceil(S::LANES));
-    let (work, tap_sums) =
-        (links.sources().len() as f64 * (inputs.max(16) * outputs) as f64, inputs * vectors);
+    let blocks = links.blocks();
+    let taps = links.tap_count();
+    let vectors = outputs.div_ceil(S::LANES);
+    let work = links.sources().len() as f64 * (inputs.max(16) * outputs) as f64;
+    let tap_sums = inputs * vectors;
     let tasks = ((work / TASK_WORK) as usize).clamp(1, MOST_TASKS);
     let shares = tasks
         .min(SHARES_BYTES / (taps * tap_sums * size_of::<S::Vector>()))
         .min(blocks.len())
         .max(1);
-    let (share_blocks, task_taps) =
-        (blocks.len().div_ceil(shares), even_part(taps, taps * shares / tasks));
+    let share_blocks = blocks.len().div_ceil(shares);
+    let task_taps = even_part(taps, taps * shares / tasks);
 
     let mut sums = Scratch::<S::Vector>::new(shares * taps * tap_sums);
     let tasks: Vec<_> = (sums.chunks_mut(taps * tap_sums).enumerate())
@@ -240,8 +242,8 @@ fn weight_grad<S: Simd>(
                     let (sources, results) = block.lists.of(tap);
                     for (sources, results) in sources.chunks(PAIRS).zip(results.chunks(PAIRS)) {
                         long_sums.make_room(1, sums);
-                        let (grad, rows) =
-                            (&grad[block.rows.start * outputs..], grads.chunks_exact_mut(vectors));
+                        let grad = &grad[block.rows.start * outputs..];
+                        let rows = grads.chunks_exact_mut(vectors);
                         simd.vectorize(
                             #[inline(always)]
                             move || {
@@ -285,7 +287,8 @@ fn weight_grad<S: Simd>(
         },
     );
 
-    let (mut total, padded) = (vec![S::Elem::ZERO; taps * inputs * outputs], vectors * S::LANES);
+    let mut total = vec![S::Elem::ZERO; taps * inputs * outputs];
+    let padded = vectors * S::LANES;
     let sums: &[S::Elem] = cast_slice(&sums);
     Workers::for_work(8.0 * sums.len() as f64).for_each(
         total.chunks_mut(inputs * outputs).enumerate(),

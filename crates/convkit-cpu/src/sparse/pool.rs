@@ -81,7 +81,8 @@ fn row_by_row<S: Simd>(
     gathered: Rows<S::Elem>,
     fill: impl Fn(usize, &[u32], &mut [S::Elem]) + Sync,
 ) -> Vec<S::Elem> {
-    let (channels, sources) = (gathered.channels, links.sources());
+    let channels = gathered.channels;
+    let sources = links.sources();
     let kernel = |output: &Output<S::Elem>| {
         let buffer = || vec![S::Elem::ZERO; channels];
         let workers = workers(links, channels);
@@ -90,7 +91,8 @@ fn row_by_row<S: Simd>(
         let page_rows = 2 * HUGE_PAGE / (channels.max(1) * size_of::<S::Elem>());
         let task_rows = (links.rows() / workers.balanced_tasks()).min(page_rows).max(TASK_ROWS);
         workers.for_each_with(parts(0..links.rows(), task_rows), buffer, |buffer, rows| {
-            let (buffer, fill) = (&mut buffer[..], &fill);
+            let buffer = &mut buffer[..];
+            let fill = &fill;
             simd.vectorize(
                 #[inline(always)]
                 move || {
@@ -137,7 +139,8 @@ fn sum<S: Simd>(
             }
             macro_rules! in_registers {
                 ($vectors:literal, $first:expr) => {{
-                    let (first, mut vectors) = ($first, [simd.zero(); $vectors]);
+                    let first = $first;
+                    let mut vectors = [simd.zero(); $vectors];
                     for &source in sources {
                         let values = &features.row(source)[first..][..$vectors * S::LANES];
                         let factor = simd.splat(term_factor(source as usize));
@@ -254,7 +257,8 @@ fn max_grad<S: Simd>(
     features: Rows<S::Elem>,
     grad: Rows<S::Elem>,
 ) -> Vec<S::Elem> {
-    let (links, channels) = (map.links(), features.channels);
+    let links = map.links();
+    let channels = features.channels;
     let mut winners = vec![0; grad.values.len()];
     let tasks =
         parts(0..links.rows(), TASK_ROWS).zip(winners.chunks_mut(TASK_ROWS * channels.max(1)));

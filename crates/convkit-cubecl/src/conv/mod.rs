@@ -29,8 +29,9 @@ impl<R: Runtime> Gpu<R> {
         operands: &[Buffer],
         result: &Buffer,
     ) {
-        let (image, matrix, positions) =
-            (&operands[0], &operands[1], geometry.result_layout(pass)[2]);
+        let image = &operands[0];
+        let matrix = &operands[1];
+        let positions = geometry.result_layout(pass)[2];
         let bias = operands.get(2).map(|values| Bias { values, positions });
         if let Some(tiles) = geometry.winograd() {
             log::trace!("{pass:?} of {geometry}: Winograd{tiles:?} on CubeCL");
@@ -59,10 +60,15 @@ impl<R: Runtime> Gpu<R> {
 fn product(geometry: &ConvGeometry, pass: Pass) -> Product {
     let axes = geometry.axes();
     let quad = |outer: usize, of: fn(Axis) -> usize| Quad::new(outer, axes.map(of));
-    let (batch, groups, taps) = (geometry.batch(), geometry.groups(), geometry.taps());
-    let (inputs, input_volume) = (geometry.group_inputs(), geometry.input_volume());
-    let (outputs, output_volume) = (geometry.group_outputs(), geometry.output_volume());
-    let (input_group, output_group) = (inputs * input_volume, outputs * output_volume);
+    let batch = geometry.batch();
+    let groups = geometry.groups();
+    let taps = geometry.taps();
+    let inputs = geometry.group_inputs();
+    let input_volume = geometry.input_volume();
+    let outputs = geometry.group_outputs();
+    let output_volume = geometry.output_volume();
+    let input_group = inputs * input_volume;
+    let output_group = outputs * output_volume;
     let weight_group = outputs * inputs * taps;
 
     let kernel_walk =

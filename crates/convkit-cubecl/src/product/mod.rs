@@ -85,7 +85,8 @@ impl<R: Runtime> Gpu<R> {
             Kernel::ColumnPerUnit => (rows, UNITS, narrow::share_step(product), 1),
             Kernel::SumPerCube => (1, narrow::SUM_COLUMNS, UNITS, UNITS),
         };
-        let (row_tiles, column_tiles) = (rows.div_ceil(cube_rows), columns.div_ceil(cube_columns));
+        let row_tiles = rows.div_ceil(cube_rows);
+        let column_tiles = columns.div_ceil(cube_columns);
         let share_cubes =
             row_tiles * column_tiles * product.groups as usize * product.phases.counts.volume();
         let shares = Shares::of(Sum {

@@ -67,7 +67,8 @@ pub(super) fn column_per_unit<E: Float, A: Float, O: Float>(
     }
     let rows = comptime![patch.rows];
     let mut sums = Sums::<A>::new(rows, comptime![variant.levels]);
-    let (lens, window) = (view.depth_lens, view.column_site(column));
+    let lens = view.depth_lens;
+    let window = view.column_site(column);
     for channel in view.first_term..view.end_term.min(lens[0]) {
         for z in 0..lens[1] {
             for first_y in range_stepped(0u32, lens[2], comptime![patch.height as u32]) {
@@ -76,7 +77,8 @@ pub(super) fn column_per_unit<E: Float, A: Float, O: Float>(
                     for tap in 0..comptime![patch.taps()] {
                         let y = first_y + comptime![(tap / patch.width) as u32];
                         let x = first_x + comptime![(tap % patch.width) as u32];
-                        let (term, wanted) = (digits(channel, z, y, x), y < lens[2] && x < lens[3]);
+                        let term = digits(channel, z, y, x);
+                        let wanted = y < lens[2] && x < lens[3];
                         let value = view.read::<E, A>(image, window + view.term_site(term), wanted);
                         let offset = view.matrix_offset(term);
                         #[unroll]
@@ -117,7 +119,8 @@ pub(super) fn sum_per_cube<E: Float, A: Float, O: Float>(
         terminate!();
     }
     let view = View::new(product, grid, variant);
-    let (row, first_column) = (view.row_tile, view.column_tile * comptime![SUM_COLUMNS as u32]);
+    let row = view.row_tile;
+    let first_column = view.column_tile * comptime![SUM_COLUMNS as u32];
     let mut sites = Array::<Site>::new(SUM_COLUMNS);
     let mut sums = Sums::<A>::new(SUM_COLUMNS, comptime![variant.levels]);
     #[unroll]

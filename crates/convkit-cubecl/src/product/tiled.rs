@@ -78,7 +78,8 @@ pub(super) fn tiled<E: Float, A: Float, O: Float>(
     let fetchers = comptime![tile.units() / tile.depth];
     let matrix_fetches = comptime![row_fours.div_ceil(fetchers)];
     let image_fetches = comptime![column_fours / fetchers];
-    let (matrix_term, matrix_four) = (unit % tile.depth, unit / tile.depth);
+    let matrix_term = unit % tile.depth;
+    let matrix_four = unit / tile.depth;
     let along_depth = comptime![variant.contiguous == Contiguous::Depth];
     let image_term = if along_depth { matrix_term } else { unit / fetchers };
     let image_four = if along_depth { matrix_four } else { unit % fetchers };
@@ -99,7 +100,8 @@ pub(super) fn tiled<E: Float, A: Float, O: Float>(
     let unit_row_fours = comptime![tile.unit_rows / 4];
     let unit_column_fours = comptime![tile.unit_columns / 4];
     let across = comptime![tile.columns / tile.unit_columns];
-    let (own_row_four, own_column_four) = (unit / across * unit_row_fours, unit % across);
+    let own_row_four = unit / across * unit_row_fours;
+    let own_column_four = unit % across;
     let sum_count = comptime![tile.unit_rows * unit_column_fours];
     let mut sums = Sums::<Four<A>>::new(sum_count, comptime![variant.levels]);
 

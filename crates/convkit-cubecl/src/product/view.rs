@@ -78,8 +78,9 @@ impl View {
             for axis in 1..4usize {
                 let phase = rest % counts[axis];
                 rest /= counts[axis];
-                let (stride, kernel, padded) =
-                    (strides[axis], depth_lens[axis], phase + origin[axis]);
+                let stride = strides[axis];
+                let kernel = depth_lens[axis];
+                let padded = phase + origin[axis];
                 // The first tap that lands on this phase, or `kernel` if none does.
                 let mut tap = 0u32;
                 while tap < kernel && tap * dilations[axis] % stride != padded % stride {

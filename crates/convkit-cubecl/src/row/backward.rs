@@ -36,7 +36,8 @@ impl<R: Runtime> Gpu<R> {
         operands: &[Buffer],
         [input_grad, parameters]: [Option<&Buffer>; 2],
     ) {
-        let (call, time) = (self.row_call("Backward", geometry, &operands[1]), geometry.time());
+        let call = self.row_call("Backward", geometry, &operands[1]);
+        let time = geometry.time();
         let mut grad = operands[0].clone();
         if call.kind != Kind::Identity {
             grad = self.empty(grad.len(), self.accumulator);
@@ -47,7 +48,8 @@ impl<R: Runtime> Gpu<R> {
         let across = if call.channels_first { 1 } else { units_across(columns) };
         let taps = parameters.map_or(0, |_| time.kernel.next_power_of_two().clamp(4, MOST_TAPS));
         let tap_groups = parameters.map_or(1, |_| time.kernel.div_ceil(taps));
-        let (share_cubes, along) = (tap_groups * columns.div_ceil(across), UNITS / across);
+        let share_cubes = tap_groups * columns.div_ceil(across);
+        let along = UNITS / across;
         let unused = self.empty(call.width, self.element);
         let shares = Shares::of(Sum {
             terms: geometry.batch() * time.input.max(time.output),
@@ -130,27 +132,34 @@ fn backward<E: Float, A: Float, G: Float, O: Float, N: Size>(
     #[comptime] variant: Variant,
     #[define(E, A, G, O)] _types: [StorageType; 4],
 ) {
-    let (time, cube, taps) = (rows.time, CUBE_POS as u32, comptime![variant.taps]);
-    let (steps, blocks) = (time.input.max(time.output), rows.columns.div_ceil(across));
-    let (share, first_tap) =
-        (cube / blocks / tap_groups, cube / blocks % tap_groups * comptime![taps as u32]);
-    let (first, terms) = (share * share_terms, rows.batch * steps);
+    let time = rows.time;
+    let cube = CUBE_POS as u32;
+    let taps = comptime![variant.taps];
+    let steps = time.input.max(time.output);
+    let blocks = rows.columns.div_ceil(across);
+    let share = cube / blocks / tap_groups;
+    let first_tap = cube / blocks % tap_groups * comptime![taps as u32];
+    let first = share * share_terms;
+    let terms = rows.batch * steps;
     if first >= terms {
         terminate!();
     }
     let column = cube % blocks * across + UNIT_POS % across;
     let end = select(column < rows.columns, terms.min(first + share_terms), 0u32);
-    let (whole, part) = (time.dilation / time.stride, time.dilation % time.stride);
+    let whole = time.dilation / time.stride;
+    let part = time.dilation % time.stride;
     let zero = Vector::<A, N>::new(A::from_int(0));
     let mut sums = Sums::<Vector<A, N>>::new(comptime![taps + 1], comptime![variant.step_levels]);
 
     for term in range_stepped(first + UNIT_POS / across, end, CUBE_DIM / across) {
-        let (item, step) = (term / steps, term % steps);
+        let item = term / steps;
+        let step = term % steps;
         let (input_len, output_len) = item_lens(rows, lengths, item);
         let (inputs, input_pitch) = locate(rows, item, column, time.input, variant.channels_first);
         let (grads, pitch) = locate(rows, item, column, time.output, variant.channels_first);
-        let (at, padded, skipped) =
-            (inputs + step * input_pitch, step + time.pad_before, first_tap * time.dilation);
+        let at = inputs + step * input_pitch;
+        let padded = step + time.pad_before;
+        let skipped = first_tap * time.dilation;
         let outputs = select(step < input_len && skipped <= padded, output_len, 0u32);
         let mut reader = Reader {
             output: (padded - skipped) / time.stride,
@@ -199,8 +208,8 @@ fn backward<E: Float, A: Float, G: Float, O: Float, N: Size>(
 
     if comptime![taps > 0] {
         let channels = rows.columns * N::value() as u32;
-        let (weights, owns) =
-            (share * channels * (time.kernel + 1), UNIT_POS < across && column < rows.columns);
+        let weights = share * channels * (time.kernel + 1);
+        let owns = UNIT_POS < across && column < rows.columns;
         let mut shared = SharedMemory::<Vector<A, N>>::new(UNITS);
         #[unroll]
         for own in 0..=taps {

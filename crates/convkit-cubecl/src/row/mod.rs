@@ -54,8 +54,9 @@ impl<R: Runtime> Gpu<R> {
     }
 
     fn row_call(&self, pass: &str, geometry: &RowGeometry, weight: &Buffer) -> Call {
-        let (channels, channels_first, time) =
-            (geometry.channels(), geometry.channels_first(), geometry.time());
+        let channels = geometry.channels();
+        let channels_first = geometry.channels_first();
+        let time = geometry.time();
         let (name, width) = if channels_first {
             ("TimeUnits", 1)
         } else {
@@ -155,7 +156,9 @@ fn filter<E: Float, A: Float, O: Float, N: Size>(
     #[comptime] levels: Levels,
     #[define(E, A, O)] _types: [StorageType; 3],
 ) {
-    let (time, unit, tile) = (rows.time, unit_number(), comptime![TILE as u32]);
+    let time = rows.time;
+    let unit = unit_number();
+    let tile = comptime![TILE as u32];
     let tiles = time.output.div_ceil(tile);
     let item = unit / tiles / rows.columns;
     if item >= rows.batch {

@@ -33,8 +33,10 @@ impl<R: Runtime> Gpu<R> {
         operands: &[Buffer],
         result: &Buffer,
     ) {
-        let ([inputs, outputs], features, other, bias) =
-            (channels, &operands[0], &operands[1], operands.get(2));
+        let [inputs, outputs] = channels;
+        let features = &operands[0];
+        let other = &operands[1];
+        let bias = operands.get(2);
         assert!(inputs > 0 && outputs > 0, "channels of {map:?}");
         log::trace!("{pass:?} of {map:?}: GatherProduct on CubeCL");
         match pass {
@@ -64,8 +66,10 @@ impl<R: Runtime> Gpu<R> {
         bias: Option<&Buffer>,
         result: &Buffer,
     ) {
-        let (lists, taps) = (self.lists(links), self.taps(links));
-        let (read, written) = (vector_width(inputs), vector_width(outputs));
+        let lists = self.lists(links);
+        let taps = self.taps(links);
+        let read = vector_width(inputs);
+        let written = vector_width(outputs);
         let terms = lists.longest.saturating_mul((inputs / read).div_ceil(RUN_VECTORS));
         // SAFETY: `Links` keeps every source below its source rows and every tap below its tap
         // count, and the caller checked the buffers against those.
@@ -153,7 +157,8 @@ fn convolve<E: Float, A: Float, I: Size, O: Size>(
     #[comptime] levels: Levels,
     #[define(E, A)] _types: [StorageType; 2],
 ) {
-    let (row, column) = ((unit_number() / result_len) as usize, unit_number() % result_len);
+    let row = (unit_number() / result_len) as usize;
+    let column = unit_number() % result_len;
     if row + 1 >= starts.len() {
         terminate!();
     }
@@ -202,7 +207,8 @@ fn weight_grad<E: Float, A: Float, O: Float>(
     #[define(E, A, O)] _types: [StorageType; 3],
 ) {
     let tile = comptime![TILE as u32];
-    let (input_tiles, output_tiles) = (inputs.div_ceil(tile), outputs.div_ceil(tile));
+    let input_tiles = inputs.div_ceil(tile);
+    let output_tiles = outputs.div_ceil(tile);
     let first_output = CUBE_POS as u32 % output_tiles * tile;
     let first_input = CUBE_POS as u32 / output_tiles % input_tiles * tile;
     // Counted through all the shares.
@@ -216,18 +222,22 @@ fn weight_grad<E: Float, A: Float, O: Float>(
 
     // A unit fetches four channels of one pair, and sums one input channel against four outputs.
     let fours = comptime![TILE / 4];
-    let (own, four) = (UNIT_POS as usize / fours, UNIT_POS as usize % fours);
+    let own = UNIT_POS as usize / fours;
+    let four = UNIT_POS as usize % fours;
     let mut feature_rows = SharedMemory::<A>::new(comptime![TILE * TILE]);
     let mut grad_rows = SharedMemory::<Vector<A, Const<4>>>::new(comptime![TILE * fours]);
     let mut sum = Sums::<Vector<A, Const<4>>>::new(1usize, levels);
     for step in range_stepped(first, end, tile) {
         let pair = step as usize + own;
-        let (source, result) = (sources[pair], results[pair]);
+        let source = sources[pair];
+        let result = results[pair];
         let mut grads = Vector::<A, Const<4>>::empty();
         #[unroll]
         for lane in 0..4usize {
-            let (channel, present) = ((4 * four + lane) as u32, (pair as u32) < end);
-            let (input, output) = (first_input + channel, first_output + channel);
+            let channel = (4 * four + lane) as u32;
+            let present = (pair as u32) < end;
+            let input = first_input + channel;
+            let output = first_output + channel;
             feature_rows[own * TILE + channel as usize] =
                 read_if::<E, A>(features, source * inputs + input, present && input < inputs);
             grads[lane] =

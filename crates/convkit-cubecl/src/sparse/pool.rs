@@ -22,17 +22,19 @@ impl<R: Runtime> Gpu<R> {
             return self.fill(result, None);
         }
         let features = &operands[0];
-        let (lists, types) = (self.lists(map.links()), [self.element, self.accumulator]);
-        let (starts, sources) = (lists.starts.arg(), lists.sources.arg());
+        let lists = self.lists(map.links());
+        let types = [self.element, self.accumulator];
+        let starts = lists.starts.arg();
+        let sources = lists.sources.arg();
 
         match pool {
             Pool::Sum(scale) => {
-                let (width, counted) = (
-                    vector_width(channels),
-                    (scale == Scale::BySource).then(|| self.lists(map.reversed().links())),
-                );
+                let width = vector_width(channels);
+                let counted =
+                    (scale == Scale::BySource).then(|| self.lists(map.reversed().links()));
                 let counted = counted.as_ref().unwrap_or(&lists).starts.arg();
-                let (grid, row_len) = (cubes_for(result.len() / width), (channels / width) as u32);
+                let grid = cubes_for(result.len() / width);
+                let row_len = (channels / width) as u32;
                 sum::launch(
                     &self.client,
                     grid,
@@ -60,8 +62,10 @@ impl<R: Runtime> Gpu<R> {
                 self.element,
             ),
             Pool::MaxGrad => {
-                let (grad, back) = (&operands[1], self.lists(map.reversed().links()));
-                let (winners, channels) = (self.empty(grad.len(), index_type()), channels as u32);
+                let grad = &operands[1];
+                let back = self.lists(map.reversed().links());
+                let winners = self.empty(grad.len(), index_type());
+                let channels = channels as u32;
                 find_winners::launch(
                     &self.client,
                     cubes_for(grad.len()),
@@ -73,7 +77,8 @@ impl<R: Runtime> Gpu<R> {
                     channels,
                     self.element,
                 );
-                let (starts, outputs) = (back.starts.arg(), back.sources.arg());
+                let starts = back.starts.arg();
+                let outputs = back.sources.arg();
                 max_grad::launch(
                     &self.client,
                     cubes_for(result.len()),
@@ -102,11 +107,13 @@ fn sum<E: Float, A: Float, N: Size>(
     #[comptime] scale: Scale,
     #[define(E, A)] _types: [StorageType; 2],
 ) {
-    let (row, column) = ((unit_number() / row_len) as usize, unit_number() % row_len);
+    let row = (unit_number() / row_len) as usize;
+    let column = unit_number() % row_len;
     if row + 1 >= starts.len() {
         terminate!();
     }
-    let (first, end) = (starts[row], starts[row + 1]);
+    let first = starts[row];
+    let end = starts[row + 1];
     let mut sum = Sums::<Vector<A, N>>::new(1usize, comptime![Levels::ANY_LENGTH]);
     for pair in first..end {
         let source = sources[pair as usize];
@@ -159,7 +166,8 @@ fn max<E: Float>(
     channels: u32,
     #[define(E)] _type: StorageType,
 ) {
-    let (at, row) = (unit_number() as usize, (unit_number() / channels) as usize);
+    let at = unit_number() as usize;
+    let row = (unit_number() / channels) as usize;
     if at < result.len() {
         let mut largest = E::from_int(0);
         if starts[row] < starts[row + 1] {
@@ -180,7 +188,8 @@ fn find_winners<E: Float>(
     channels: u32,
     #[define(E)] _type: StorageType,
 ) {
-    let (at, row) = (unit_number() as usize, (unit_number() / channels) as usize);
+    let at = unit_number() as usize;
+    let row = (unit_number() / channels) as usize;
     if at < winners.len() && starts[row] < starts[row + 1] {
         winners[at] = winner(features, sources, starts[row], starts[row + 1], channels);
     }
@@ -196,7 +205,8 @@ fn max_grad<E: Float, A: Float>(
     channels: u32,
     #[define(E, A)] _types: [StorageType; 2],
 ) {
-    let (row, channel) = (unit_number() / channels, unit_number() % channels);
+    let row = unit_number() / channels;
+    let channel = unit_number() % channels;
     if unit_number() as usize >= result.len() {
         terminate!();
     }

@@ -80,7 +80,8 @@ impl ConvRequest {
         weight: &[usize],
         bias: Option<usize>,
     ) -> Result<ConvGeometry, String> {
-        let (rank, groups) = (self.windows.len(), self.groups);
+        let rank = self.windows.len();
+        let groups = self.groups;
         let names = axis_names(rank)?.join(", ");
         require!(
             input.len() == rank + 1 || input.len() == rank + 2,
@@ -205,7 +206,8 @@ impl ConvGeometry {
 
     /// The shape of what `pass` computes, with the caller's rank.
     pub fn result_shape(&self, pass: Pass) -> Vec<usize> {
-        let (inputs, outputs) = (self.groups * self.group_inputs, self.groups * self.group_outputs);
+        let inputs = self.groups * self.group_inputs;
+        let outputs = self.groups * self.group_outputs;
         let (outer, channels, lengths) = match pass {
             Pass::Forward => (self.batch, outputs, self.axes.map(|axis| axis.output)),
             Pass::InputGrad => (self.batch, inputs, self.axes.map(|axis| axis.input)),

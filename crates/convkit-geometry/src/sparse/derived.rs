@@ -144,7 +144,8 @@ impl Derivation {
         taps: &Taps,
         direction: i64,
     ) -> Result<Vec<i32>, SparseError> {
-        let (mut choices, mut sites) = (vec![Vec::new(); self.grid.axes()], Vec::new());
+        let mut choices = vec![Vec::new(); self.grid.axes()];
+        let mut sites = Vec::new();
         for row in rows {
             let site = from.site(row);
             for (axis, choices) in choices.iter_mut().enumerate() {

@@ -93,7 +93,8 @@ impl Grid {
         rows: &[T],
     ) -> Result<(Self, Vec<i32>), SparseError> {
         self.check()?;
-        let (width, items) = (1 + self.axes, self.batch_size.unwrap_or(MAX_BATCH_SIZE));
+        let width = 1 + self.axes;
+        let items = self.batch_size.unwrap_or(MAX_BATCH_SIZE);
         require_sparse!(
             rows.len().is_multiple_of(width),
             "{} numbers are not whole rows of a batch index and {} coordinates",
@@ -102,7 +103,8 @@ impl Grid {
         );
         super::links::require_countable("rows", rows.len() / width)?;
 
-        let (mut admitted, mut highest) = (Vec::with_capacity(rows.len()), -1);
+        let mut admitted = Vec::with_capacity(rows.len());
+        let mut highest = -1;
         for (row, site) in rows.chunks_exact(width).enumerate() {
             let item: i64 = site[0].into();
             require_sparse!(

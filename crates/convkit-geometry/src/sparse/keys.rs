@@ -21,7 +21,8 @@ pub(super) struct Bounds {
 
 impl Bounds {
     pub(super) fn of(rows: &[i32], width: usize) -> Self {
-        let (mut low, mut high) = ([0; _], [0; _]);
+        let mut low = [0; _];
+        let mut high = [0; _];
         for column in 0..width.min(rows.len()) {
             let values = rows[column..].iter().step_by(width);
             let (least, most) = values.fold((i32::MAX, i32::MIN), |(least, most), &value| {
@@ -41,7 +42,8 @@ impl Bounds {
 
     /// Numbers the box's points in order, unless there are too many.
     pub(super) fn packed(self) -> Option<Packed> {
-        let (mut pitches, mut volume) = ([0; _], 1i64);
+        let mut pitches = [0; _];
+        let mut volume = 1i64;
         for column in (0..=MAX_AXES).rev() {
             pitches[column] = volume;
             volume = volume.checked_mul(self.high[column] - self.low[column] + 1)?;
@@ -167,7 +169,8 @@ impl Sorted {
         sort(&mut keys, rayon::current_num_threads());
 
         // Without a branch, since whether a site repeats is unpredictable.
-        let (mut starts, mut count) = (vec![0; keys.len() + 1], keys.len().min(1));
+        let mut starts = vec![0; keys.len() + 1];
+        let mut count = keys.len().min(1);
         for i in 1..keys.len() {
             starts[count] = i as u32;
             count += usize::from(split(keys[i]).0 != split(keys[i - 1]).0);

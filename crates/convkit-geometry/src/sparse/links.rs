@@ -110,7 +110,8 @@ impl Links {
         accumulate(&mut starts);
 
         let total = starts[result_rows] as usize;
-        let (mut sources, mut taps) = (vec![0; total], vec![0; total]);
+        let mut sources = vec![0; total];
+        let mut taps = vec![0; total];
         split_rows(&starts, task_rows, &mut sources, &mut taps).into_par_iter().for_each(
             |(rows, sources, taps)| {
                 let mut next: Vec<u32> =
@@ -178,8 +179,9 @@ impl Links {
         let mut starts = vec![0; self.tap_count + 1];
         self.taps[pairs.clone()].iter().for_each(|&tap| starts[usize::from(tap) + 1] += 1);
         accumulate(&mut starts);
-        let (mut next, mut sources, mut results) =
-            (starts.clone(), vec![0; pairs.len()], vec![0; pairs.len()]);
+        let mut next = starts.clone();
+        let mut sources = vec![0; pairs.len()];
+        let mut results = vec![0; pairs.len()];
         for (result, row) in (0..).zip(rows) {
             for pair in self.pairs(row) {
                 let at = &mut next[usize::from(self.taps[pair])];

@@ -34,7 +34,8 @@ pub(super) fn links(fine: &Sites, coarse: &Sites, taps: Taps) -> Result<Links, S
     let mut ranks = vec![0; coarse.len()];
     (0..coarse.len()).for_each(|rank| ranks[coarse.row_at(rank)] = rank as u32);
     let pairs_of = |row: usize| {
-        let (found, i) = (&found[ranks[row] as usize / TASK_ROWS], ranks[row] as usize % TASK_ROWS);
+        let found = &found[ranks[row] as usize / TASK_ROWS];
+        let i = ranks[row] as usize % TASK_ROWS;
         &found.pairs[found.starts[i] as usize..found.starts[i + 1] as usize]
     };
     let mut starts = vec![0; coarse.len() + 1];
@@ -45,7 +46,8 @@ pub(super) fn links(fine: &Sites, coarse: &Sites, taps: Taps) -> Result<Links, S
         .for_each(|(row, count)| *count = pairs_of(row).len() as u32);
     accumulate(&mut starts);
 
-    let (mut sources, mut pair_taps) = (vec![0; total], vec![0; total]);
+    let mut sources = vec![0; total];
+    let mut pair_taps = vec![0; total];
     split_rows(&starts, TASK_ROWS, &mut sources, &mut pair_taps).into_par_iter().for_each(
         |(rows, sources, taps)| {
             rows.flat_map(pairs_of).enumerate().for_each(|(at, &(rank, tap))| {
@@ -89,7 +91,8 @@ fn search<K: Keying>(keying: &K, fine: &Sites, coarse: &Sites, taps: Taps) -> Ve
     let runs: Vec<_> = runs.into_iter().map(ends).collect();
 
     // A window's reach fits 32 bits.
-    let (step, column) = (along.step as u32, 1 + last);
+    let step = along.step as u32;
+    let column = 1 + last;
     let tap_at =
         |first: u16, entry: u32| first.wrapping_add((entry as u16).wrapping_mul(run_taps as u16));
     // Then every site in a run is a tap, and there are few enough to look at them all.
@@ -113,7 +116,8 @@ fn search<K: Keying>(keying: &K, fine: &Sites, coarse: &Sites, taps: Taps) -> Ve
         for &output in outputs {
             let mut len = 0;
             for (cursor, &[(low, first_tap), (high, _)]) in cursors.iter_mut().zip(&runs) {
-                let (low, high) = (K::moved(output, low), K::moved(output, high));
+                let low = K::moved(output, low);
+                let high = K::moved(output, high);
                 // The usual steps and hits take no branch: real scans make them unpredictable.
                 *cursor += inputs[*cursor..][..2].iter().filter(|&&input| input < low).count();
                 while inputs[*cursor] < low {
@@ -145,7 +149,8 @@ fn search<K: Keying>(keying: &K, fine: &Sites, coarse: &Sites, taps: Taps) -> Ve
 /// The offset and first tap of each run, in site order, and the taps from one entry of a run to the
 /// next. Taps are numbered with the first axis fastest.
 fn runs(leading: &[AxisTaps]) -> (Vec<(Point, u16)>, usize) {
-    let (mut runs, mut pitch) = (vec![([0; _], 0)], 1);
+    let mut runs = vec![([0; _], 0)];
+    let mut pitch = 1;
     for (axis, taps) in leading.iter().enumerate() {
         let extended = |(mut offset, tap): (Point, u16), i: usize| {
             offset[1 + axis] = taps.offset(i);

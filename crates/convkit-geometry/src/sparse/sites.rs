@@ -227,14 +227,16 @@ impl Sites {
     pub(crate) fn levels_to_items(&self) -> &[Map] {
         const FAN_IN: usize = 128;
         get_or_build::<Vec<_>>(&self.0.levels, || {
-            let (mut levels, mut sizes) = (Vec::new(), self.item_sizes());
+            let mut levels = Vec::new();
+            let mut sizes = self.item_sizes();
             let mut sources: Vec<u32> =
                 (0..self.len()).map(|rank| self.row_at(rank) as u32).collect();
             loop {
-                let (last, mut starts) = (sizes.iter().all(|&size| size <= FAN_IN), vec![0]);
+                let last = sizes.iter().all(|&size| size <= FAN_IN);
+                let mut starts = vec![0];
                 for size in &mut sizes {
-                    let (first, groups) =
-                        (starts[starts.len() - 1], if last { 1 } else { size.div_ceil(FAN_IN) });
+                    let first = starts[starts.len() - 1];
+                    let groups = if last { 1 } else { size.div_ceil(FAN_IN) };
                     starts.extend(
                         (1..=groups).map(|group| first + (*size).min(group * FAN_IN) as u32),
                     );
@@ -272,7 +274,8 @@ mod tests {
 
     #[test]
     fn a_down_layer_a_pool_and_an_up_layer_share_one_map() {
-        let (fine, window) = (line(&[3, 0, 1, 9]), Window::new([2]).with_stride([2]));
+        let fine = line(&[3, 0, 1, 9]);
+        let window = Window::new([2]).with_stride([2]);
         let (coarse, down) = fine.down(&window, None, false).unwrap();
         let (pooled, pool) = fine.down(&window, None, true).unwrap();
         let (_, up) = coarse.up(&window, Some(&fine), false).unwrap();
@@ -282,7 +285,8 @@ mod tests {
 
     #[test]
     fn sets_and_maps_are_freed_with_their_last_user() {
-        let (kept, passing) = (line(&[0, 1]), line(&[1, 2]));
+        let kept = line(&[0, 1]);
+        let passing = line(&[1, 2]);
         kept.down(&Window::new([3]), Some(&passing), false).unwrap();
         assert_eq!(locked(&kept.0.maps).len(), 1);
         drop(passing);

@@ -129,8 +129,8 @@ impl Window {
 
     pub(super) fn taps(&self, fine: &Grid, pooling: bool) -> Result<Taps, SparseError> {
         self.check(fine)?;
-        let (cell, mut taps) =
-            (pooling && self.is_cell(), [AxisTaps { count: 1, first: 0, step: 1 }; MAX_AXES]);
+        let cell = pooling && self.is_cell();
+        let mut taps = [AxisTaps { count: 1, first: 0, step: 1 }; MAX_AXES];
         for (axis, (&count, &spacing)) in self.kernel.iter().zip(fine.stride()).enumerate() {
             let dilation = if cell || count == 1 { 1 } else { self.dilation[axis] };
             let before = match &self.padding {

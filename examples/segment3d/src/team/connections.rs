@@ -61,9 +61,9 @@ impl Connections {
     }
 
     pub fn sum(&mut self, own: Vec<f32>) -> Result<Vec<f32>> {
-        let (len, stopped) = (own.len(), |rank: usize| {
-            format!("process {rank} has stopped, or its connection is lost")
-        });
+        let len = own.len();
+        let stopped =
+            |rank: usize| format!("process {rank} has stopped, or its connection is lost");
         let streams = match self {
             Self::Follower(leader) => {
                 return send(leader, &own)
@@ -109,7 +109,8 @@ fn for_each_peer<T: Send, R: Send>(
 }
 
 fn follow(address: SocketAddr, rank: usize, recipe: &str) -> Result<Connections> {
-    let (start, may_be_early) = (Instant::now(), std::env::var_os(STARTED_BY_LEADER).is_none());
+    let start = Instant::now();
+    let may_be_early = std::env::var_os(STARTED_BY_LEADER).is_none();
     let mut leader = loop {
         match TcpStream::connect(address) {
             Err(error)
@@ -134,7 +135,8 @@ fn gather(
     recipe: &str,
     children: &mut Children,
 ) -> Result<Vec<TcpStream>> {
-    let (start, mut streams) = (Instant::now(), Vec::from_iter((1..size).map(|_| None)));
+    let start = Instant::now();
+    let mut streams = Vec::from_iter((1..size).map(|_| None));
     listener.set_nonblocking(true)?;
     while let Some(absent) = streams.iter().position(Option::is_none) {
         match listener.accept() {

@@ -57,7 +57,8 @@ impl TeamOptions {
 
     /// Waits for the others, which must all have the same `recipe`.
     pub fn join(&self, recipe: &str) -> Result<Team> {
-        let (rank, size) = (self.rank.unwrap_or(0), self.processes.get());
+        let rank = self.rank.unwrap_or(0);
+        let size = self.processes.get();
         ensure!(
             rank < size,
             "--rank is {rank}, but with --processes {size} it must be less than {size}"

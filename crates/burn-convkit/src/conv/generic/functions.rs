@@ -74,9 +74,10 @@ fn backward<B: Backend, const D: usize, const W: usize>(
     weight: Tensor<B, W>,
     grad: Tensor<B, D>,
 ) -> ConvGradients<B, D, W> {
-    let ((geometry, Call { operator, operands, .. }), pass) =
-        (call(request, input, weight, None), request.shapes.pass());
-    let (given, wanted) = (grad.dims(), geometry.result_shape(pass));
+    let (geometry, Call { operator, operands, .. }) = call(request, input, weight, None);
+    let pass = request.shapes.pass();
+    let given = grad.dims();
+    let wanted = geometry.result_shape(pass);
     assert!(
         given == *wanted,
         "{operator}: the output gradient has shape {given:?}, but the output has {wanted:?}"

@@ -15,9 +15,12 @@ pub(super) fn run<B: Backend>(
     pass: Pass,
     [a, b]: [Tensor<B, 1>; 2],
 ) -> Tensor<B, 1> {
-    let (batch, groups, taps) = (geometry.batch(), geometry.groups(), geometry.taps());
-    let (inputs, outputs, positions) =
-        (geometry.group_inputs(), geometry.group_outputs(), geometry.output_volume());
+    let batch = geometry.batch();
+    let groups = geometry.groups();
+    let taps = geometry.taps();
+    let inputs = geometry.group_inputs();
+    let outputs = geometry.group_outputs();
+    let positions = geometry.output_volume();
     let windows =
         Windows { batch, channels: groups * inputs, axes: geometry.axes(), origin: [0; 3] };
     let chunks = windows.chunks(windows.channels);
@@ -38,7 +41,8 @@ pub(super) fn run<B: Backend>(
 
     match pass {
         Pass::Forward => {
-            let (rows, weights) = (windows.rows(a), weights(b));
+            let rows = windows.rows(a);
+            let weights = weights(b);
             let output = Tensor::cat(
                 chunks.map(|chunk| matmul(weights.clone(), columns(&rows, chunk))).collect(),
                 2,
@@ -46,7 +50,9 @@ pub(super) fn run<B: Backend>(
             flatten(reshape(output, [groups * outputs, batch, positions]).swap_dims(0, 1))
         }
         Pass::InputGrad => {
-            let (zeros, grads, weights) = (windows.zero_rows(&a), grads(a), weights(b).transpose());
+            let zeros = windows.zero_rows(&a);
+            let grads = grads(a);
+            let weights = weights(b).transpose();
             let rows = chunks.fold(zeros, |rows, chunk| {
                 let columns =
                     matmul(weights.clone(), grads.clone().narrow(2, chunk.start, chunk.len()));
@@ -56,7 +62,8 @@ pub(super) fn run<B: Backend>(
             windows.image(rows.total())
         }
         Pass::WeightGrad => {
-            let (rows, grads) = (windows.rows(a), grads(b));
+            let rows = windows.rows(a);
+            let grads = grads(b);
             let parts = chunks.map(|chunk| {
                 let grads = grads.clone().narrow(2, chunk.start, chunk.len());
                 matmul(grads, columns(&rows, chunk).transpose())

@@ -18,17 +18,20 @@ pub(super) fn run<B: Backend>(
     pass: Pass,
     [a, b]: [Tensor<B, 1>; 2],
 ) -> Tensor<B, 1> {
-    let (tiling, groups) = (Tiling::new(geometry, tiles, pass), geometry.groups());
-    let (source, result) =
-        (windows(&tiling, &tiling.source, groups), windows(&tiling, &tiling.result, groups));
+    let tiling = Tiling::new(geometry, tiles, pass);
+    let groups = geometry.groups();
+    let source = windows(&tiling, &tiling.source, groups);
+    let result = windows(&tiling, &tiling.result, groups);
     let chunks = source.chunks(source.channels.max(result.channels));
-    let (products, taps) = (tiling.points() * groups, tiling.taps());
+    let products = tiling.points() * groups;
+    let taps = tiling.taps();
     let kernels = geometry.result_len(Pass::WeightGrad) / taps;
 
     // `[point * group, tile, channel]`.
     let expand =
         |transform: Transform, windows: &Windows, rows: &Tensor<B, 2>, chunk: Range<usize>| {
-            let (len, channels) = (chunk.len(), windows.channels / groups);
+            let len = chunk.len();
+            let channels = windows.channels / groups;
             let points = nested(tiles, transform, flatten(windows.unfold(rows, chunk)));
             reshape(
                 points.reshape([tiling.points(), len, groups, channels]).swap_dims(1, 2),

@@ -58,7 +58,8 @@ struct Plan<'a> {
 impl<'a> Plan<'a> {
     /// Cuts `tiles` into even blocks of whole register tiles, about `wanted` long.
     fn new<S: Simd>(group: Group<'a>, tiles: usize, wanted: usize) -> Self {
-        let (tiling, rows) = (group.tiling, tile_rows::<S>());
+        let tiling = group.tiling;
+        let rows = tile_rows::<S>();
         let block = (even_part(tiles.div_ceil(rows), wanted / rows) * rows).min(tiles);
         let source_vectors = tiling.source.channels.div_ceil(S::LANES);
         let chunk =
@@ -134,8 +135,8 @@ impl<'a> Plan<'a> {
         (sums, long_sums): (&mut [S::Vector], &mut LongSums<S::Elem>),
     ) {
         let image = &image[chunk.start / S::LANES * self.image.len..];
-        let (outer, depth) =
-            (Strided { len: tiles, step: S::LANES }, self.channel_offsets.first(chunk.len()));
+        let outer = Strided { len: tiles, step: S::LANES };
+        let depth = self.channel_offsets.first(chunk.len());
         let rows = Strided { len: tiles, step: PANEL_VECTORS };
         let store = long_sums.next_run(sums);
         for (point, sums) in sums.chunks_mut(self.sums.pitches.point).enumerate() {
@@ -187,7 +188,8 @@ fn sharing_weights<S: Simd>(
     const FEWEST_TILES: usize = 18;
     const MOST_TILES: usize = 48;
     let tiling = group.tiling;
-    let (workers, panels) = (Workers::for_work(work(tiling)), panels::<S>(tiling.result.channels));
+    let workers = Workers::for_work(work(tiling));
+    let panels = panels::<S>(tiling.result.channels);
     let tile_bytes = tiling.points() * tiling.source.channels.max(16) * size_of::<S::Elem>();
     let wanted = (IMAGE_BYTES / tile_bytes).min(tiling.count() / workers.balanced_tasks());
     let plan = Plan::new::<S>(group, tiling.count(), wanted.clamp(FEWEST_TILES, MOST_TILES));
@@ -241,7 +243,8 @@ fn sharing_image<S: Simd>(
     /// A task's sums; more tiles than this transform the weights again.
     const SUMS_BYTES: usize = 1536 << 10;
     let tiling = group.tiling;
-    let (workers, panels) = (Workers::for_work(work(tiling)), panels::<S>(tiling.result.channels));
+    let workers = Workers::for_work(work(tiling));
+    let panels = panels::<S>(tiling.result.channels);
     let point_bytes = tiling.points() * size_of::<S::Vector>();
     let wanted = (SHARED_BYTES / (point_bytes * tiling.source.channels.div_ceil(S::LANES)))
         .min(SUMS_BYTES / (point_bytes * PANEL_VECTORS));

@@ -99,7 +99,8 @@ fn multiply<S: Simd>(
         lines.fit(lines.from, matrix.columns, from.len())
             && lines.fit(lines.to, matrix.rows, to.len())
     );
-    let (from, to) = (from.as_ptr(), to.as_mut_ptr());
+    let from = from.as_ptr();
+    let to = to.as_mut_ptr();
     for outer in 0..lines.outer {
         for inner in 0..lines.inner {
             let entry = |pitches: Pitches, k: usize| {

@@ -31,7 +31,8 @@ pub(super) fn run<S: Simd>(
     operands: [&[S::Elem]; 2],
     bias: Option<&[S::Elem]>,
 ) -> Vec<S::Elem> {
-    let (tiling, count) = (&Tiling::new(geometry, tiles, pass), geometry.groups());
+    let tiling = &Tiling::new(geometry, tiles, pass);
+    let count = geometry.groups();
     let kernel = |output: &Output<S::Elem>| {
         output.fault_in::<S>();
         for group in (0..count).map(|index| Group { tiling, index, count }) {

@@ -44,7 +44,8 @@ impl Group<'_> {
     pub(super) fn runs<S: Simd>(&self, tiles: Range<usize>) -> Vec<Run> {
         let row = self.tiling.counts[3];
         let longest = even_part(row, Strip::<S>::capacity(self.tiling.tiles));
-        let (mut runs, mut next) = (Vec::new(), tiles.start);
+        let mut runs = Vec::new();
+        let mut next = tiles.start;
         while next < tiles.end {
             let [item, place @ ..] = unravel(next, self.tiling.counts);
             let len = longest.min(row - place[2]).min(tiles.end - next);
@@ -91,8 +92,8 @@ impl Group<'_> {
         points: &mut [S::Vector],
         pitches: PointPitches,
     ) {
-        let (simd, lanes) =
-            (strip.simd, Lanes::of_vector::<S>(vector, image.channels, image.volume()));
+        let simd = strip.simd;
+        let lanes = Lanes::of_vector::<S>(vector, image.channels, image.volume());
         let [_, rows, row_len] = image.lens;
         for run in runs {
             let (columns, [depth, height, width], offset) = self.locate::<S>(image, run, vector);
@@ -141,9 +142,10 @@ impl Group<'_> {
         points: &[S::Vector],
         pitches: PointPitches,
     ) {
-        let (simd, image) = (strip.simd, &self.tiling.result);
-        let (lanes, [_, rows, row_len]) =
-            (Lanes::of_vector::<S>(vector, image.channels, image.volume()), image.lens);
+        let simd = strip.simd;
+        let image = &self.tiling.result;
+        let lanes = Lanes::of_vector::<S>(vector, image.channels, image.volume());
+        let [_, rows, row_len] = image.lens;
         let channel = self.index * image.channels + vector * S::LANES;
         let bias =
             bias.map_or(simd.zero(), |bias| partial_vector(simd, &bias[channel..][..lanes.count]));
@@ -181,7 +183,8 @@ impl Group<'_> {
 
     /// Where the kernel that joins a source channel to a vector of result channels starts.
     fn kernels<S: Simd>(&self, source: usize, vector: usize) -> (usize, Lanes) {
-        let (tiling, [source_pitch, result_pitch]) = (self.tiling, self.tiling.weight_pitches());
+        let tiling = self.tiling;
+        let [source_pitch, result_pitch] = self.tiling.weight_pitches();
         let group = self.index * tiling.source.channels * tiling.result.channels * tiling.taps();
         let start = group + source * source_pitch + vector * S::LANES * result_pitch;
         (start, Lanes::of_vector::<S>(vector, tiling.result.channels, result_pitch))
@@ -197,16 +200,19 @@ impl Group<'_> {
         points: &mut [S::Vector],
         pitches: PointPitches,
     ) {
-        let (simd, taps, width) = (strip.simd, self.tiling.taps(), self.tiling.tiles[2].taps());
+        let simd = strip.simd;
+        let taps = self.tiling.taps();
+        let width = self.tiling.tiles[2].taps();
         for part in parts(sources.clone(), Strip::<S>::capacity(self.tiling.tiles)) {
             let places = tap_places(taps, width, part.len(), self.tiling.adjoint);
-            let (entries, part_sources) = (strip.values(), part.clone());
+            let entries = strip.values();
+            let part_sources = part.clone();
             simd.vectorize(
                 #[inline(always)]
                 move || {
                     for (i, source) in part_sources.enumerate() {
-                        let ((start, lanes), entries) =
-                            (self.kernels::<S>(source, vector), &mut entries[i * width..]);
+                        let (start, lanes) = self.kernels::<S>(source, vector);
+                        let entries = &mut entries[i * width..];
                         load_transposed(simd, &weight[start..], lanes, taps, |tap, column| {
                             entries[places[tap]] = column
                         });
@@ -232,7 +238,9 @@ impl Group<'_> {
         points: &[S::Vector],
         pitches: PointPitches,
     ) {
-        let (simd, taps, width) = (strip.simd, self.tiling.taps(), self.tiling.tiles[2].taps());
+        let simd = strip.simd;
+        let taps = self.tiling.taps();
+        let width = self.tiling.tiles[2].taps();
         for part in parts(sources, Strip::<S>::capacity(self.tiling.tiles)) {
             let places = tap_places(taps, width, part.len(), false);
             let entries = strip.contract::<lines::WeightGrad>(

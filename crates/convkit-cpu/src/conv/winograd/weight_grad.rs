@@ -72,16 +72,18 @@ fn accumulate<S: Simd>(
     panels: &[Range<usize>],
 ) -> (Scratch<S::Vector>, PointPitches) {
     let tiling = group.tiling;
-    let (sources, vectors) = (tiling.source.channels, tiling.source.channels.div_ceil(S::LANES));
+    let sources = tiling.source.channels;
+    let vectors = tiling.source.channels.div_ceil(S::LANES);
     let workers = Workers::for_work(work(tiling)).with_scratch(Strip::<S>::BYTES);
 
     let tile_bytes =
         tiling.points() * (vectors + panels.len() * PANEL_VECTORS) * size_of::<S::Vector>();
     let round = even_part(tiling.count(), (ROUND_BYTES / tile_bytes).max(FEWEST_TILES));
     let block = even_part(round, BLOCK);
-    let (input_unit, grad_unit) =
-        (Unit::new(tiling, block, 1), Unit::new(tiling, block, PANEL_VECTORS));
-    let (inputs_len, grads_len) = (vectors * input_unit.len, panels.len() * grad_unit.len);
+    let input_unit = Unit::new(tiling, block, 1);
+    let grad_unit = Unit::new(tiling, block, PANEL_VECTORS);
+    let inputs_len = vectors * input_unit.len;
+    let grads_len = panels.len() * grad_unit.len;
     let mut images = Scratch::<S::Vector>::new(round.div_ceil(block) * (inputs_len + grads_len));
     let channel_offsets = input_unit.channel_offsets::<S>(sources);
 
@@ -126,7 +128,8 @@ fn accumulate<S: Simd>(
                 }
                 Piece::Grad { panel } => {
                     for (column, vector) in panel.clone().enumerate() {
-                        let (image, points) = ((&tiling.result, grad), &mut unit[column..]);
+                        let image = (&tiling.result, grad);
+                        let points = &mut unit[column..];
                         group.expand_image::<S, lines::OutputGrad>(
                             strip,
                             image,

@@ -58,7 +58,8 @@ impl<R: Runtime> Gpu<R> {
 
 impl<R: Runtime> Plan<'_, R> {
     fn correlate(&self, image: &Buffer, weight: &Buffer, bias: Option<&Buffer>, result: &Buffer) {
-        let (source, target) = (&self.tiling.source, &self.tiling.result);
+        let source = &self.tiling.source;
+        let target = &self.tiling.result;
         let weights = self.expand(Transform::Weight, weight, self.kernels());
         let [depth_pitch, row_pitch] =
             self.tiling.weight_pitches().map(|pitch| pitch / self.tiling.taps());
@@ -121,7 +122,8 @@ impl<R: Runtime> Plan<'_, R> {
         input: &Buffer,
         grad: &Buffer,
     ) -> Buffer {
-        let (source, target) = (&self.tiling.source, &self.tiling.result);
+        let source = &self.tiling.source;
+        let target = &self.tiling.result;
         let inputs = self.expand(Transform::Input, input, self.image(source, tiles));
         let grads = self.expand(Transform::OutputGrad, grad, self.image(target, tiles));
         self.multiply(
@@ -133,15 +135,15 @@ impl<R: Runtime> Plan<'_, R> {
     fn rounds(&self) -> impl Iterator<Item = Range<usize>> {
         let channels =
             self.geometry.groups() * (self.tiling.source.channels + self.tiling.result.channels);
-        let (count, tile_bytes) =
-            (self.tiling.count(), self.tiling.points() * channels * self.gpu.accumulator.size());
+        let count = self.tiling.count();
+        let tile_bytes = self.tiling.points() * channels * self.gpu.accumulator.size();
         let size = count.div_ceil(count.div_ceil((self.round_bytes / tile_bytes).max(1)));
         (0..count).step_by(size).map(move |first| first..count.min(first + size))
     }
 
     fn image(&self, image: &TiledImage, tiles: &Range<usize>) -> (Side, Batch) {
-        let (channels, [items, counts @ ..]) =
-            (self.geometry.groups() * image.channels, self.tiling.counts);
+        let channels = self.geometry.groups() * image.channels;
+        let [items, counts @ ..] = self.tiling.counts;
         let lens = Quad::new(0, image.lens);
         let side = Side {
             start: 0,
@@ -274,7 +276,8 @@ impl<R: Runtime> Plan<'_, R> {
 
 /// A side that holds whole tiles one after another, rather than cutting them from an image.
 fn listed(lens: [usize; 3], entry_pitch: usize, tile_pitch: usize, channel_pitch: usize) -> Side {
-    let (lens, none) = (Quad::new(0, lens), Quad::new(0, [0; 3]));
+    let lens = Quad::new(0, lens);
+    let none = Quad::new(0, [0; 3]);
     let pitches = lens.dense_pitches(0, entry_pitch);
     Side {
         start: 0,

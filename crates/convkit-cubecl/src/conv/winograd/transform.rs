@@ -90,7 +90,8 @@ fn entry(
     #[comptime] y: usize,
     #[comptime] x: usize,
 ) -> (usize, bool) {
-    let (y, x) = (comptime![y as u32], comptime![x as u32]);
+    let y = comptime![y as u32];
+    let x = comptime![x as u32];
     let offset = place.offset + z * side.pitches.z + y * side.pitches.y + x * side.pitches.x;
     (
         offset as usize,
@@ -111,8 +112,10 @@ pub(super) fn transform<I: Float, A: Float, O: Float>(
     #[define(I, A, O)] _types: [StorageType; 3],
 ) {
     let planes = comptime![stage.rows(0) as u32];
-    let (tile, rest) = (unit_number() % batch.tiles, unit_number() / batch.tiles);
-    let (plane, channel) = (rest % planes, rest / planes);
+    let tile = unit_number() % batch.tiles;
+    let rest = unit_number() / batch.tiles;
+    let plane = rest % planes;
+    let channel = rest / planes;
     if channel >= batch.channels {
         terminate!();
     }
