@@ -2,15 +2,11 @@
 
 #![allow(missing_docs, reason = "each is the method of the same name")]
 
-use crate::ShapeError;
+use crate::error::Problem;
 use crate::sparse::{Map, Sites, SparseError, Voxels, Window};
 
-pub fn shape_error(operator: &'static str, problem: String) -> ShapeError {
-    ShapeError::new(operator, problem)
-}
-
-pub fn sparse_error(problem: String) -> SparseError {
-    SparseError::new(problem)
+pub fn from_problem(problem: Problem) -> SparseError {
+    SparseError::from_problem(problem)
 }
 
 macro_rules! functions {
@@ -29,6 +25,7 @@ functions! {
     item_sizes(sites: &Sites) -> Vec<usize>;
     levels_to_items(sites: &Sites) -> &[Map];
     tap_count(window: &Window) -> Result<usize, SparseError>;
+    kernel_size(window: &Window) -> &[usize];
     is_pointwise(window: &Window) -> bool;
     points_to_sites(voxels: &Voxels) -> &Map;
 }

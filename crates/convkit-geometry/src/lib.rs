@@ -1,10 +1,12 @@
-//! Validated operator shapes for `burn-convkit`.
+//! The core of `burn-convkit`, without Burn: every operator's shapes, operands and gradient rule.
 //!
-//! Internal: depend on `burn-convkit` instead. Nothing here is covered by its stability promise.
+//! Internal: depend on `burn-convkit` instead. Its stability promise covers the types that it
+//! re-exports from here, such as [`Activation`] and [`sparse::Sites`], and nothing else.
 
 #![forbid(unsafe_code)]
 
-mod activation;
+pub mod activation;
+pub mod channel_sum;
 pub mod columns;
 pub mod conv;
 mod error;
@@ -12,12 +14,14 @@ pub mod internal;
 pub mod limits;
 pub mod norm;
 mod op;
+pub mod operator;
+pub mod plan;
 pub mod row;
 pub mod sparse;
 mod window;
 pub mod winograd;
 
 pub use activation::Activation;
-pub use error::ShapeError;
-pub use op::{Op, Wanted};
+pub use error::{Problem, ShapeError, ShapeErrorKind};
+pub use op::{Op, Rule, RunsAny, Source};
 pub use window::{Axis, Padding, Window};

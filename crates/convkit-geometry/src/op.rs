@@ -1,179 +1,217 @@
-//! Every computation that a backend may have a kernel for.
+//! The list of all operators, and what can be asked of any of them.
 
 use std::fmt;
 
-use crate::Activation;
-use crate::columns::ColumnsGeometry;
-use crate::conv::{ConvGeometry, Pass};
-use crate::norm::NormGeometry;
-use crate::row::RowGeometry;
-use crate::sparse::{Map, Pool};
+use crate::activation::ActivationGrad;
+use crate::channel_sum::ChannelSum;
+use crate::columns::{Fold, Unfold};
+use crate::conv::{Conv, ConvWeightGrad};
+use crate::norm::{Moments, Norm, NormGrad};
+use crate::operator::{
+    Differentiable, Engine, Gradient, Named, NoGradient, Operands, Operator, Runs, Slots, Spec,
+};
+use crate::row::{Row, RowGrad};
+use crate::sparse::{SparseConv, SparseMax, SparseMaxGrad, SparseSum, SparseWeightGrad};
 
-/// One computation on dense row-major operands, which each variant lists in order.
-#[derive(Clone, Debug)]
-pub enum Op {
-    /// The operands that [`Pass`] names, then perhaps a bias for each channel of the result.
-    Conv(ConvGeometry, Pass),
-    /// The operands that [`Pass`] names, with a weight `[taps, in, out]` between these channels.
-    /// The forward pass may take a bias.
-    SparseConv(Map, [usize; 2], Pass),
-    /// The operands that [`Pool`] names, as rows of this many channels.
-    SparsePool(Map, usize, Pool),
-    /// Values `[outer, channels, positions]`, to the sum of each channel.
-    ChannelSum([usize; 3]),
-    /// Input, weight and perhaps a bias.
-    Row(RowGeometry),
-    /// The output's gradient, the weight, and then if [`Wanted::reads_input`] the input and perhaps
-    /// the bias. The parameters are the weight and the bias.
-    RowGrad(RowGeometry, Wanted),
-    /// An image, to its columns.
-    Unfold(ColumnsGeometry),
-    /// Columns, to their image.
-    Fold(ColumnsGeometry),
-    /// An input, to the means of its sets and then their variances. These moments are never in a
-    /// type narrower than f32.
-    Moments(NormGeometry),
-    /// Input, gamma, beta and moments.
-    Norm(NormGeometry),
-    /// The operands of `Norm`, then the output's gradient. The parameters are gamma and beta. The
-    /// input's gradient includes its effect on moments that are not fixed.
-    NormGrad(NormGeometry, Wanted),
+/// Declares [`Op`] and [`Rule`], whose methods forward to the operator that they hold.
+macro_rules! operators {
+    (differentiable: $($with:ident),+; no_gradient: $($without:ident),+;) => {
+        operators!(@op $($with,)+ $($without),+);
+
+        /// The gradient rule of any operator that has one.
+        #[derive(Clone, Debug)]
+        #[allow(missing_docs, reason = "each holds the operator of its name")]
+        pub enum Rule {
+            $($with($with),)+
+        }
+
+        impl Op {
+            /// Its gradient rule, unless it has [`NoGradient`].
+            pub fn rule(&self) -> Option<Rule> {
+                match self {
+                    $(Self::$with(operator) => Some(Rule::$with(operator.for_training())),)+
+                    $(Self::$without(operator) => no_rule(operator),)+
+                }
+            }
+        }
+
+        impl Rule {
+            /// What to run forward: the operator, with any outputs that only this rule needs.
+            pub fn forward(&self) -> Op {
+                match self {
+                    $(Self::$with(operator) => operator.clone().into(),)+
+                }
+            }
+
+            /// What the gradients of the `wanted` inputs read, and where each comes from.
+            pub fn saved(&self, wanted: &[&str]) -> Operands<Source, Source> {
+                match self {
+                    $(Self::$with(operator) => saved(operator, wanted),)+
+                }
+            }
+
+            /// The gradient of each `wanted` input, given what [`Self::saved`] names.
+            ///
+            /// # Panics
+            ///
+            /// If the rule has no gradient for one of them.
+            pub fn backward<E: RunsAny>(
+                &self,
+                engine: &E,
+                wanted: &[&str],
+                saved: Operands<E::Float, E::Index>,
+                grad: E::Float,
+            ) -> Named<E::Float> {
+                match self {
+                    $(Self::$with(operator) => backward(operator, engine, wanted, saved, grad),)+
+                }
+            }
+        }
+    };
+    (@op $($name:ident),+) => {
+        /// Any operator. This is what crosses a backend's one method.
+        #[derive(Clone, Debug)]
+        #[allow(missing_docs, reason = "each holds the operator of its name")]
+        pub enum Op {
+            $($name($name),)+
+        }
+
+        $(impl From<$name> for Op {
+            fn from(operator: $name) -> Self {
+                Self::$name(operator)
+            }
+        })+
+
+        impl Op {
+            /// The name of every operator's type.
+            pub const NAMES: &[&str] = &[$(stringify!($name)),+];
+
+            /// The name of this operator's type.
+            pub fn name(&self) -> &'static str {
+                match self {
+                    $(Self::$name(_) => stringify!($name),)+
+                }
+            }
+
+            /// See [`Operator::inputs`].
+            pub fn inputs(&self) -> Named<Spec> {
+                match self {
+                    $(Self::$name(operator) => specs(operator.inputs()),)+
+                }
+            }
+
+            /// See [`Operator::outputs`].
+            pub fn outputs(&self) -> Named<Spec> {
+                match self {
+                    $(Self::$name(operator) => specs(operator.outputs()),)+
+                }
+            }
+
+            /// See [`Operator::gives_zeros`].
+            pub fn gives_zeros(&self) -> bool {
+                match self {
+                    $(Self::$name(operator) => operator.gives_zeros(),)+
+                }
+            }
+        }
+
+        impl fmt::Display for Op {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                match self {
+                    $(Self::$name(operator) => operator.fmt(f),)+
+                }
+            }
+        }
+    };
 }
 
-/// The results of a fused backward pass, in this order.
+operators! {
+    differentiable:
+        Conv,
+        ConvWeightGrad,
+        Fold,
+        Norm,
+        Row,
+        SparseConv,
+        SparseMax,
+        SparseSum,
+        SparseWeightGrad,
+        Unfold;
+    no_gradient:
+        ActivationGrad,
+        ChannelSum,
+        Moments,
+        NormGrad,
+        RowGrad,
+        SparseMaxGrad;
+}
+
+/// An [`Engine`] that takes an [`Op`], and so [`Runs`] every operator.
+pub trait RunsAny: Engine {
+    /// The outputs of `op`.
+    fn run_any(
+        &self,
+        op: &Op,
+        inputs: Operands<Self::Float, Self::Index>,
+    ) -> Operands<Self::Float, Self::Index>;
+}
+
+impl<E: RunsAny, O: Operator + Into<Op>> Runs<O> for E {
+    fn run(
+        &self,
+        operator: O,
+        inputs: O::Inputs<E::Float, E::Index>,
+    ) -> O::Outputs<E::Float, E::Index> {
+        Slots::from_named(self.run_any(&operator.into(), inputs.into_named()))
+    }
+}
+
+/// Where a saved operand comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Wanted {
-    /// The input's gradient.
-    pub input: bool,
-    /// The gradients of both parameters, flat and one after the other.
-    pub parameters: bool,
+pub enum Source {
+    /// The input of this name.
+    Input(&'static str),
+    /// The output of this name.
+    Output(&'static str),
 }
 
-impl Wanted {
-    /// Whether a row convolution's backward pass reads the input.
-    pub fn reads_input(self, geometry: &RowGeometry) -> bool {
-        self.parameters || geometry.activation() != Activation::Identity
-    }
-
-    /// The inverse of [`Self::pick`].
-    pub fn split<T>(self, results: impl IntoIterator<Item = T>) -> [Option<T>; 2] {
-        let mut results = results.into_iter();
-        [self.input, self.parameters].map(|wanted| if wanted { results.next() } else { None })
-    }
-
-    /// Those of the two that are wanted.
-    pub fn pick<T>(self, input: T, parameters: T) -> Vec<T> {
-        self.input
-            .then_some(input)
-            .into_iter()
-            .chain(self.parameters.then_some(parameters))
-            .collect()
-    }
+fn specs(slots: impl Slots<Spec, Spec>) -> Named<Spec> {
+    slots.into_named().map(|_, spec| spec.into_inner())
 }
 
-impl Op {
-    /// The shape of each result.
-    pub fn result_shapes(&self) -> Vec<Vec<usize>> {
-        vec![match self {
-            Self::Conv(geometry, pass) => geometry.result_shape(*pass),
-            Self::SparseConv(map, channels, pass) => map.result_shape(*channels, *pass),
-            Self::SparsePool(map, channels, pool) => vec![pool.rows(map).1, *channels],
-            Self::ChannelSum([_, channels, _]) => vec![*channels],
-            Self::Row(geometry) => geometry.output_shape(),
-            Self::Unfold(geometry) => geometry.columns_shape(),
-            Self::Fold(geometry) => geometry.image_shape(),
-            Self::Moments(geometry) => vec![2 * geometry.set_count()],
-            Self::Norm(geometry) => geometry.shape().to_vec(),
-            Self::RowGrad(geometry, wanted) => {
-                let parameters = geometry.weight_len() + geometry.channels();
-                return wanted.pick(geometry.input_shape(), vec![parameters]);
-            }
-            Self::NormGrad(geometry, wanted) => {
-                return wanted.pick(geometry.shape().to_vec(), vec![2 * geometry.shape()[1]]);
-            }
-        }]
-    }
-
-    /// The elements in each result.
-    pub fn result_lens(&self) -> Vec<usize> {
-        self.result_shapes().iter().map(|shape| len(shape)).collect()
-    }
-
-    /// The elements in each operand that must be given, and in the bias that may follow.
-    pub fn operand_lens(&self) -> (Vec<usize>, Option<usize>) {
-        match self {
-            Self::Conv(geometry, pass) => (
-                geometry.operand_lens(*pass).into(),
-                (*pass != Pass::WeightGrad).then(|| geometry.result_layout(*pass)[1]),
-            ),
-            Self::SparseConv(map, channels, pass) => (
-                map.operand_lens(*channels, *pass).into(),
-                (*pass == Pass::Forward).then_some(channels[1]),
-            ),
-            Self::SparsePool(map, channels, pool) => {
-                (pool.rows(map).0.iter().map(|&rows| len(&[rows, *channels])).collect(), None)
-            }
-            Self::ChannelSum(layout) => (vec![len(layout)], None),
-            Self::Row(geometry) => (
-                vec![len(&geometry.input_shape()), geometry.weight_len()],
-                Some(geometry.channels()),
-            ),
-            Self::RowGrad(geometry, wanted) => {
-                let mut lens = vec![len(&geometry.output_shape()), geometry.weight_len()];
-                let reads_input = wanted.reads_input(geometry);
-                lens.extend(reads_input.then(|| len(&geometry.input_shape())));
-                (lens, reads_input.then_some(geometry.channels()))
-            }
-            Self::Unfold(geometry) => (vec![len(&geometry.image_shape())], None),
-            Self::Fold(geometry) => (vec![len(&geometry.columns_shape())], None),
-            Self::Moments(geometry) => (vec![len(geometry.shape())], None),
-            Self::Norm(geometry) | Self::NormGrad(geometry, _) => {
-                let input = len(geometry.shape());
-                let channels = geometry.shape()[1];
-                let mut lens = vec![input, channels, channels, 2 * geometry.set_count()];
-                lens.extend(matches!(self, Self::NormGrad(..)).then_some(input));
-                (lens, None)
-            }
-        }
-    }
-
-    /// The elements in each of `count` operands, if that is a number of operands that this takes.
-    pub fn lens_of(&self, count: usize) -> Option<Vec<usize>> {
-        let (mut lens, bias) = self.operand_lens();
-        lens.extend(bias.filter(|_| count > lens.len()));
-        (lens.len() == count).then_some(lens)
-    }
-
-    /// Whether operand `index` holds moments.
-    pub fn operand_is_wide(&self, index: usize) -> bool {
-        matches!((self, index), (Self::Norm(_) | Self::NormGrad(..), 3))
-    }
-
-    /// Whether the result holds moments.
-    pub fn result_is_wide(&self) -> bool {
-        matches!(self, Self::Moments(_))
-    }
+/// The bound makes an operator say in its own file that it has no gradient.
+fn no_rule(_: &impl NoGradient) -> Option<Rule> {
+    None
 }
 
-/// How a kernel's line in the trace log begins.
-impl fmt::Display for Op {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Conv(geometry, pass) => write!(f, "{pass:?} of {geometry}"),
-            Self::SparseConv(map, _, pass) => write!(f, "{pass:?} of {map:?}"),
-            Self::SparsePool(map, _, pool) => write!(f, "{pool:?} of {map:?}"),
-            Self::ChannelSum(layout) => write!(f, "ChannelSum of {layout:?}"),
-            Self::Row(geometry) => write!(f, "Forward of {geometry}"),
-            Self::RowGrad(geometry, _) => write!(f, "Backward of {geometry}"),
-            Self::Unfold(geometry) => write!(f, "Unfold of {geometry}"),
-            Self::Fold(geometry) => write!(f, "Fold of {geometry}"),
-            Self::Moments(geometry) => write!(f, "Moments of {geometry}"),
-            Self::Norm(geometry) => write!(f, "Forward of {geometry}"),
-            Self::NormGrad(geometry, _) => write!(f, "Backward of {geometry}"),
-        }
-    }
+fn saved<O: Differentiable>(operator: &O, wanted: &[&str]) -> Operands<Source, Source> {
+    let sources = |specs: Operands<Spec, Spec>, side: fn(&'static str) -> Source| {
+        specs.map(|name, spec| spec.map(|_| side(name), |_| side(name)))
+    };
+    let inputs = sources(operator.inputs().into_named(), Source::Input);
+    let outputs = sources(operator.outputs().into_named(), Source::Output);
+    let wanted = flags(operator, wanted);
+    operator.save(&wanted, Slots::from_named(inputs), Slots::from_named(outputs)).into_named()
 }
 
-fn len(shape: &[usize]) -> usize {
-    shape.iter().copied().fold(1, usize::saturating_mul)
+fn backward<E: Engine, O: Gradient<E>>(
+    operator: &O,
+    engine: &E,
+    wanted: &[&str],
+    saved: Operands<E::Float, E::Index>,
+    grad: E::Float,
+) -> Named<E::Float> {
+    let grads = operator.backward(engine, &flags(operator, wanted), Slots::from_named(saved), grad);
+    let grads = grads.into_named().into_iter().filter(|(name, _)| wanted.contains(name));
+    let grads: Named<_> = grads.filter_map(|(name, grad)| Some((name, grad.float()??))).collect();
+    for name in wanted {
+        assert!(grads.get(name).is_some(), "{operator} has no gradient for its {name}");
+    }
+    grads
+}
+
+/// Whether each input is among the `wanted`.
+fn flags<O: Operator>(operator: &O, wanted: &[&str]) -> O::Inputs<bool, ()> {
+    let specs = operator.inputs().into_named();
+    Slots::from_named(specs.map(|name, spec| spec.map(|_| wanted.contains(&name), drop)))
 }

@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use crate::error::require;
+use crate::error::{Problem, require};
 use crate::limits::MAX_AXIS_LENGTH;
 
 pub(crate) const AXIS_NAMES: [&str; 3] = ["depth", "height", "width"];
 
 /// The names of `rank` spatial axes.
-pub(crate) fn axis_names(rank: usize) -> Result<&'static [&'static str], String> {
-    require!((1..=3).contains(&rank), "{rank} spatial axes were given; 1 to 3 are supported");
+pub(crate) fn axis_names(rank: usize) -> Result<&'static [&'static str], Problem> {
+    require!((1..=3).contains(&rank), Rank, "{rank} spatial axes were given; 1 to 3 are supported");
     Ok(&AXIS_NAMES[3 - rank..])
 }
 
@@ -117,12 +117,13 @@ impl Axis {
 
 impl Window {
     /// The inputs from the first tap to the last, once the options are known to make sense.
-    pub(crate) fn reach(&self, name: &str, kernel: usize) -> Result<usize, String> {
+    pub(crate) fn reach(&self, name: &str, kernel: usize) -> Result<usize, Problem> {
         for (option, value) in
             [("kernel size", kernel), ("stride", self.stride), ("dilation", self.dilation)]
         {
             require!(
                 (1..=MAX_AXIS_LENGTH).contains(&value),
+                InvalidOption,
                 "the {option} along {name} is {value}; it must be from 1 to {MAX_AXIS_LENGTH}"
             );
         }
@@ -131,7 +132,7 @@ impl Window {
     }
 
     /// The axis of a convolution over `input` positions.
-    pub(crate) fn slide(&self, name: &str, kernel: usize, input: usize) -> Result<Axis, String> {
+    pub(crate) fn slide(&self, name: &str, kernel: usize, input: usize) -> Result<Axis, Problem> {
         let reach = self.reach(name, kernel)?;
         require_length(name, input)?;
         let (before, after) = match self.padding {
@@ -146,6 +147,7 @@ impl Window {
             within_limit("padded input", name, input.saturating_add(before).saturating_add(after))?;
         require!(
             reach <= padded,
+            NoOutput,
             "along {name} the kernel spans {reach} (size {kernel}, dilation {}) but the padded input \
              is only {padded} long ({before} + {input} + {after}); it must be at least {reach}",
             self.dilation
@@ -162,7 +164,7 @@ impl Window {
         kernel: usize,
         len: usize,
         extra: usize,
-    ) -> Result<Axis, String> {
+    ) -> Result<Axis, Problem> {
         let reach = self.reach(name, kernel)?;
         require_length(name, len)?;
         let last_start = (len - 1).saturating_mul(self.stride);
@@ -178,6 +180,7 @@ impl Window {
         };
         require!(
             before.saturating_add(after) < full,
+            NoOutput,
             "along {name} the padding ({before} + {after}) removes all {full} outputs; \
              it must total less than {full}"
         );
@@ -189,14 +192,15 @@ impl Window {
     }
 }
 
-fn require_length(name: &str, len: usize) -> Result<(), String> {
-    require!(len > 0, "the input's {name} is 0; only the batch may be empty");
+fn require_length(name: &str, len: usize) -> Result<(), Problem> {
+    require!(len > 0, EmptyAxis, "the input's {name} is 0; only the batch may be empty");
     within_limit("input", name, len).map(drop)
 }
 
-fn within_limit(what: &str, name: &str, len: usize) -> Result<usize, String> {
+fn within_limit(what: &str, name: &str, len: usize) -> Result<usize, Problem> {
     require!(
         len <= MAX_AXIS_LENGTH,
+        PastLimit,
         "along {name} the {what} is longer than the limit of {MAX_AXIS_LENGTH}"
     );
     Ok(len)
@@ -233,9 +237,9 @@ mod tests {
     #[test]
     fn absurd_numbers_are_refused_without_wrapping() {
         let huge = Window { padding: Padding::Explicit(usize::MAX, 2), ..same(1, 1) };
-        assert!(huge.slide("x", 3, 5).unwrap_err().contains("limit"));
-        assert!(huge.spread("x", 3, 5, 0).unwrap_err().contains("removes all"));
-        assert!(same(1, MAX_AXIS_LENGTH).slide("x", 3, 5).unwrap_err().contains("limit"));
-        assert!(same(2, 1).spread("x", 3, 5, usize::MAX).unwrap_err().contains("limit"));
+        assert!(huge.slide("x", 3, 5).unwrap_err().text.contains("limit"));
+        assert!(huge.spread("x", 3, 5, 0).unwrap_err().text.contains("removes all"));
+        assert!(same(1, MAX_AXIS_LENGTH).slide("x", 3, 5).unwrap_err().text.contains("limit"));
+        assert!(same(2, 1).spread("x", 3, 5, usize::MAX).unwrap_err().text.contains("limit"));
     }
 }

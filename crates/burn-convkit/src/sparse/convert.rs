@@ -59,7 +59,7 @@ impl<B: Backend> SparseTensor<B> {
         for (index, part) in parts.iter().enumerate() {
             require_sparse!(
                 layout(part) == layout(first),
-                "tensor {index} has the grid and channels {:?}, but tensor 0 has {:?}",
+                Mismatch, "tensor {index} has the grid and channels {:?}, but tensor 0 has {:?}",
                 layout(part),
                 layout(first)
             );
@@ -118,7 +118,7 @@ impl<B: ConvkitBackend> SparseTensor<B> {
         let dims = dense.dims();
         require_sparse!(
             D > 2 && !dims[1..].contains(&0),
-            "the dense shape is {dims:?}; it must be [batch, channels, shape..]"
+            InvalidOption, "the dense shape is {dims:?}; it must be [batch, channels, shape..]"
         );
         let batch = dims[0];
         let channels = dims[1];
@@ -173,7 +173,7 @@ impl<B: ConvkitBackend> SparseTensor<B> {
         let fits = D == axes + 2 && origin.len() == axes && shape.len() == axes;
         require_sparse!(
             fits,
-            "{axes} axes need rank {}, and {axes} entries in the origin {origin:?} and the shape {shape:?}",
+            Mismatch, "{axes} axes need rank {}, and {axes} entries in the origin {origin:?} and the shape {shape:?}",
             axes + 2
         );
         let positions = dense_rows(batch, shape)?;
@@ -183,7 +183,7 @@ impl<B: ConvkitBackend> SparseTensor<B> {
                 let offset = i64::from(site[1 + axis]) - i64::from(origin[axis]);
                 let stride = sites.grid().stride()[axis] as i64;
                 let inside = offset % stride == 0 && (0..shape[axis] as i64).contains(&(offset / stride));
-                require_sparse!(inside, "row {row}, the site {site:?}, is not a position of the shape {shape:?} at {origin:?}");
+                require_sparse!(inside, InvalidSite at row, "row {row}, the site {site:?}, is not a position of the shape {shape:?} at {origin:?}");
                 Ok(position * shape[axis] as u32 + (offset / stride) as u32)
             })
         };
@@ -205,7 +205,7 @@ fn dense_rows(batch: usize, shape: &[usize]) -> Result<usize, SparseError> {
     let rows = shape.iter().fold(batch, |rows, &len| rows.saturating_mul(len));
     require_sparse!(
         rows <= MAX_ROWS,
-        "{batch} items of shape {shape:?} are more than the limit of {MAX_ROWS} positions"
+        PastLimit, "{batch} items of shape {shape:?} are more than the limit of {MAX_ROWS} positions"
     );
     Ok(rows)
 }

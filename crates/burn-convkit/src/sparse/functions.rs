@@ -104,20 +104,20 @@ pub(super) fn conv_call<B: Backend>(
     require_rows(&features, map)?;
     let [_, given] = features.dims();
     let shape @ [taps, inputs, outputs] = weight.dims();
-    require_sparse!(inputs > 0 && outputs > 0, "the weight {shape:?} has no channels");
+    require_sparse!(inputs > 0 && outputs > 0, InvalidOption, "the weight {shape:?} has no channels");
     require_sparse!(
         taps == map.tap_count(),
-        "the weight {shape:?} has {taps} taps, but the kernel has {}",
+        Mismatch, "the weight {shape:?} has {taps} taps, but the kernel has {}",
         map.tap_count()
     );
     require_sparse!(
         given == inputs,
-        "the features have {given} channels, but the weight {shape:?} takes {inputs}"
+        Mismatch, "the features have {given} channels, but the weight {shape:?} takes {inputs}"
     );
     let entries = bias.as_ref().map_or(outputs, |bias| bias.dims()[0]);
     require_sparse!(
         entries == outputs,
-        "the bias has {entries} entries, but there are {outputs} output channels"
+        Mismatch, "the bias has {entries} entries, but there are {outputs} output channels"
     );
     let op = Op::SparseConv(map.clone(), [inputs, outputs], Pass::Forward);
     let parameters = [("weight", Some(primitive(weight))), ("bias", bias.map(primitive))];
@@ -128,7 +128,7 @@ fn require_rows<B: Backend>(features: &Tensor<B, 2>, map: &Map) -> Result<(), Sp
     let [rows, _] = features.dims();
     require_sparse!(
         rows == map.input_rows(),
-        "the features have {rows} rows, but there are {} inputs",
+        Mismatch, "the features have {rows} rows, but there are {} inputs",
         map.input_rows()
     );
     Ok(())

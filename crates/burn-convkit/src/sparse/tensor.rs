@@ -31,7 +31,7 @@ impl<B: Backend> SparseTensor<B> {
         let [rows, _] = features.dims();
         require_sparse!(
             rows == sites.len(),
-            "the features have {rows} rows, but there are {} sites",
+            Mismatch, "the features have {rows} rows, but there are {} sites",
             sites.len()
         );
         Ok(Self { sites, features })
@@ -67,7 +67,7 @@ impl<B: Backend> SparseTensor<B> {
     pub fn add(self, other: Self) -> Result<Self, SparseError> {
         internal::require_same(&self.sites, &other.sites)?;
         let [[_, own], [_, others]] = [self.features.dims(), other.features.dims()];
-        require_sparse!(own == others, "cannot add {others} channels to {own}");
+        require_sparse!(own == others, Mismatch, "cannot add {others} channels to {own}");
         Ok(self.map_features(|features| features + other.features))
     }
 
@@ -157,7 +157,7 @@ impl<B: ConvkitBackend> SparseTensor<B> {
         let [rows, _] = global.dims();
         require_sparse!(
             rows == sites.batch_size(),
-            "the global feature has {rows} rows, but the batch size is {}",
+            Mismatch, "the global feature has {rows} rows, but the batch size is {}",
             sites.batch_size()
         );
         let mut levels = internal::levels_to_items(sites).iter().rev().map(Map::reversed);

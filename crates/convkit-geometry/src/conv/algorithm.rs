@@ -1,8 +1,8 @@
 //! Which algorithms can do a convolution.
 
-use super::{AXIS_NAMES, ConvGeometry};
-use crate::Axis;
-use crate::error::require;
+use super::geometry::ConvGeometry;
+use crate::error::{Problem, require};
+use crate::window::{AXIS_NAMES, Axis};
 use crate::winograd::Tile;
 
 impl ConvGeometry {
@@ -16,38 +16,21 @@ impl ConvGeometry {
     /// # Errors
     ///
     /// With the reason, if the algorithm cannot do this convolution.
-    pub fn with_winograd(self, outputs: [usize; 3]) -> Result<Self, String> {
+    pub fn with_winograd(self, outputs: [usize; 3]) -> Result<Self, Problem> {
         let mut tiles = [Tile::One; 3];
         for (i, (Axis { kernel, stride, dilation, .. }, name)) in
             self.axes.into_iter().zip(AXIS_NAMES).enumerate()
         {
             require!(
                 stride == 1,
+                UnsupportedAlgorithm,
                 "Winograd needs stride 1, but the stride along {name} is {stride}"
             );
-            tiles[i] = match (kernel, dilation, outputs[i]) {
-                (1, ..) => Tile::One,
-                (3, 1, 2) => Tile::Two,
-                (3, 1, 4) => Tile::Four,
-                (3, 1, other) => {
-                    return Err(format!(
-                        "a Winograd tile has 2 or 4 outputs, but {other} were asked for along {name}"
-                    ));
-                }
-                (3, ..) => {
-                    return Err(format!(
-                        "Winograd needs dilation 1, but the dilation along {name} is {dilation}"
-                    ));
-                }
-                _ => {
-                    return Err(format!(
-                        "Winograd needs a kernel size of 3 or 1, but along {name} it is {kernel}"
-                    ));
-                }
-            };
+            tiles[i] = tile_along(name, kernel, dilation, outputs[i])?;
         }
         require!(
             self.taps() > 1,
+            UnsupportedAlgorithm,
             "Winograd needs a kernel size of 3 along some axis, but all are 1"
         );
         Ok(Self { winograd: Some(tiles), ..self })
@@ -69,4 +52,27 @@ impl ConvGeometry {
         let costs = self.algorithms().into_iter().map(|geometry| (cost(&geometry), geometry));
         costs.min_by(|a, b| a.0.total_cmp(&b.0)).map_or(*self, |(_, cheapest)| cheapest)
     }
+}
+
+/// The tile of `outputs` for an axis of stride 1.
+fn tile_along(name: &str, kernel: usize, dilation: usize, outputs: usize) -> Result<Tile, Problem> {
+    if kernel == 1 {
+        return Ok(Tile::One);
+    }
+    require!(
+        kernel == 3,
+        UnsupportedAlgorithm,
+        "Winograd needs a kernel size of 3 or 1, but along {name} it is {kernel}"
+    );
+    require!(
+        dilation == 1,
+        UnsupportedAlgorithm,
+        "Winograd needs dilation 1, but the dilation along {name} is {dilation}"
+    );
+    require!(
+        matches!(outputs, 2 | 4),
+        UnsupportedAlgorithm,
+        "a Winograd tile has 2 or 4 outputs, but {outputs} were asked for along {name}"
+    );
+    Ok(if outputs == 2 { Tile::Two } else { Tile::Four })
 }

@@ -1,6 +1,10 @@
 //! The three passes of a convolution, dense or sparse.
 
-/// One of the three products that a convolution's operands form.
+use crate::operator::InputAndGrad;
+
+/// One of the three products that a convolution's tensors form.
+///
+/// Each is linear in both of its factors, and has the other two as its gradients.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Pass {
     /// Input and weight to output.
@@ -15,25 +19,17 @@ impl Pass {
     /// Every pass.
     pub const ALL: [Self; 3] = [Self::Forward, Self::InputGrad, Self::WeightGrad];
 
-    /// The passes whose results have the shapes of this one's two operands.
-    pub fn operands(self) -> [Self; 2] {
-        match self {
-            Self::Forward => [Self::InputGrad, Self::WeightGrad],
-            Self::InputGrad => [Self::Forward, Self::WeightGrad],
-            Self::WeightGrad => [Self::InputGrad, Self::Forward],
-        }
+    /// The pass that gives the output of a convolution, or of a `transposed` one.
+    pub fn of_output(transposed: bool) -> Self {
+        if transposed { Self::InputGrad } else { Self::Forward }
     }
+}
 
-    /// The pass and the operands that give the gradient of operand `of` (0 or 1), from the `other`
-    /// operand and the result's `grad`. Each pass is bilinear, so its gradients are the other two.
-    pub fn gradient<T>(self, of: usize, other: T, grad: T) -> (Self, [T; 2]) {
-        match (self, of) {
-            (Self::Forward, 0) => (Self::InputGrad, [grad, other]),
-            (Self::Forward, _) => (Self::WeightGrad, [other, grad]),
-            (Self::InputGrad, 0) => (Self::Forward, [grad, other]),
-            (Self::InputGrad, _) => (Self::WeightGrad, [grad, other]),
-            (Self::WeightGrad, 0) => (Self::InputGrad, [other, grad]),
-            (Self::WeightGrad, _) => (Self::Forward, [other, grad]),
-        }
+/// The inputs of the weight gradient. A transposed layer's input and output have swapped roles.
+pub(crate) fn weight_grad_inputs<T>(transposed: bool, input: T, grad: T) -> InputAndGrad<T> {
+    if transposed {
+        InputAndGrad { input: grad, grad: input }
+    } else {
+        InputAndGrad { input, grad }
     }
 }

@@ -4,10 +4,12 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
+use super::error::SparseErrorKind;
 use super::keys::Sorted;
 use super::links::require_countable;
+use super::tasks::TASK_ROWS;
 use super::window::Taps;
-use super::{Grid, Map, Sites, SparseError, TASK_ROWS, Window};
+use super::{Grid, Map, Sites, SparseError, Window};
 use crate::require_sparse;
 
 /// A set on `grid` that another set gives rise to.
@@ -66,6 +68,7 @@ impl Sites {
         };
         require_sparse!(
             fine.grid().stride() == grid.stride(),
+            Mismatch,
             "the target's tensor stride is {:?}, but stride {:?} takes {:?} to {:?}",
             fine.grid().stride(),
             window.stride(),
@@ -79,6 +82,7 @@ impl Sites {
         let [own, other] = [self, target].map(|sites| (sites.grid().axes(), sites.batch_size()));
         require_sparse!(
             own == other,
+            Mismatch,
             "the input has {} axes and batch size {}, but the target has {} and {}",
             own.0,
             own.1,
@@ -174,9 +178,13 @@ impl Derivation {
 #[inline]
 fn narrow(from: &Sites, row: usize, value: i64) -> Result<i32, SparseError> {
     i32::try_from(value).map_err(|_| {
-        SparseError::new(format!(
-            "row {row}, the site {:?}, gives the coordinate {value}, outside the range of i32",
-            from.site(row)
-        ))
+        SparseError::new(
+            SparseErrorKind::InvalidSite,
+            Some(row),
+            format!(
+                "row {row}, the site {:?}, gives the coordinate {value}, outside the range of i32",
+                from.site(row)
+            ),
+        )
     })
 }

@@ -26,18 +26,21 @@ impl Grid {
 
     /// Sets the number of batch items, so that the last ones may be empty. By default it is one more
     /// than the highest batch index.
+    #[must_use]
     pub fn with_batch_size(mut self, batch_size: usize) -> Self {
         self.batch_size = Some(batch_size);
         self
     }
 
     /// Sets the tensor stride: the spacing of each axis, which every coordinate is a multiple of.
+    #[must_use]
     pub fn with_stride(mut self, stride: impl Into<Vec<usize>>) -> Self {
         self.stride = stride.into();
         self
     }
 
     /// Bounds each axis to this many steps of the stride from 0, as spconv's `spatial_shape` does.
+    #[must_use]
     pub fn with_shape(mut self, shape: impl Into<Vec<usize>>) -> Self {
         self.shape = Some(shape.into());
         self
@@ -76,10 +79,12 @@ impl Grid {
         let axes = self.axes;
         require_sparse!(
             (1..=MAX_AXES).contains(&axes),
+            InvalidOption,
             "a grid has 1 to {MAX_AXES} spatial axes, not {axes}"
         );
         require_sparse!(
             self.batch_size() <= MAX_BATCH_SIZE,
+            PastLimit,
             "the batch size {} is over the limit of {MAX_BATCH_SIZE}",
             self.batch_size()
         );
@@ -97,6 +102,7 @@ impl Grid {
         let items = self.batch_size.unwrap_or(MAX_BATCH_SIZE);
         require_sparse!(
             rows.len().is_multiple_of(width),
+            Mismatch,
             "{} numbers are not whole rows of a batch index and {} coordinates",
             rows.len(),
             self.axes
@@ -109,7 +115,7 @@ impl Grid {
             let item: i64 = site[0].into();
             require_sparse!(
                 (0..items as i64).contains(&item),
-                "row {row} has the batch index {item}; it must be at least 0 and below {items}"
+                InvalidSite at row, "row {row} has the batch index {item}; it must be at least 0 and below {items}"
             );
             highest = highest.max(item);
             admitted.push(item as i32);
@@ -117,17 +123,17 @@ impl Grid {
                 let (value, stride): (i64, i64) = (value.into(), self.stride[axis] as i64);
                 require_sparse!(
                     i32::try_from(value).is_ok(),
-                    "row {row} has the coordinate {value} on axis {axis}, outside the range of i32"
+                    InvalidSite at row, "row {row} has the coordinate {value} on axis {axis}, outside the range of i32"
                 );
                 require_sparse!(
                     stride == 1 || value % stride == 0,
-                    "row {row} has the coordinate {value} on axis {axis}, not a multiple of the tensor stride {stride}"
+                    InvalidSite at row, "row {row} has the coordinate {value} on axis {axis}, not a multiple of the tensor stride {stride}"
                 );
                 if let Some(shape) = &self.shape {
                     let end = shape[axis] as i64 * stride;
                     require_sparse!(
                         (0..end).contains(&value),
-                        "row {row} has the coordinate {value} on axis {axis}, outside the shape's 0..{end}"
+                        InvalidSite at row, "row {row} has the coordinate {value} on axis {axis}, outside the shape's 0..{end}"
                     );
                 }
                 admitted.push(value as i32);
@@ -145,11 +151,13 @@ pub(super) fn require_per_axis(
 ) -> Result<(), SparseError> {
     require_sparse!(
         values.len() == axes,
+        InvalidOption,
         "the {name} is {values:?}; it must have one entry for each of {axes} axes"
     );
     let allowed = 1..=MAX_AXIS_LENGTH;
     require_sparse!(
         values.iter().all(|value| allowed.contains(value)),
+        InvalidOption,
         "the {name} is {values:?}; each entry must be from 1 to {MAX_AXIS_LENGTH}"
     );
     Ok(())

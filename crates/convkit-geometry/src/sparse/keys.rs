@@ -2,7 +2,8 @@
 
 use rayon::prelude::*;
 
-use super::{MAX_AXES, TASK_ROWS};
+use super::MAX_AXES;
+use super::tasks::TASK_ROWS;
 
 /// A batch index and coordinates, or an offset of them. Unused axes come last and are 0.
 pub(super) type Point = [i64; 1 + MAX_AXES];

@@ -6,14 +6,19 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use rayon::prelude::*;
 
-use super::{SparseError, TASK_ROWS};
+use super::SparseError;
+use super::tasks::TASK_ROWS;
 use crate::require_sparse;
 
 /// The most rows in a set, and the most pairs in a map.
 pub const MAX_ROWS: usize = i32::MAX as usize;
 
 pub(super) fn require_countable(what: &str, count: usize) -> Result<(), SparseError> {
-    require_sparse!(count <= MAX_ROWS, "{count} {what} are more than the limit of {MAX_ROWS}");
+    require_sparse!(
+        count <= MAX_ROWS,
+        PastLimit,
+        "{count} {what} are more than the limit of {MAX_ROWS}"
+    );
     Ok(())
 }
 

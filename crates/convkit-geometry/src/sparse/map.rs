@@ -5,7 +5,6 @@ use std::sync::{Arc, OnceLock};
 
 use super::links::{get_or_build, require_countable};
 use super::{Links, MAX_TAPS, SparseError};
-use crate::conv::Pass;
 use crate::require_sparse;
 
 struct Directions {
@@ -18,49 +17,6 @@ struct Directions {
 pub struct Map {
     directions: Arc<Directions>,
     reversed: bool,
-}
-
-/// What a pool divides by.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Scale {
-    /// Nothing: a sum.
-    None,
-    /// The number of a result's sources: an average.
-    ByResult,
-    /// The number of a source's results: an average's gradient.
-    BySource,
-}
-
-/// A pass of a pool.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Pool {
-    /// A sum, an average, or the gradient of either.
-    Sum(Scale),
-    /// The largest source, or 0 if there is none. The first wins a tie, and NaN loses to any number.
-    Max,
-    /// Its gradient, from the input and the output's gradient.
-    MaxGrad,
-}
-
-impl Pool {
-    /// The rows of each operand, and of the result.
-    pub fn rows(self, map: &Map) -> (Vec<usize>, usize) {
-        match self {
-            Self::Sum(_) | Self::Max => (vec![map.input_rows()], map.output_rows()),
-            Self::MaxGrad => (vec![map.input_rows(), map.output_rows()], map.input_rows()),
-        }
-    }
-}
-
-impl Scale {
-    /// The scale of the gradient, which runs on the reversed map.
-    pub fn adjoint(self) -> Self {
-        match self {
-            Self::None => Self::None,
-            Self::ByResult => Self::BySource,
-            Self::BySource => Self::ByResult,
-        }
-    }
 }
 
 impl Map {
@@ -81,6 +37,7 @@ impl Map {
         require_countable("pairs", taps.iter().map(|pairs| pairs.as_ref().len()).sum())?;
         require_sparse!(
             (1..=MAX_TAPS).contains(&taps.len()),
+            InvalidOption,
             "there are {} lists of pairs; there must be 1 to {MAX_TAPS}",
             taps.len()
         );
@@ -91,6 +48,7 @@ impl Map {
                 {
                     require_sparse!(
                         row < rows,
+                        Mismatch,
                         "pair {pair} of offset {tap} names {side} row {row}, but there are {rows} {side} rows"
                     );
                 }
@@ -158,22 +116,6 @@ impl Map {
     /// Whether the two are one map, in either direction.
     pub fn shares_storage(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.directions, &other.directions)
-    }
-
-    /// The shape of what a convolution's `pass` computes, for input and output `channels`.
-    pub fn result_shape(&self, [inputs, outputs]: [usize; 2], pass: Pass) -> Vec<usize> {
-        match pass {
-            Pass::Forward => vec![self.output_rows(), outputs],
-            Pass::InputGrad => vec![self.input_rows(), inputs],
-            Pass::WeightGrad => vec![self.tap_count(), inputs, outputs],
-        }
-    }
-
-    /// The number of elements in each operand of `pass`, in the order that [`Pass`] names them.
-    pub fn operand_lens(&self, channels: [usize; 2], pass: Pass) -> [usize; 2] {
-        pass.operands().map(|operand| {
-            self.result_shape(channels, operand).into_iter().fold(1, usize::saturating_mul)
-        })
     }
 }
 

@@ -1,32 +1,28 @@
-//! Sets of integer sites, and the kernel maps between them.
+//! Sets of integer sites, the kernel maps between them, and the operators that follow those.
 //!
 //! Nothing is hashed. Sites are sorted by batch item and then by each axis in turn, derived sets
 //! have their rows in that order, and a map is found by walking two sorted lists.
 
+mod conv;
 mod derived;
 mod error;
 mod grid;
 mod keys;
 mod links;
 mod map;
+mod pool;
 mod search;
 mod sites;
+mod tasks;
 mod voxels;
 mod window;
 
-pub use error::SparseError;
+pub use conv::{SparseConv, SparseConvInputs, SparseConvSaved, SparseGeometry, SparseWeightGrad};
+pub use error::{SparseError, SparseErrorKind, sparse_error};
 pub use grid::{Grid, MAX_AXES, MAX_BATCH_SIZE};
 pub use links::{Links, MAX_ROWS, TapBlock, TapLists};
-pub use map::{Map, Pool, Scale};
+pub use map::Map;
+pub use pool::{PoolGeometry, Scale, SparseMax, SparseMaxGrad, SparseSum};
 pub use sites::Sites;
 pub use voxels::Voxels;
-pub use window::{MAX_TAPS, Window};
-
-/// Rows in one parallel task.
-const TASK_ROWS: usize = 4096;
-
-/// Enters rayon's pool once for several parallel steps. From outside, each step would put the
-/// caller to sleep and wake the workers again.
-fn in_pool<T: Send>(rows: usize, steps: impl FnOnce() -> T + Send) -> T {
-    if rows > TASK_ROWS { rayon::scope(|_| steps()) } else { steps() }
-}
+pub use window::{MAX_TAPS, SiteRule, Window};

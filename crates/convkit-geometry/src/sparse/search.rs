@@ -7,8 +7,9 @@ use rayon::prelude::*;
 
 use super::keys::{Keying, Point, Wide, point};
 use super::links::{accumulate, require_countable, split_rows};
+use super::tasks::TASK_ROWS;
 use super::window::{AxisTaps, Taps};
-use super::{Links, Sites, SparseError, TASK_ROWS};
+use super::{Links, Sites, SparseError};
 
 /// The pairs of consecutive outputs, in site order.
 struct Found {

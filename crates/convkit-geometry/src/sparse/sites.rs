@@ -4,10 +4,12 @@ use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 
 use super::derived::Derivation;
+use super::error::SparseErrorKind;
 use super::keys::{Bounds, Sorted};
 use super::links::get_or_build;
+use super::tasks::in_pool;
 use super::window::Taps;
-use super::{Grid, Map, SparseError, in_pool, search};
+use super::{Grid, Map, SparseError, search};
 use crate::require_sparse;
 
 /// Distinct integer sites in a batch of grids, one for each row of a sparse tensor.
@@ -58,9 +60,13 @@ impl Sites {
         if let Some(shared) = starts.windows(2).find(|site| site[1] - site[0] > 1) {
             let [first, second] = [0, 1].map(|i| rows[shared[0] as usize + i] as usize);
             let site = &coordinates[first * width..][..width];
-            return Err(SparseError::new(format!(
-                "rows {first} and {second} are both the site {site:?}; use `Voxels` to merge duplicates"
-            )));
+            return Err(SparseError::new(
+                SparseErrorKind::DuplicateSite,
+                Some(first.max(second)),
+                format!(
+                    "rows {first} and {second} are both the site {site:?}; use `Voxels` to merge duplicates"
+                ),
+            ));
         }
         Ok(Self::build(grid, coordinates, (!rows.is_sorted()).then_some(rows)))
     }
@@ -172,22 +178,28 @@ impl Sites {
         }
         require_sparse!(
             self.grid() == other.grid(),
+            Mismatch,
             "the site sets lie on different grids: {:?} and {:?}",
             self.grid(),
             other.grid()
         );
         require_sparse!(
             self.len() == other.len(),
+            Mismatch,
             "the site sets differ: one has {} rows, the other {}",
             self.len(),
             other.len()
         );
         match (0..self.len()).find(|&row| self.site(row) != other.site(row)) {
-            Some(row) => Err(SparseError::new(format!(
-                "the site sets differ at row {row}: {:?} and {:?}",
-                self.site(row),
-                other.site(row)
-            ))),
+            Some(row) => Err(SparseError::new(
+                SparseErrorKind::Mismatch,
+                Some(row),
+                format!(
+                    "the site sets differ at row {row}: {:?} and {:?}",
+                    self.site(row),
+                    other.site(row)
+                ),
+            )),
             None => Ok(()),
         }
     }
@@ -196,6 +208,7 @@ impl Sites {
     pub(crate) fn pruned(&self, keep: &[bool]) -> Result<(Self, Map), SparseError> {
         require_sparse!(
             keep.len() == self.len(),
+            Mismatch,
             "the mask has {} entries, but there are {} rows",
             keep.len(),
             self.len()

@@ -25,22 +25,24 @@ impl Voxels {
         let is_size = |size: &f64| size.is_finite() && *size > 0.0;
         require_sparse!(
             voxel_size.iter().all(is_size),
+            InvalidOption,
             "the voxel size is {voxel_size:?}; each entry must be positive and finite"
         );
         let mut coordinates: Vec<i64> = Vec::new();
         for (item, cloud) in clouds.iter().enumerate() {
             for (row, point) in cloud.as_ref().iter().enumerate() {
+                let number = coordinates.len() / (1 + AXES);
                 let point = point.map(Into::into);
                 coordinates.push(item as i64);
                 for (value, size) in point.into_iter().zip(voxel_size) {
                     require_sparse!(
                         value.is_finite(),
-                        "row {row} of cloud {item} is {point:?}; points must be finite"
+                        InvalidSite at number, "row {row} of cloud {item} is {point:?}; points must be finite"
                     );
                     let cell = (value / size).floor() as i64;
                     require_sparse!(
                         i32::try_from(cell).is_ok(),
-                        "row {row} of cloud {item} is {point:?}, outside the range of i32 in voxels of {size}; subtract an origin first"
+                        InvalidSite at number, "row {row} of cloud {item} is {point:?}, outside the range of i32 in voxels of {size}; subtract an origin first"
                     );
                     coordinates.push(cell);
                 }

@@ -1,5 +1,6 @@
 //! The window of a sparse convolution or pool.
 
+use super::error::SparseErrorKind;
 use super::grid::require_per_axis;
 use super::{Grid, MAX_AXES, SparseError};
 use crate::limits::MAX_AXIS_LENGTH;
@@ -18,6 +19,17 @@ pub struct Window {
     stride: Vec<usize>,
     dilation: Vec<usize>,
     padding: Option<Vec<(usize, usize)>>,
+}
+
+/// Whose rule decides where a sparse window lies, and which sites it gives.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SiteRule {
+    /// The outputs are the inputs floored to the new stride. There is no padding.
+    #[default]
+    MinkowskiEngine,
+    /// The outputs are those of a padded dense convolution whose window holds an input.
+    Spconv,
 }
 
 /// Tap `i` of an axis is `first + i * step` from the coarse site, in units of the finest grid.
@@ -50,12 +62,14 @@ impl Window {
     }
 
     /// Sets how much coarser the output's grid is than the input's, or finer if transposed.
+    #[must_use]
     pub fn with_stride(mut self, stride: impl Into<Vec<usize>>) -> Self {
         self.stride = stride.into();
         self
     }
 
     /// Sets the steps of the finer grid between neighbouring taps.
+    #[must_use]
     pub fn with_dilation(mut self, dilation: impl Into<Vec<usize>>) -> Self {
         self.dilation = dilation.into();
         self
@@ -63,9 +77,30 @@ impl Window {
 
     /// Follows spconv's `SparseConv` instead: the outputs are those of a dense convolution with this
     /// padding before and after each axis whose window holds an input. The grid needs a shape.
+    #[must_use]
     pub fn with_padding(mut self, padding: impl Into<Vec<(usize, usize)>>) -> Self {
         self.padding = Some(padding.into());
         self
+    }
+
+    /// Sets the [`SiteRule`]. spconv's starts with no padding, and MinkowskiEngine's drops any.
+    #[must_use]
+    pub fn with_rule(mut self, rule: SiteRule) -> Self {
+        self.padding = match rule {
+            SiteRule::MinkowskiEngine => None,
+            SiteRule::Spconv => self.padding.or_else(|| Some(vec![(0, 0); self.kernel.len()])),
+        };
+        self
+    }
+
+    /// The rule that it follows. [`Self::with_padding`] selects spconv's.
+    #[must_use]
+    pub fn rule(&self) -> SiteRule {
+        if self.is_padded() { SiteRule::Spconv } else { SiteRule::MinkowskiEngine }
+    }
+
+    pub(crate) fn kernel_size(&self) -> &[usize] {
+        &self.kernel
     }
 
     /// Checks the window by itself, and returns its number of taps.
@@ -73,6 +108,7 @@ impl Window {
         let axes = self.kernel.len();
         require_sparse!(
             (1..=MAX_AXES).contains(&axes),
+            InvalidOption,
             "the kernel size is {:?}; it must have 1 to {MAX_AXES} axes",
             self.kernel
         );
@@ -86,12 +122,14 @@ impl Window {
                 && padding.iter().all(|&(before, after)| before.max(after) <= MAX_AXIS_LENGTH);
             require_sparse!(
                 fits,
+                InvalidOption,
                 "the padding is {padding:?}; it must have {axes} pairs, each up to {MAX_AXIS_LENGTH}"
             );
         }
         let taps = self.kernel.iter().fold(1usize, |taps, &size| taps.saturating_mul(size));
         require_sparse!(
             taps <= MAX_TAPS,
+            PastLimit,
             "the kernel size {:?} has more than the limit of {MAX_TAPS} taps",
             self.kernel
         );
@@ -120,6 +158,7 @@ impl Window {
         self.tap_count()?;
         require_sparse!(
             self.kernel.len() == grid.axes(),
+            Mismatch,
             "the kernel size is {:?}, but the sites have {} axes",
             self.kernel,
             grid.axes()
@@ -141,6 +180,7 @@ impl Window {
             let reach = (count - 1).saturating_mul(dilation).max(before).saturating_mul(spacing);
             require_sparse!(
                 reach <= MAX_AXIS_LENGTH,
+                PastLimit,
                 "on axis {axis} the window reaches further than the limit of {MAX_AXIS_LENGTH}"
             );
             taps[axis] = AxisTaps {
@@ -168,6 +208,8 @@ impl Window {
             ),
             (None, Some(_)) => {
                 return Err(SparseError::new(
+                    SparseErrorKind::InvalidOption,
+                    None,
                     "a window with padding needs a bounded grid; give one with `Grid::with_shape`",
                 ));
             }
@@ -187,7 +229,7 @@ impl Window {
                     (0..shape.len())
                         .map(length)
                         .collect::<Result<_, _>>()
-                        .map_err(SparseError::new)?,
+                        .map_err(SparseError::from_problem)?,
                 )
             }
         };
@@ -201,6 +243,7 @@ impl Window {
         let divides = pairs().all(|(spacing, &stride)| spacing.is_multiple_of(stride));
         require_sparse!(
             divides,
+            Mismatch,
             "the tensor stride {:?} cannot be divided by the stride {:?}",
             coarse.stride(),
             self.stride

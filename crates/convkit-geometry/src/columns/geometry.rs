@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::error::require;
+use crate::error::{Problem, require};
 use crate::limits::{require_taps, require_tensor};
 use crate::window::axis_names;
 use crate::{Axis, ShapeError, Window};
@@ -30,17 +30,17 @@ pub struct ColumnsGeometry {
 impl ColumnsRequest {
     /// Checks everything that is known before there is an image.
     pub fn check_windows(&self, operator: &'static str) -> Result<(), ShapeError> {
-        self.require_windows().map_err(|problem| ShapeError::new(operator, problem))
+        self.require_windows().map_err(|problem| problem.of(operator))
     }
 
     /// Checks that windows fit an image of `size`, for a fold.
     pub fn check_size(&self, size: &[usize]) -> Result<(), ShapeError> {
-        self.of_size([1, 1], size).map(drop).map_err(|problem| ShapeError::new("fold", problem))
+        self.of_size([1, 1], size).map(drop).map_err(|problem| problem.of("fold"))
     }
 
     /// The geometry of unfolding an image of this shape.
     pub fn unfold(&self, image: &[usize]) -> Result<ColumnsGeometry, ShapeError> {
-        self.of_image(image).map_err(|problem| ShapeError::new("unfold", problem))
+        self.of_image(image).map_err(|problem| problem.of("unfold"))
     }
 
     /// The geometry of folding `columns` into an image of `size` that has `image_rank` axes in all.
@@ -52,32 +52,36 @@ impl ColumnsRequest {
         size: &[usize],
         image_rank: usize,
     ) -> Result<ColumnsGeometry, ShapeError> {
-        self.of_columns(columns, size, image_rank)
-            .map_err(|problem| ShapeError::new("fold", problem))
+        self.of_columns(columns, size, image_rank).map_err(|problem| problem.of("fold"))
     }
 
-    fn require_windows(&self) -> Result<(), String> {
+    fn require_windows(&self) -> Result<(), Problem> {
         let names = axis_names(self.windows.len())?;
-        require!(self.kernel.len() == names.len(), "the kernel needs one size for each axis");
+        require!(self.kernel.len() == names.len(), Rank, "the kernel needs one size for each axis");
         for ((window, &size), name) in self.windows.iter().zip(&self.kernel).zip(names) {
             window.reach(name, size)?;
         }
         require_taps(&self.kernel)
     }
 
-    fn of_image(&self, image: &[usize]) -> Result<ColumnsGeometry, String> {
+    fn of_image(&self, image: &[usize]) -> Result<ColumnsGeometry, Problem> {
         self.require_windows()?;
         let rank = self.windows.len();
         let names = axis_names(self.windows.len())?;
         require!(
             image.len() == rank + 2,
+            Rank,
             "the image has shape {image:?}; it must be [batch, channels, {}]",
             names.join(", ")
         );
         let batch = image[0];
         let channels = image[1];
         let size = &image[2..];
-        require!(channels > 0, "the image {image:?} has no channels; only the batch may be empty");
+        require!(
+            channels > 0,
+            EmptyAxis,
+            "the image {image:?} has no channels; only the batch may be empty"
+        );
         let mut axes = [Axis::identity(1); 3];
         for (i, name) in names.iter().enumerate() {
             axes[3 - rank + i] = self.windows[i].slide(name, self.kernel[i], size[i])?;
@@ -89,10 +93,11 @@ impl ColumnsRequest {
         Ok(geometry)
     }
 
-    fn of_size(&self, leading: [usize; 2], size: &[usize]) -> Result<ColumnsGeometry, String> {
+    fn of_size(&self, leading: [usize; 2], size: &[usize]) -> Result<ColumnsGeometry, Problem> {
         let kernel = &self.kernel;
         require!(
             size.len() == kernel.len(),
+            Rank,
             "the image's size {size:?} and the kernel {kernel:?} have different numbers of axes"
         );
         self.of_image(&[&leading, size].concat())
@@ -103,18 +108,20 @@ impl ColumnsRequest {
         columns: &[usize],
         size: &[usize],
         image_rank: usize,
-    ) -> Result<ColumnsGeometry, String> {
+    ) -> Result<ColumnsGeometry, Problem> {
         self.require_windows()?;
         let rank = self.windows.len();
         let kernel = &self.kernel;
         require!(
             image_rank == rank + 2,
+            Rank,
             "a result of rank {image_rank} was asked for; with {rank} spatial axes it must be {}",
             rank + 2
         );
         let split = columns.len() == 2 + 2 * rank;
         require!(
             split || columns.len() == 3,
+            Rank,
             "the columns have shape {columns:?}; they must be [batch, channels * taps, positions] \
              or [batch, channels, kernel.., windows..]"
         );
@@ -122,6 +129,7 @@ impl ColumnsRequest {
         let taps: usize = if split { 1 } else { kernel.iter().product() };
         require!(
             item[0] > 0 && item[0].is_multiple_of(taps),
+            Mismatch,
             "the columns {columns:?} have {} rows, which is not a positive multiple of the {taps} taps of the kernel {kernel:?}",
             item[0]
         );
@@ -130,11 +138,13 @@ impl ColumnsRequest {
             let wanted = geometry.split_columns_shape();
             require!(
                 columns == wanted,
+                Mismatch,
                 "the columns have shape {columns:?}, but the kernel {kernel:?} and an image of size {size:?} make {wanted:?}"
             );
         } else {
             require!(
                 item[1] == geometry.positions(),
+                Mismatch,
                 "there are {} columns, but an image of size {size:?} has {} windows, {:?} along its axes",
                 item[1],
                 geometry.positions(),

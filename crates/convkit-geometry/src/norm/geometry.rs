@@ -1,8 +1,8 @@
-//! The shape of a normalisation of `[batch, channels, ..]`, with an activation after it.
+//! The shape of a normalisation.
 
 use std::fmt;
 
-use crate::error::require;
+use crate::error::{Problem, require};
 use crate::limits::{require_channels, require_tensor};
 use crate::{Activation, ShapeError};
 
@@ -43,7 +43,7 @@ impl NormRequest {
 
     /// Checks everything that is known before there is an input.
     pub fn check_channels(&self, channels: usize) -> Result<(), ShapeError> {
-        self.require_channels(channels).map_err(|problem| ShapeError::new(self.operator(), problem))
+        self.require_channels(channels).map_err(|problem| problem.of(self.operator()))
     }
 
     /// Checks the input's shape against the options and the named lengths of per-channel tensors.
@@ -55,11 +55,13 @@ impl NormRequest {
         let check = || {
             require!(
                 input.len() >= 2,
+                Rank,
                 "the input has shape {input:?}; it must be [batch, channels, ..]"
             );
             for &(name, len) in per_channel {
                 require!(
                     len == input[1],
+                    Mismatch,
                     "the input {input:?} has {} channels, but {name} has {len}",
                     input[1]
                 );
@@ -68,20 +70,22 @@ impl NormRequest {
             require_tensor("input", input)?;
             Ok(NormGeometry { shape: input.to_vec(), request: self })
         };
-        check().map_err(|problem: String| ShapeError::new(self.operator(), problem))
+        check().map_err(|problem: Problem| problem.of(self.operator()))
     }
 
-    fn require_channels(&self, channels: usize) -> Result<(), String> {
+    fn require_channels(&self, channels: usize) -> Result<(), Problem> {
         require_channels(channels)?;
         if let Sets::Groups(groups) = self.sets {
             require!(
                 channels.is_multiple_of(groups),
+                InvalidOption,
                 "{channels} channels cannot be split into {groups} group(s); the groups must divide them"
             );
         }
         let epsilon = self.epsilon;
         require!(
             (0.0..f64::INFINITY).contains(&epsilon),
+            InvalidOption,
             "epsilon is {epsilon}; it must be finite and at least 0"
         );
         Ok(())

@@ -1,9 +1,9 @@
-//! The shape of a row convolution: each channel is filtered along time by its own kernel.
+//! The shape of a row convolution.
 
 use std::fmt;
 use std::sync::Arc;
 
-use crate::error::require;
+use crate::error::{Problem, require};
 use crate::limits::{MAX_AXIS_LENGTH, require_taps, require_tensor, require_weight};
 use crate::{Activation, Axis, Padding, ShapeError, Window};
 
@@ -38,7 +38,7 @@ pub struct RowGeometry {
 impl RowRequest {
     /// Checks everything that is known before there is an input.
     pub fn check_weight(&self, channels: usize, kernel: usize) -> Result<(), ShapeError> {
-        self.require_weight(channels, kernel).map_err(|problem| ShapeError::new(OPERATOR, problem))
+        self.require_weight(channels, kernel).map_err(|problem| problem.of(OPERATOR))
     }
 
     /// Checks the operands' shapes against the options and each other.
@@ -48,12 +48,12 @@ impl RowRequest {
         weight: [usize; 3],
         bias: Option<usize>,
     ) -> Result<RowGeometry, ShapeError> {
-        self.check(input, weight, bias).map_err(|problem| ShapeError::new(OPERATOR, problem))
+        self.check(input, weight, bias).map_err(|problem| problem.of(OPERATOR))
     }
 
     /// Checks one piece of a stream, which may be shorter than the kernel. Returns its time axis.
     pub fn check_chunk(&self, input: &[usize], channels: usize) -> Result<usize, ShapeError> {
-        self.time_axis(input, channels).map_err(|problem| ShapeError::new(OPERATOR, problem))
+        self.time_axis(input, channels).map_err(|problem| problem.of(OPERATOR))
     }
 
     /// The outputs of a sequence of `len` steps: none if it is empty or the kernel does not fit.
@@ -66,27 +66,30 @@ impl RowRequest {
         Window { stride, dilation, padding: Padding::Explicit(before, after) }
     }
 
-    fn require_weight(&self, channels: usize, kernel: usize) -> Result<(), String> {
+    fn require_weight(&self, channels: usize, kernel: usize) -> Result<(), Problem> {
         require_taps(&[kernel])?;
         self.window().reach("time", kernel)?;
         let (before, after) = self.padding;
         require!(
             before.saturating_add(after) < MAX_AXIS_LENGTH,
+            PastLimit,
             "along time the padding ({before} + {after}) is longer than the limit of {MAX_AXIS_LENGTH}"
         );
         require_weight(&[channels, 1, kernel], [channels; 2])
     }
 
-    fn time_axis(&self, input: &[usize], channels: usize) -> Result<usize, String> {
+    fn time_axis(&self, input: &[usize], channels: usize) -> Result<usize, Problem> {
         let layout = if self.channels_first { "channels, time" } else { "time, channels" };
         require!(
             matches!(input.len(), 2 | 3),
+            Rank,
             "the input has shape {input:?}; it must be [batch, {layout}] or [{layout}]"
         );
         let last = input.len() - 1;
         let (time, channel) = if self.channels_first { (last, last - 1) } else { (last - 1, last) };
         require!(
             input[channel] == channels,
+            Mismatch,
             "the input {input:?}, read as [.., {layout}], has {} channels, but the weight has {channels}",
             input[channel]
         );
@@ -98,9 +101,10 @@ impl RowRequest {
         input: &[usize],
         weight @ [channels, per_channel, kernel]: [usize; 3],
         bias: Option<usize>,
-    ) -> Result<RowGeometry, String> {
+    ) -> Result<RowGeometry, Problem> {
         require!(
             per_channel == 1,
+            Rank,
             "the weight has shape {weight:?}; it must be [channels, 1, kernel_size]"
         );
         self.require_weight(channels, kernel)?;
@@ -108,6 +112,7 @@ impl RowRequest {
         let bias = bias.unwrap_or(channels);
         require!(
             bias == channels,
+            Mismatch,
             "the bias has {bias} entries, but there are {channels} channels"
         );
 
@@ -115,10 +120,15 @@ impl RowRequest {
         if let Some(lengths) = &self.lengths {
             let given = lengths.len();
             let items = batch.unwrap_or(1);
-            require!(given == items, "{given} lengths were given, but the batch has {items} items");
+            require!(
+                given == items,
+                Mismatch,
+                "{given} lengths were given, but the batch has {items} items"
+            );
             for (item, &len) in lengths.iter().enumerate() {
                 require!(
                     len <= steps,
+                    Mismatch,
                     "item {item} has length {len}, but the input has only {steps} steps"
                 );
             }

@@ -1,0 +1,260 @@
+//! The convolution operators.
+
+use std::fmt;
+
+use super::geometry::ConvGeometry;
+use super::pass::{Pass, weight_grad_inputs};
+use crate::activation::{Activation, ActivationGrad, ActivationGradInputs, output_gives_slope};
+use crate::channel_sum::ChannelSum;
+use crate::operator::{
+    Differentiable, Gradient, Input, InputAndGrad, Operator, Output, Runs, Spec,
+};
+use crate::slots;
+
+/// `activation(convolution + bias + residual)`.
+#[derive(Clone, Copy, Debug)]
+pub struct Conv {
+    /// Of the convolution itself, even if this is its transpose.
+    pub geometry: ConvGeometry,
+    /// Whether this is the transpose, which is also the input's gradient.
+    pub transposed: bool,
+    /// What its last pass does to each sum.
+    pub epilogue: Epilogue,
+}
+
+/// What a convolution does to each sum before it stores it.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Epilogue {
+    /// Whether it adds a value for each channel.
+    pub bias: bool,
+    /// Whether it then adds a tensor of the output's shape.
+    pub residual: bool,
+    /// What it applies last.
+    pub activation: Activation,
+    /// Whether it also stores what it applied the activation to.
+    pub keeps_argument: bool,
+}
+
+slots! {
+    /// The inputs of [`Conv`].
+    ConvInputs<T> {
+        /// `[batch, channels, spatial..]`, or without `batch`.
+        input: T,
+        /// `[outputs, inputs / groups, kernel..]`, of the convolution that is not transposed.
+        weight: T,
+        /// One value for each channel of the output.
+        bias: Option<T>,
+        /// Of the output's shape.
+        residual: Option<T>,
+    }
+}
+
+slots! {
+    /// The outputs of [`Conv`].
+    ConvOutputs<T> {
+        /// The result.
+        output: T,
+        /// The result before the activation.
+        argument: Option<T>,
+    }
+}
+
+slots! {
+    /// What [`Conv`] keeps for its backward pass.
+    ConvSaved<T> {
+        /// For the weight's gradient.
+        input: Option<T>,
+        /// For the input's gradient.
+        weight: Option<T>,
+        /// For the activation's derivative: its argument, or the output where that will do.
+        argument: Option<T>,
+    }
+}
+
+impl Epilogue {
+    /// Whether it does more than add a bias.
+    pub fn is_fused(&self) -> bool {
+        self.residual || self.activation != Activation::Identity || self.keeps_argument
+    }
+}
+
+impl Conv {
+    /// With an epilogue that does nothing.
+    pub fn plain(geometry: ConvGeometry, transposed: bool) -> Self {
+        Self { geometry, transposed, epilogue: Epilogue::default() }
+    }
+
+    /// The pass that gives its output.
+    pub fn pass(&self) -> Pass {
+        Pass::of_output(self.transposed)
+    }
+
+    fn output(&self) -> Spec {
+        self.geometry.result_spec(self.pass())
+    }
+}
+
+impl<T> ConvInputs<T> {
+    /// The inputs of [`Conv::plain`].
+    pub fn plain(input: T, weight: T) -> Self {
+        Self { input, weight, bias: None, residual: None }
+    }
+}
+
+impl Operator for Conv {
+    type Inputs<T, I> = ConvInputs<T>;
+    type Outputs<T, I> = ConvOutputs<T>;
+
+    fn inputs(&self) -> ConvInputs<Spec> {
+        ConvInputs {
+            input: self.geometry.result_spec(Pass::of_output(!self.transposed)),
+            weight: self.geometry.result_spec(Pass::WeightGrad),
+            bias: self.epilogue.bias.then(|| Spec::per_channel(self.output().channels())),
+            residual: self.epilogue.residual.then(|| self.output()),
+        }
+    }
+
+    fn outputs(&self) -> ConvOutputs<Spec> {
+        let argument = self.epilogue.keeps_argument.then(|| self.output());
+        ConvOutputs { output: self.output(), argument }
+    }
+
+    fn gives_zeros(&self) -> bool {
+        self.geometry.batch() == 0
+    }
+}
+
+impl Differentiable for Conv {
+    type Saved<T, I> = ConvSaved<T>;
+
+    fn for_training(&self) -> Self {
+        let keeps_argument = !output_gives_slope(self.epilogue.activation);
+        Self { epilogue: Epilogue { keeps_argument, ..self.epilogue }, ..*self }
+    }
+
+    fn save<T, I>(
+        &self,
+        wanted: &ConvInputs<bool>,
+        inputs: ConvInputs<T>,
+        outputs: ConvOutputs<T>,
+    ) -> ConvSaved<T> {
+        let is_activated = self.epilogue.activation != Activation::Identity;
+        ConvSaved {
+            input: wanted.weight.then_some(inputs.input),
+            weight: wanted.input.then_some(inputs.weight),
+            argument: is_activated.then(|| outputs.argument.unwrap_or(outputs.output)),
+        }
+    }
+}
+
+impl<E> Gradient<E> for Conv
+where
+    E: Runs<Conv> + Runs<ConvWeightGrad> + Runs<ChannelSum> + Runs<ActivationGrad>,
+{
+    fn backward(
+        &self,
+        engine: &E,
+        wanted: &ConvInputs<bool>,
+        saved: ConvSaved<E::Float>,
+        mut grad: E::Float,
+    ) -> ConvInputs<Option<E::Float>> {
+        let Self { geometry, transposed, epilogue } = *self;
+        if let Some(argument) = saved.argument {
+            let derivative =
+                ActivationGrad { activation: epilogue.activation, spec: self.output() };
+            grad = engine.run(derivative, ActivationGradInputs { argument, grad }).output;
+        }
+        let input_grad = |weight| {
+            let inputs = ConvInputs::plain(grad.clone(), weight);
+            engine.run(Conv::plain(geometry, !transposed), inputs).output
+        };
+        let weight_grad = |input| {
+            let inputs = weight_grad_inputs(transposed, input, grad.clone());
+            engine.run(ConvWeightGrad { geometry }, inputs).output
+        };
+        let bias_grad = || {
+            engine.run(ChannelSum { input: self.output() }, Input { input: grad.clone() }).output
+        };
+        ConvInputs {
+            input: saved.weight.map(input_grad),
+            weight: saved.input.map(weight_grad),
+            bias: wanted.bias.map(|wanted| wanted.then(bias_grad)),
+            residual: wanted.residual.map(|wanted| wanted.then_some(grad)),
+        }
+    }
+}
+
+impl fmt::Display for Conv {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?} of {}", self.pass(), self.geometry)
+    }
+}
+
+/// The gradient of a convolution's weight.
+#[derive(Clone, Copy, Debug)]
+pub struct ConvWeightGrad {
+    /// Of the convolution.
+    pub geometry: ConvGeometry,
+}
+
+impl Operator for ConvWeightGrad {
+    type Inputs<T, I> = InputAndGrad<T>;
+    type Outputs<T, I> = Output<T>;
+
+    fn inputs(&self) -> InputAndGrad<Spec> {
+        InputAndGrad {
+            input: self.geometry.result_spec(Pass::InputGrad),
+            grad: self.geometry.result_spec(Pass::Forward),
+        }
+    }
+
+    fn outputs(&self) -> Output<Spec> {
+        Output { output: self.geometry.result_spec(Pass::WeightGrad) }
+    }
+
+    fn gives_zeros(&self) -> bool {
+        self.geometry.batch() == 0
+    }
+}
+
+impl Differentiable for ConvWeightGrad {
+    type Saved<T, I> = InputAndGrad<T>;
+
+    fn for_training(&self) -> Self {
+        *self
+    }
+
+    fn save<T, I>(
+        &self,
+        _: &InputAndGrad<bool>,
+        inputs: InputAndGrad<T>,
+        _: Output<T>,
+    ) -> InputAndGrad<T> {
+        inputs
+    }
+}
+
+impl<E: Runs<Conv>> Gradient<E> for ConvWeightGrad {
+    fn backward(
+        &self,
+        engine: &E,
+        wanted: &InputAndGrad<bool>,
+        saved: InputAndGrad<E::Float>,
+        grad: E::Float,
+    ) -> InputAndGrad<Option<E::Float>> {
+        let convolve = |transposed, image| {
+            let inputs = ConvInputs::plain(image, grad.clone());
+            engine.run(Conv::plain(self.geometry, transposed), inputs).output
+        };
+        InputAndGrad {
+            input: wanted.input.then(|| convolve(true, saved.grad)),
+            grad: wanted.grad.then(|| convolve(false, saved.input)),
+        }
+    }
+}
+
+impl fmt::Display for ConvWeightGrad {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "WeightGrad of {}", self.geometry)
+    }
+}

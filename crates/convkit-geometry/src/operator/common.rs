@@ -1,0 +1,54 @@
+//! Structs of operands that several operators share.
+
+use super::named::Operands;
+use super::slots::Slots;
+use crate::slots;
+
+slots! {
+    /// One input.
+    Input<T> {
+        /// What the operator reads.
+        input: T,
+    }
+}
+
+slots! {
+    /// One output.
+    Output<T> {
+        /// What the operator computes.
+        output: T,
+    }
+}
+
+slots! {
+    /// The inputs of an operator that computes a gradient of another.
+    InputAndGrad<T> {
+        /// The other operator's input.
+        input: T,
+        /// The gradient of its output.
+        grad: T,
+    }
+}
+
+/// What a linear operator saves for its backward pass.
+#[derive(Clone, Copy, Debug)]
+pub struct Nothing;
+
+impl<T, I> Slots<T, I> for Nothing {
+    fn into_named(self) -> Operands<T, I> {
+        Operands::default()
+    }
+
+    fn from_named(_: Operands<T, I>) -> Self {
+        Self
+    }
+}
+
+/// What a backward pass computes that gives all of a layer's gradients at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Wanted {
+    /// The input's gradient.
+    pub input: bool,
+    /// The gradients of both parameters.
+    pub parameters: bool,
+}

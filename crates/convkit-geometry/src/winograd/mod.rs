@@ -1,0 +1,7 @@
+//! Winograd's algorithm.
+
+mod matrices;
+mod tiling;
+
+pub use matrices::{MAX_POINTS, Matrix, Tile, Transform};
+pub use tiling::{TiledImage, Tiling};
