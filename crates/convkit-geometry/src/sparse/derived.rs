@@ -1,26 +1,26 @@
-//! The output sites of an operator, and its map.
+//! The sites that a set gives rise to on another grid.
 
 use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::error::SparseErrorKind;
+use super::error::{SparseError, SparseErrorKind};
+use super::grid::Grid;
 use super::keys::Sorted;
 use super::links::require_countable;
+use super::list::SiteList;
 use super::tasks::TASK_ROWS;
 use super::window::Taps;
-use super::{Grid, Map, Sites, SparseError, Window};
-use crate::require_sparse;
 
 /// A set on `grid` that another set gives rise to.
 #[derive(Clone, PartialEq)]
 pub(super) struct Derivation {
-    grid: Grid,
-    rule: Rule,
+    pub grid: Grid,
+    pub rule: Rule,
 }
 
 #[derive(Clone, PartialEq)]
-enum Rule {
+pub(super) enum Rule {
     /// Each site, floored to the grid.
     Floor,
     /// Every site of the bounded grid that has one at a tap.
@@ -29,72 +29,8 @@ enum Rule {
     Spreading(Taps),
 }
 
-impl Sites {
-    /// The outputs of a convolution or pool over these sites, which are `target` if given, and the
-    /// map to them.
-    pub(crate) fn down(
-        &self,
-        window: &Window,
-        target: Option<&Self>,
-        pooling: bool,
-    ) -> Result<(Self, Map), SparseError> {
-        let taps = window.taps(self.grid(), pooling)?;
-        let coarse = match target {
-            Some(target) => self.require_target(target).map(|()| target.clone())?,
-            None if window.is_padded() => self.derive(Derivation {
-                grid: window.coarser(self.grid())?,
-                rule: Rule::Reaching(taps),
-            })?,
-            None if window.stride().iter().all(|&stride| stride == 1) => self.clone(),
-            None => {
-                self.derive(Derivation { grid: window.coarser(self.grid())?, rule: Rule::Floor })?
-            }
-        };
-        self.map_to(&coarse, taps).map(|map| (coarse, map))
-    }
-
-    /// The same for a transposed operator. Without a `target`, every tap becomes a site.
-    pub(crate) fn up(
-        &self,
-        window: &Window,
-        target: Option<&Self>,
-        pooling: bool,
-    ) -> Result<(Self, Map), SparseError> {
-        let grid = self.grid().resampled(window.finer_stride(self.grid())?, None)?;
-        let taps = window.taps(&grid, pooling)?;
-        let fine = match target {
-            Some(target) => self.require_target(target).map(|()| target.clone())?,
-            None => self.derive(Derivation { grid: grid.clone(), rule: Rule::Spreading(taps) })?,
-        };
-        require_sparse!(
-            fine.grid().stride() == grid.stride(),
-            Mismatch,
-            "the target's tensor stride is {:?}, but stride {:?} takes {:?} to {:?}",
-            fine.grid().stride(),
-            window.stride(),
-            self.grid().stride(),
-            grid.stride()
-        );
-        fine.map_to(self, taps).map(|map| (fine, map.reversed()))
-    }
-
-    fn require_target(&self, target: &Self) -> Result<(), SparseError> {
-        let [own, other] = [self, target].map(|sites| (sites.grid().axes(), sites.batch_size()));
-        require_sparse!(
-            own == other,
-            Mismatch,
-            "the input has {} axes and batch size {}, but the target has {} and {}",
-            own.0,
-            own.1,
-            other.0,
-            other.1
-        );
-        Ok(())
-    }
-}
-
 impl Derivation {
-    pub(super) fn apply(&self, from: &Sites) -> Result<Sites, SparseError> {
+    pub(super) fn apply(&self, from: &SiteList) -> Result<SiteList, SparseError> {
         let width = 1 + self.grid.axes();
         let distinct = |sites: Vec<i32>| Sorted::new(&sites, width).distinct(&sites, width);
         let most_each = match &self.rule {
@@ -121,12 +57,12 @@ impl Derivation {
         let parts: Vec<Result<Vec<i32>, SparseError>> = tasks.collect();
         let candidates = parts.into_iter().collect::<Result<Vec<_>, _>>()?.concat();
         require_countable("rows", candidates.len() / width)?;
-        Ok(Sites::build(self.grid.clone(), distinct(candidates), None))
+        Ok(SiteList::new(self.grid.clone(), distinct(candidates), None))
     }
 
-    fn floored(&self, from: &Sites, rows: Range<usize>) -> Result<Vec<i32>, SparseError> {
+    fn floored(&self, from: &SiteList, rows: Range<usize>) -> Result<Vec<i32>, SparseError> {
         let width = 1 + self.grid.axes();
-        let mut sites = from.coordinates()[rows.start * width..rows.end * width].to_vec();
+        let mut sites = from.coordinates[rows.start * width..rows.end * width].to_vec();
         for (row, site) in rows.zip(sites.chunks_exact_mut(width)) {
             for (value, &stride) in site[1..].iter_mut().zip(self.grid.stride()) {
                 let excess = if stride.is_power_of_two() {
@@ -143,7 +79,7 @@ impl Derivation {
     /// The sites of the grid that lie `direction` times a tap's offset from any of `rows`.
     fn at_taps(
         &self,
-        from: &Sites,
+        from: &SiteList,
         rows: impl Iterator<Item = usize>,
         taps: &Taps,
         direction: i64,
@@ -176,7 +112,7 @@ impl Derivation {
 }
 
 #[inline]
-fn narrow(from: &Sites, row: usize, value: i64) -> Result<i32, SparseError> {
+fn narrow(from: &SiteList, row: usize, value: i64) -> Result<i32, SparseError> {
     i32::try_from(value).map_err(|_| {
         SparseError::new(
             SparseErrorKind::InvalidSite,

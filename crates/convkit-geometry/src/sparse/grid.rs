@@ -1,6 +1,7 @@
 //! The space that sites lie in.
 
 use super::SparseError;
+use super::links::require_countable;
 use crate::limits::MAX_AXIS_LENGTH;
 use crate::require_sparse;
 
@@ -107,7 +108,7 @@ impl Grid {
             rows.len(),
             self.axes
         );
-        super::links::require_countable("rows", rows.len() / width)?;
+        require_countable("rows", rows.len() / width)?;
 
         let mut admitted = Vec::with_capacity(rows.len());
         let mut highest = -1;
@@ -120,7 +121,8 @@ impl Grid {
             highest = highest.max(item);
             admitted.push(item as i32);
             for (axis, &value) in site[1..].iter().enumerate() {
-                let (value, stride): (i64, i64) = (value.into(), self.stride[axis] as i64);
+                let value: i64 = value.into();
+                let stride = self.stride[axis] as i64;
                 require_sparse!(
                     i32::try_from(value).is_ok(),
                     InvalidSite at row, "row {row} has the coordinate {value} on axis {axis}, outside the range of i32"

@@ -29,7 +29,8 @@ impl Bounds {
             let (least, most) = values.fold((i32::MAX, i32::MIN), |(least, most), &value| {
                 (least.min(value), most.max(value))
             });
-            (low[column], high[column]) = (least.into(), most.into());
+            low[column] = least.into();
+            high[column] = most.into();
         }
         Self { low, high }
     }

@@ -94,7 +94,8 @@ impl Links {
     /// From `(result, source, tap)` triples, which `pairs` must list the same way on every call.
     /// Each row keeps its pairs in that order.
     pub(super) fn from_pairs<I: Iterator<Item = (u32, u32, u16)>>(
-        [result_rows, source_rows]: [usize; 2],
+        result_rows: usize,
+        source_rows: usize,
         tap_count: usize,
         pairs: impl Fn() -> I + Sync,
     ) -> Self {
@@ -123,7 +124,8 @@ impl Links {
                     starts[rows.clone()].iter().map(|start| start - starts[rows.start]).collect();
                 pairs().for_each(|(result, source, tap)| {
                     if let Some(at) = next.get_mut((result as usize).wrapping_sub(rows.start)) {
-                        (sources[*at as usize], taps[*at as usize]) = (source, tap);
+                        sources[*at as usize] = source;
+                        taps[*at as usize] = tap;
                         *at += 1;
                     }
                 });
@@ -139,7 +141,7 @@ impl Links {
                 self.pairs(row).map(move |pair| (self.sources[pair], row as u32, self.taps[pair]))
             })
         };
-        Self::from_pairs([self.source_rows, self.rows()], self.tap_count, pairs)
+        Self::from_pairs(self.source_rows, self.rows(), self.tap_count, pairs)
     }
 
     /// Rows of the result.
@@ -190,7 +192,8 @@ impl Links {
         for (result, row) in (0..).zip(rows) {
             for pair in self.pairs(row) {
                 let at = &mut next[usize::from(self.taps[pair])];
-                (sources[*at as usize], results[*at as usize]) = (self.sources[pair], result);
+                sources[*at as usize] = self.sources[pair];
+                results[*at as usize] = result;
                 *at += 1;
             }
         }

@@ -62,7 +62,7 @@ impl Map {
                     .map(move |&(input, output)| (output as u32, input as u32, tap))
             })
         };
-        Ok(Self::new(Links::from_pairs([output_rows, input_rows], taps.len(), pairs)))
+        Ok(Self::new(Links::from_pairs(output_rows, input_rows, taps.len(), pairs)))
     }
 
     /// One tap, by which output `i` gathers `sources[starts[i]..starts[i + 1]]`.

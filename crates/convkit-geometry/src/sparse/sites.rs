@@ -4,12 +4,15 @@ use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 
 use super::derived::Derivation;
-use super::error::SparseErrorKind;
-use super::keys::{Bounds, Sorted};
+use super::error::{SparseError, SparseErrorKind};
+use super::grid::Grid;
+use super::keys::Sorted;
 use super::links::get_or_build;
+use super::list::SiteList;
+use super::map::Map;
+use super::search;
 use super::tasks::in_pool;
 use super::window::Taps;
-use super::{Grid, Map, SparseError, search};
 use crate::require_sparse;
 
 /// Distinct integer sites in a batch of grids, one for each row of a sparse tensor.
@@ -20,11 +23,7 @@ use crate::require_sparse;
 pub struct Sites(Arc<Set>);
 
 struct Set {
-    grid: Grid,
-    coordinates: Vec<i32>,
-    /// The rows in site order, unless they already are.
-    order: Option<Vec<u32>>,
-    bounds: Bounds,
+    list: SiteList,
     derived: Mutex<Vec<(Derivation, Sites)>>,
     /// Maps from this set to a coarser or equal one, which is not kept alive for them.
     maps: Mutex<Vec<(Taps, Weak<Set>, Map)>>,
@@ -68,23 +67,28 @@ impl Sites {
                 ),
             ));
         }
-        Ok(Self::build(grid, coordinates, (!rows.is_sorted()).then_some(rows)))
+        let order = (!rows.is_sorted()).then_some(rows);
+        Ok(Self::of(SiteList::new(grid, coordinates, order)))
     }
 
-    pub(super) fn build(grid: Grid, coordinates: Vec<i32>, order: Option<Vec<u32>>) -> Self {
-        let bounds = Bounds::of(&coordinates, 1 + grid.axes());
-        let (derived, maps, mapped_from, levels) = Default::default();
-        Self(Arc::new(Set { grid, coordinates, order, bounds, derived, maps, mapped_from, levels }))
+    pub(super) fn of(list: SiteList) -> Self {
+        Self(Arc::new(Set {
+            list,
+            derived: Mutex::default(),
+            maps: Mutex::default(),
+            mapped_from: Mutex::default(),
+            levels: OnceLock::new(),
+        }))
     }
 
     /// The number of sites.
     pub fn len(&self) -> usize {
-        self.0.coordinates.len() / (1 + self.grid().axes())
+        self.0.list.len()
     }
 
     /// Whether there are none.
     pub fn is_empty(&self) -> bool {
-        self.0.coordinates.is_empty()
+        self.0.list.coordinates.is_empty()
     }
 
     /// The number of batch items, empty ones included.
@@ -95,13 +99,13 @@ impl Sites {
     /// The axes, the tensor stride and any bounds.
     #[inline]
     pub fn grid(&self) -> &Grid {
-        &self.0.grid
+        &self.0.list.grid
     }
 
     /// Every row's batch index and coordinates, end to end. Coordinates are always in units of the
     /// finest grid, so they are multiples of the tensor stride.
     pub fn coordinates(&self) -> &[i32] {
-        &self.0.coordinates
+        &self.0.list.coordinates
     }
 
     /// One row's batch index and coordinates.
@@ -111,22 +115,11 @@ impl Sites {
     /// If there is no such row.
     #[inline]
     pub fn site(&self, row: usize) -> &[i32] {
-        let width = 1 + self.grid().axes();
-        &self.0.coordinates[row * width..][..width]
+        self.0.list.site(row)
     }
 
-    pub(super) fn is(&self, other: &Self) -> bool {
+    fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
-    }
-
-    pub(super) fn bounds(&self) -> Bounds {
-        self.0.bounds
-    }
-
-    /// The row of the `rank`th site in site order.
-    #[inline]
-    pub(super) fn row_at(&self, rank: usize) -> usize {
-        self.0.order.as_ref().map_or(rank, |order| order[rank] as usize)
     }
 
     /// Built without the lock, which rayon could re-enter; of two racing threads the first one's stays.
@@ -137,7 +130,7 @@ impl Sites {
         if let Some(found) = find(&locked(&self.0.derived)) {
             return Ok(found);
         }
-        let built = in_pool(self.len(), || derivation.apply(self))?;
+        let built = Self::of(in_pool(self.len(), || derivation.apply(&self.0.list))?);
         let mut derived = locked(&self.0.derived);
         Ok(find(&derived).unwrap_or_else(|| {
             derived.push((derivation.clone(), built.clone()));
@@ -156,7 +149,8 @@ impl Sites {
         if let Some(found) = find(&locked(&self.0.maps)) {
             return Ok(found);
         }
-        let built = Map::new(in_pool(coarse.len(), || search::links(self, coarse, taps))?);
+        let links = in_pool(coarse.len(), || search::links(&self.0.list, &coarse.0.list, taps))?;
+        let built = Map::new(links);
         let mut sources = locked(&coarse.0.mapped_from);
         sources.retain(|fine| fine.strong_count() > 0);
         sources.push(Arc::downgrade(&self.0));
@@ -216,7 +210,7 @@ impl Sites {
         let kept: Vec<u32> =
             (0..).zip(keep).filter_map(|(row, &keep)| keep.then_some(row)).collect();
         let coordinates = kept.iter().flat_map(|&row| self.site(row as usize)).copied().collect();
-        let order = self.0.order.as_ref().map(|order| {
+        let order = self.0.list.order.as_ref().map(|order| {
             let mut new_rows = vec![0; self.len()];
             (0..).zip(&kept).for_each(|(new_row, &row)| new_rows[row as usize] = new_row);
             order
@@ -225,7 +219,8 @@ impl Sites {
                 .map(|&row| new_rows[row as usize])
                 .collect()
         });
-        Ok((Self::build(self.grid().clone(), coordinates, order), Map::selecting(self.len(), kept)))
+        let list = SiteList::new(self.grid().clone(), coordinates, order);
+        Ok((Self::of(list), Map::selecting(self.len(), kept)))
     }
 
     /// The rows of each batch item.
@@ -243,7 +238,7 @@ impl Sites {
             let mut levels = Vec::new();
             let mut sizes = self.item_sizes();
             let mut sources: Vec<u32> =
-                (0..self.len()).map(|rank| self.row_at(rank) as u32).collect();
+                (0..self.len()).map(|rank| self.0.list.row_at(rank) as u32).collect();
             loop {
                 let last = sizes.iter().all(|&size| size <= FAN_IN);
                 let mut starts = vec![0];

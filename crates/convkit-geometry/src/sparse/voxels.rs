@@ -1,6 +1,7 @@
 //! Points grouped by the site that they fall in.
 
 use super::keys::Sorted;
+use super::list::SiteList;
 use super::{Grid, Map, Sites, SparseError};
 use crate::require_sparse;
 
@@ -63,7 +64,7 @@ impl Voxels {
         let (grid, coordinates) = grid.admit(coordinates)?;
         let width = 1 + grid.axes();
         let sorted = Sorted::new(&coordinates, width);
-        let sites = Sites::build(grid, sorted.distinct(&coordinates, width), None);
+        let sites = Sites::of(SiteList::new(grid, sorted.distinct(&coordinates, width), None));
         Ok(Self { sites, points: Map::grouping(sorted.rows.len(), sorted.starts, sorted.rows) })
     }
 
