@@ -1,13 +1,32 @@
 //! Dense convolution by its definition.
 
 use convkit_geometry::Axis;
-use convkit_geometry::conv::{ConvGeometry, Pass};
+use convkit_geometry::conv::{Conv, ConvGeometry, ConvWeightGrad, Pass};
+use convkit_geometry::operator::Named;
+
+use crate::activation;
 
 /// `direct`, or the outputs in a tile along each axis.
 pub fn algorithm_name(geometry: &ConvGeometry) -> String {
     geometry.winograd().map_or("direct".into(), |[d, h, w]| {
         format!("{}x{}x{}", d.outputs(), h.outputs(), w.outputs())
     })
+}
+
+/// The output, and the activation's argument.
+pub(crate) fn fused(operator: &Conv, inputs: &Named<Vec<f64>>) -> Vec<(&'static str, Vec<f64>)> {
+    let factors = [&inputs["input"][..], &inputs["weight"]];
+    let bias = inputs.get("bias").map(Vec::as_slice);
+    let mut argument = compute(&operator.geometry, operator.pass(), factors, bias);
+    if let Some(residual) = inputs.get("residual") {
+        argument.iter_mut().zip(residual).for_each(|(sum, residual)| *sum += residual);
+    }
+    let output = activation::apply(operator.epilogue.activation, &argument);
+    vec![("output", output), ("argument", argument)]
+}
+
+pub(crate) fn weight_grad(operator: &ConvWeightGrad, inputs: &Named<Vec<f64>>) -> Vec<f64> {
+    compute(&operator.geometry, Pass::WeightGrad, [&inputs["input"], &inputs["grad"]], None)
 }
 
 /// One pass, by visiting every (input, weight, output) triple that the convolution joins.

@@ -1,37 +1,20 @@
 //! Operations with a sum that is too long to be one running sum in f32.
 
-use convkit_geometry::Activation;
-use convkit_geometry::conv::Pass;
+use convkit_geometry::columns::Fold;
+use convkit_geometry::conv::{Conv, Epilogue, Pass};
 use convkit_geometry::norm::Sets;
-use convkit_geometry::sparse::{Map, Pool};
-use convkit_geometry::{Op, Wanted};
-use fastrand::Rng;
+use convkit_geometry::operator::Wanted;
+use convkit_geometry::sparse::{Map, PoolGeometry, SparseMaxGrad};
+use convkit_geometry::{Activation, Op};
 
-use crate::Sample;
-use crate::ops::{self, BOTH, Family};
+use crate::ops::{self, BOTH};
 use crate::shapes::Shape;
-
-impl Family {
-    /// Each long sum twice: on equal values, which round worst, and on random ones, which show
-    /// whether a term is misplaced.
-    pub fn long_sums(self, rng: &mut Rng) -> impl Iterator<Item = Sample> {
-        let ops = match self {
-            Self::Conv => conv(),
-            Self::Winograd => winograd(),
-            Self::Sparse => sparse(),
-            Self::Row => row(),
-            Self::Columns => columns(),
-            Self::Norm => norm(),
-        };
-        ops.into_iter().flat_map(|op| [Sample::constant(op.clone(), 0.1), Sample::new(rng, op)])
-    }
-}
 
 fn unpadded(batch: usize, channels: [usize; 2], size: [usize; 3], kernel: [usize; 3]) -> Shape {
     Shape { padding: [(0, 0); 3], ..Shape::new(batch, channels, size, kernel) }
 }
 
-fn conv() -> Vec<Op> {
+pub(crate) fn conv() -> Vec<Op> {
     let shapes = [
         // Many channels, into few and into many, and the reverse.
         unpadded(1, [1875, 1], [4; 3], [4; 3]),
@@ -49,16 +32,16 @@ fn conv() -> Vec<Op> {
     shapes.iter().flat_map(|shape| ops::conv(shape.geometry())).collect()
 }
 
-fn winograd() -> Vec<Op> {
+pub(crate) fn winograd() -> Vec<Op> {
     let many_tiles = (unpadded(1, [1, 1], [1, 1, 2_000_000], [1, 1, 3]), Pass::WeightGrad);
     let many_channels = (unpadded(1, [600_000, 1], [1, 1, 6], [1, 1, 3]), Pass::Forward);
     let tiled = |(shape, pass): (Shape, Pass)| {
-        Op::Conv(shape.geometry().with_winograd([2; 3]).expect("a kernel of 3"), pass)
+        ops::conv_pass(shape.geometry().with_winograd([2; 3]).expect("a kernel of 3"), pass)
     };
     [many_tiles, many_channels].map(tiled).into()
 }
 
-fn sparse() -> Vec<Op> {
+pub(crate) fn sparse() -> Vec<Op> {
     let map = |inputs, outputs, taps: &[Vec<(usize, usize)>]| {
         Map::from_pairs(inputs, outputs, taps).expect("pairs in range")
     };
@@ -67,8 +50,9 @@ fn sparse() -> Vec<Op> {
     let one_to_one = map(crowd, crowd, &[(0..crowd).map(|row| (row, row)).collect()]);
     let many_taps = map(4000, 1, &(0..4000).map(|tap| vec![(tap, 0)]).collect::<Vec<_>>());
     let one_pair = map(1, 1, &[vec![(0, 0)]]);
-    let won_by_one = Op::SparsePool(into_one.reversed(), 3, Pool::MaxGrad);
-    let is_sum = |op: &Op| !matches!(op, Op::SparsePool(_, _, Pool::Max | Pool::MaxGrad));
+    let won_by_one =
+        SparseMaxGrad { geometry: PoolGeometry { map: into_one.reversed(), channels: 3 } };
+    let is_sum = |op: &Op| !matches!(op, Op::SparseMax(_) | Op::SparseMaxGrad(_));
     [
         (into_one.reversed(), [1, 1]),
         (into_one, [17, 1]),
@@ -80,11 +64,11 @@ fn sparse() -> Vec<Op> {
     .iter()
     .flat_map(|(map, channels)| ops::sparse(map, *channels))
     .filter(is_sum)
-    .chain([won_by_one])
+    .chain([won_by_one.into()])
     .collect()
 }
 
-fn row() -> Vec<Op> {
+pub(crate) fn row() -> Vec<Op> {
     let layer = |shape, kernel, channels_first| {
         ops::row(ops::row_geometry(ops::causal(kernel, channels_first), shape, kernel), BOTH)
     };
@@ -97,18 +81,29 @@ fn row() -> Vec<Op> {
     .concat()
 }
 
-fn columns() -> Vec<Op> {
+pub(crate) fn columns() -> Vec<Op> {
     let shapes = [
         unpadded(1, [1, 1], [1, 90, 90], [1, 45, 45]),
         Shape::new(1, [1, 1], [1, 1, 2001], [1, 1, 2001]),
     ];
-    shapes.iter().map(|shape| Op::Fold(ops::columns_geometry(shape, 2))).collect()
+    shapes.iter().map(|shape| Fold { geometry: ops::columns_geometry(shape, 2) }.into()).collect()
 }
 
 /// With fixed moments, since the batch's would leave nothing of equal values.
-fn norm() -> Vec<Op> {
+pub(crate) fn norm() -> Vec<Op> {
     let wanted = Wanted { input: false, parameters: true };
     let shapes = [&[1_000_000, 2][..], &[1, 2, 1_000_000], &[300_000, 1, 2]];
     let passes = |shape| ops::norm(Sets::Fixed, shape, Activation::Identity, wanted);
     shapes.into_iter().flat_map(passes).collect()
+}
+
+/// The activation must wait for the whole sum.
+pub(crate) fn fused() -> Vec<Op> {
+    let activation = Activation::LeakyRelu(0.5);
+    let epilogue = Epilogue { bias: true, residual: true, activation, keeps_argument: true };
+    let fuse = |outputs| {
+        let geometry = unpadded(1, [1000, outputs], [4; 3], [4; 3]).geometry();
+        Conv { geometry, transposed: false, epilogue }.into()
+    };
+    [1, 16].map(fuse).into()
 }

@@ -1,6 +1,9 @@
 //! Normalisation by its definition.
 
 use convkit_geometry::norm::{NormGeometry, Sets};
+use convkit_geometry::operator::Named;
+
+use crate::activation;
 
 /// The channel and the set of each value.
 fn members(geometry: &NormGeometry) -> Vec<(usize, usize)> {
@@ -20,48 +23,58 @@ fn set_means(geometry: &NormGeometry, value: impl Fn(usize, usize, usize) -> f64
     means
 }
 
-/// The means, then the variances.
-pub fn moments(geometry: &NormGeometry, input: &[f64]) -> Vec<f64> {
-    let means = set_means(geometry, |at, _, _| input[at]);
-    let variances = set_means(geometry, |at, _, set| (input[at] - means[set]).powi(2));
-    [means, variances].concat()
+pub fn moments(geometry: &NormGeometry, input: &[f64]) -> Vec<(&'static str, Vec<f64>)> {
+    let mean = set_means(geometry, |at, _, _| input[at]);
+    let variance = set_means(geometry, |at, _, set| (input[at] - mean[set]).powi(2));
+    vec![("mean", mean), ("variance", variance)]
 }
 
-fn deviation(geometry: &NormGeometry, moments: &[f64], set: usize) -> f64 {
-    (moments[geometry.set_count() + set] + geometry.epsilon()).sqrt()
+/// The standard deviation of each set.
+fn deviations(geometry: &NormGeometry, inputs: &Named<Vec<f64>>) -> Vec<f64> {
+    inputs["variance"].iter().map(|variance| (variance + geometry.epsilon()).sqrt()).collect()
 }
 
-fn standardised(geometry: &NormGeometry, input: &[f64], moments: &[f64]) -> Vec<f64> {
-    let values = input.iter().zip(members(geometry));
-    values.map(|(x, (_, set))| (x - moments[set]) / deviation(geometry, moments, set)).collect()
+fn standardised(geometry: &NormGeometry, inputs: &Named<Vec<f64>>) -> Vec<f64> {
+    let mean = &inputs["mean"];
+    let deviations = deviations(geometry, inputs);
+    let values = inputs["input"].iter().zip(members(geometry));
+    values.map(|(x, (_, set))| (x - mean[set]) / deviations[set]).collect()
 }
 
 /// The result before the activation.
-pub fn linear(geometry: &NormGeometry, [input, gamma, beta, moments]: [&[f64]; 4]) -> Vec<f64> {
-    let values = standardised(geometry, input, moments).into_iter().zip(members(geometry));
+pub fn linear(geometry: &NormGeometry, inputs: &Named<Vec<f64>>) -> Vec<f64> {
+    let gamma = &inputs["gamma"];
+    let beta = &inputs["beta"];
+    let values = standardised(geometry, inputs).into_iter().zip(members(geometry));
     values.map(|(x, (channel, _))| x * gamma[channel] + beta[channel]).collect()
 }
 
-/// The gradients of [`linear`]: of the input, and of gamma and then beta.
+pub fn forward(geometry: &NormGeometry, inputs: &Named<Vec<f64>>) -> Vec<f64> {
+    activation::apply(geometry.activation(), &linear(geometry, inputs))
+}
+
 pub fn gradients(
     geometry: &NormGeometry,
-    [input, gamma, _, moments]: [&[f64]; 4],
-    grad: &[f64],
-) -> [Vec<f64>; 2] {
-    let standard = standardised(geometry, input, moments);
+    inputs: &Named<Vec<f64>>,
+) -> Vec<(&'static str, Vec<f64>)> {
+    let gamma = &inputs["gamma"];
+    let grad = activation::chain(geometry.activation(), &linear(geometry, inputs), &inputs["grad"]);
+    let standard = standardised(geometry, inputs);
+    let deviations = deviations(geometry, inputs);
     let by_mean = set_means(geometry, |at, channel, _| grad[at] * gamma[channel]);
     let by_variance =
         set_means(geometry, |at, channel, _| grad[at] * gamma[channel] * standard[at]);
     let mut input_grad = Vec::new();
-    let mut parameters = vec![0.0; 2 * gamma.len()];
+    let mut gamma_grad = vec![0.0; gamma.len()];
+    let mut beta_grad = vec![0.0; gamma.len()];
     for (at, (channel, set)) in members(geometry).into_iter().enumerate() {
-        parameters[channel] += grad[at] * standard[at];
-        parameters[gamma.len() + channel] += grad[at];
+        gamma_grad[channel] += grad[at] * standard[at];
+        beta_grad[channel] += grad[at];
         let indirect = match geometry.sets() {
             Sets::Fixed => 0.0,
             _ => by_mean[set] + standard[at] * by_variance[set],
         };
-        input_grad.push((grad[at] * gamma[channel] - indirect) / deviation(geometry, moments, set));
+        input_grad.push((grad[at] * gamma[channel] - indirect) / deviations[set]);
     }
-    [input_grad, parameters]
+    vec![("input", input_grad), ("gamma", gamma_grad), ("beta", beta_grad)]
 }

@@ -1,6 +1,10 @@
 //! Row convolution by its definition.
 
+use convkit_geometry::Activation;
+use convkit_geometry::operator::Named;
 use convkit_geometry::row::RowGeometry;
+
+use crate::activation;
 
 /// Calls `visit(output, channel, links)` for each output that counts, with its `(input, weight)` pairs.
 fn for_each_output(geometry: &RowGeometry, mut visit: impl FnMut(usize, usize, &[(usize, usize)])) {
@@ -30,12 +34,10 @@ fn for_each_output(geometry: &RowGeometry, mut visit: impl FnMut(usize, usize, &
 }
 
 /// The result before the activation.
-pub fn linear(
-    geometry: &RowGeometry,
-    input: &[f64],
-    weight: &[f64],
-    bias: Option<&[f64]>,
-) -> Vec<f64> {
+pub fn linear(geometry: &RowGeometry, inputs: &Named<Vec<f64>>) -> Vec<f64> {
+    let input = &inputs["input"];
+    let weight = &inputs["weight"];
+    let bias = inputs.get("bias");
     let mut result = vec![0.0; geometry.output_shape().iter().product()];
     for_each_output(geometry, |output, channel, links| {
         let sum: f64 = links.iter().map(|&(x, w)| input[x] * weight[w]).sum();
@@ -44,21 +46,30 @@ pub fn linear(
     result
 }
 
-/// The gradients of [`linear`]: of the input, and of the weight and then the bias.
+pub fn forward(geometry: &RowGeometry, inputs: &Named<Vec<f64>>) -> Vec<f64> {
+    activation::apply(geometry.activation(), &linear(geometry, inputs))
+}
+
+/// Without an input, the weight's gradient is not wanted, and comes out as zero.
 pub fn gradients(
     geometry: &RowGeometry,
-    input: &[f64],
-    weight: &[f64],
-    grad: &[f64],
-) -> [Vec<f64>; 2] {
-    let mut input_grad = vec![0.0; input.len()];
-    let mut parameters = vec![0.0; weight.len() + geometry.channels()];
+    inputs: &Named<Vec<f64>>,
+) -> Vec<(&'static str, Vec<f64>)> {
+    let input = inputs.get("input");
+    let weight = &inputs["weight"];
+    let grad = match geometry.activation() {
+        Activation::Identity => inputs["grad"].clone(),
+        other => activation::chain(other, &linear(geometry, inputs), &inputs["grad"]),
+    };
+    let mut input_grad = vec![0.0; geometry.input_shape().iter().product()];
+    let mut weight_grad = vec![0.0; weight.len()];
+    let mut bias_grad = vec![0.0; geometry.channels()];
     for_each_output(geometry, |output, channel, links| {
-        parameters[weight.len() + channel] += grad[output];
+        bias_grad[channel] += grad[output];
         for &(x, w) in links {
             input_grad[x] += grad[output] * weight[w];
-            parameters[w] += grad[output] * input[x];
+            weight_grad[w] += grad[output] * input.map_or(0.0, |input| input[x]);
         }
     });
-    [input_grad, parameters]
+    vec![("input", input_grad), ("weight", weight_grad), ("bias", bias_grad)]
 }

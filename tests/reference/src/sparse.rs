@@ -1,7 +1,8 @@
 //! The sparse operators as loops over a map's pairs.
 
 use convkit_geometry::conv::Pass;
-use convkit_geometry::sparse::{Map, Pool, Scale};
+use convkit_geometry::operator::Named;
+use convkit_geometry::sparse::{Map, PoolGeometry, Scale, SparseConv, SparseGeometry, SparseSum};
 
 /// `[input row, tap, output row]`, in the order that decides a maximum's ties.
 fn pairs(map: &Map) -> Vec<[usize; 3]> {
@@ -10,19 +11,23 @@ fn pairs(map: &Map) -> Vec<[usize; 3]> {
     (0..links.rows()).flat_map(|row| links.pairs(row).map(move |index| pair(row, index))).collect()
 }
 
-/// One pass of a convolution.
-pub fn conv(
-    map: &Map,
-    channels: [usize; 2],
-    pass: Pass,
-    [a, b]: [&[f64]; 2],
-    bias: Option<&[f64]>,
-) -> Vec<f64> {
-    let [inputs, outputs] = channels;
-    let len = map.result_shape(channels, pass).iter().product();
-    let mut result: Vec<f64> =
-        (0..len).map(|at| bias.map_or(0.0, |bias| bias[at % outputs])).collect();
-    for [source, tap, row] in pairs(map) {
+pub fn conv(operator: &SparseConv, inputs: &Named<Vec<f64>>) -> Vec<f64> {
+    let mut sums =
+        product(&operator.geometry, operator.pass(), &inputs["input"], &inputs["weight"]);
+    if let Some(bias) = inputs.get("bias") {
+        sums.iter_mut().zip(bias.iter().cycle()).for_each(|(sum, bias)| *sum += bias);
+    }
+    sums
+}
+
+pub fn weight_grad(geometry: &SparseGeometry, inputs: &Named<Vec<f64>>) -> Vec<f64> {
+    product(geometry, Pass::WeightGrad, &inputs["input"], &inputs["grad"])
+}
+
+fn product(geometry: &SparseGeometry, pass: Pass, a: &[f64], b: &[f64]) -> Vec<f64> {
+    let SparseGeometry { inputs, outputs, .. } = *geometry;
+    let mut result = vec![0.0; geometry.result_spec(pass).len()];
+    for [source, tap, row] in pairs(&geometry.map) {
         for input in 0..inputs {
             for output in 0..outputs {
                 let x = source * inputs + input;
@@ -39,38 +44,56 @@ pub fn conv(
     result
 }
 
-/// One pass of a pool, on values that are not NaN.
-pub fn pool(map: &Map, channels: usize, pool: Pool, operands: &[&[f64]]) -> Vec<f64> {
+pub fn sum(operator: &SparseSum, input: &[f64]) -> Vec<f64> {
+    let PoolGeometry { ref map, channels } = operator.geometry;
     let pairs = pairs(map);
-    let features = operands[0];
     let mut by_source = vec![0.0; map.input_rows()];
     let mut by_result = vec![0.0; map.output_rows()];
     for &[source, _, row] in &pairs {
         by_source[source] += 1.0;
         by_result[row] += 1.0;
     }
-    let mut result = vec![0.0; pool.rows(map).1 * channels];
-    let mut winners: Vec<Option<usize>> = vec![None; map.output_rows() * channels];
+    let mut sums = vec![0.0; map.output_rows() * channels];
     for &[source, _, row] in &pairs {
+        let count = match operator.scale {
+            Scale::None => 1.0,
+            Scale::ByResult => by_result[row],
+            Scale::BySource => by_source[source],
+        };
+        for channel in 0..channels {
+            sums[row * channels + channel] += input[source * channels + channel] / count;
+        }
+    }
+    sums
+}
+
+pub fn max(geometry: &PoolGeometry, inputs: &Named<Vec<f64>>) -> Vec<f64> {
+    let input = &inputs["input"];
+    winners(geometry, input).into_iter().map(|winner| winner.map_or(0.0, |x| input[x])).collect()
+}
+
+pub fn max_grad(geometry: &PoolGeometry, inputs: &Named<Vec<f64>>) -> Vec<f64> {
+    let mut sums = vec![0.0; inputs["input"].len()];
+    for (winner, grad) in winners(geometry, &inputs["input"]).into_iter().zip(&inputs["grad"]) {
+        if let Some(x) = winner {
+            sums[x] += grad;
+        }
+    }
+    sums
+}
+
+/// The input element that is largest for each output element, among values that are not NaN.
+fn winners(geometry: &PoolGeometry, input: &[f64]) -> Vec<Option<usize>> {
+    let PoolGeometry { ref map, channels } = *geometry;
+    let mut winners: Vec<Option<usize>> = vec![None; map.output_rows() * channels];
+    for [source, _, row] in pairs(map) {
         for channel in 0..channels {
             let x = source * channels + channel;
-            let y = row * channels + channel;
-            match pool {
-                Pool::Sum(Scale::None) => result[y] += features[x],
-                Pool::Sum(Scale::ByResult) => result[y] += features[x] / by_result[row],
-                Pool::Sum(Scale::BySource) => result[y] += features[x] / by_source[source],
-                _ if winners[y].is_none_or(|best| features[x] > features[best]) => {
-                    winners[y] = Some(x)
-                }
-                _ => {}
+            let winner = &mut winners[row * channels + channel];
+            if winner.is_none_or(|best| input[x] > input[best]) {
+                *winner = Some(x);
             }
         }
     }
-    for (y, x) in winners.into_iter().enumerate().filter_map(|(y, x)| Some((y, x?))) {
-        match pool {
-            Pool::Max => result[y] = features[x],
-            _ => result[x] += operands[1][y],
-        }
-    }
-    result
+    winners
 }

@@ -1,0 +1,47 @@
+//! The right outputs of any operator.
+
+use convkit_geometry::Op;
+use convkit_geometry::activation::ActivationGrad;
+use convkit_geometry::channel_sum::ChannelSum;
+use convkit_geometry::columns::{Fold, Unfold};
+use convkit_geometry::operator::Named;
+
+use crate::{activation, columns, conv, norm, row, sparse};
+
+/// The outputs of `op`. Indices are held as f64 too.
+pub fn compute(op: &Op, inputs: &Named<Vec<f64>>) -> Named<Vec<f64>> {
+    let only = |output| vec![("output", output)];
+    let all = match op {
+        Op::ActivationGrad(ActivationGrad { activation, .. }) => {
+            only(activation::chain(*activation, &inputs["argument"], &inputs["grad"]))
+        }
+        Op::ChannelSum(operator) => only(channel_sum(operator, &inputs["input"])),
+        Op::Conv(operator) => conv::fused(operator, inputs),
+        Op::ConvWeightGrad(operator) => only(conv::weight_grad(operator, inputs)),
+        Op::Fold(Fold { geometry }) => only(columns::compute(geometry, true, &inputs["input"])),
+        Op::Moments(operator) => norm::moments(&operator.geometry, &inputs["input"]),
+        Op::Norm(operator) => only(norm::forward(&operator.geometry, inputs)),
+        Op::NormGrad(operator) => norm::gradients(&operator.geometry, inputs),
+        Op::Row(operator) => only(row::forward(&operator.geometry, inputs)),
+        Op::RowGrad(operator) => row::gradients(&operator.geometry, inputs),
+        Op::SparseConv(operator) => only(sparse::conv(operator, inputs)),
+        Op::SparseMax(operator) => only(sparse::max(&operator.geometry, inputs)),
+        Op::SparseMaxGrad(operator) => only(sparse::max_grad(&operator.geometry, inputs)),
+        Op::SparseSum(operator) => only(sparse::sum(operator, &inputs["input"])),
+        Op::SparseWeightGrad(operator) => only(sparse::weight_grad(&operator.geometry, inputs)),
+        Op::Unfold(Unfold { geometry }) => {
+            only(columns::compute(geometry, false, &inputs["input"]))
+        }
+    };
+    let mut all: Named<_> = all.into_iter().collect();
+    op.outputs().map(|name, _| all.take(name).expect("an answer for each output"))
+}
+
+fn channel_sum(operator: &ChannelSum, input: &[f64]) -> Vec<f64> {
+    let [_, channels, positions] = operator.input.by_channel();
+    let mut sums = vec![0.0; channels];
+    for (at, value) in input.iter().enumerate() {
+        sums[at / positions % channels] += value;
+    }
+    sums
+}
