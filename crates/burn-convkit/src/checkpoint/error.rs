@@ -1,11 +1,16 @@
 //! What a load can find wrong.
 
+use std::error::Error;
+use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::{fmt, io};
 
 use burn::tensor::DType;
 
 /// A checkpoint that cannot be read, or that does not fit the module. It has at least one problem.
+///
+/// If the file cannot be opened or read at all, its [`source`](Error::source) is the [`io::Error`].
 ///
 /// ```
 /// use burn::{backend::Flex, prelude::*};
@@ -21,7 +26,26 @@ use burn::tensor::DType;
 pub struct LoadError {
     file: Option<PathBuf>,
     problems: Vec<LoadProblem>,
+    source: Option<IoSource>,
 }
+
+/// An [`io::Error`] that can be cloned and compared. It never changes, so a panic cannot spoil it.
+#[derive(Clone, Debug)]
+struct IoSource(Arc<AssertUnwindSafe<io::Error>>);
+
+impl IoSource {
+    fn error(&self) -> &io::Error {
+        &self.0
+    }
+}
+
+impl PartialEq for IoSource {
+    fn eq(&self, other: &Self) -> bool {
+        self.error().kind() == other.error().kind()
+    }
+}
+
+impl Eq for IoSource {}
 
 /// One thing that is wrong with a checkpoint.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -119,7 +143,11 @@ impl LoadError {
 
     /// Succeeds if there are no problems.
     pub(super) fn check(problems: Vec<LoadProblem>) -> Result<(), Self> {
-        if problems.is_empty() { Ok(()) } else { Err(Self { file: None, problems }) }
+        if problems.is_empty() { Ok(()) } else { Err(Self::of(problems)) }
+    }
+
+    fn of(problems: Vec<LoadProblem>) -> Self {
+        Self { file: None, problems, source: None }
     }
 
     pub(super) fn unreadable(reason: impl ToString) -> Self {
@@ -131,7 +159,8 @@ impl LoadError {
     }
 
     pub(super) fn io(error: io::Error) -> Self {
-        LoadErrorKind::io(error).of_checkpoint()
+        let described = LoadErrorKind::io(&error).of_checkpoint();
+        Self { source: Some(IoSource(Arc::new(AssertUnwindSafe(error)))), ..described }
     }
 
     pub(super) fn in_file(self, path: &Path) -> Self {
@@ -154,7 +183,7 @@ impl LoadProblem {
     }
 
     pub(super) fn into_error(self) -> LoadError {
-        LoadError { file: None, problems: vec![self] }
+        LoadError::of(vec![self])
     }
 }
 
@@ -163,7 +192,7 @@ impl LoadErrorKind {
         Self::Unreadable { reason: reason.to_string() }
     }
 
-    pub(super) fn io(error: io::Error) -> Self {
+    pub(super) fn io(error: &io::Error) -> Self {
         Self::Io { kind: error.kind(), reason: error.to_string() }
     }
 
@@ -186,7 +215,11 @@ impl fmt::Display for LoadError {
     }
 }
 
-impl std::error::Error for LoadError {}
+impl Error for LoadError {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        Some(self.source.as_ref()?.error())
+    }
+}
 
 impl fmt::Display for LoadProblem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use super::LoadError;
+use super::error::LoadError;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Format {

@@ -7,7 +7,7 @@ use burn::prelude::*;
 use burn::tensor::DType;
 use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 
-use super::{LoadError, LoadErrorKind};
+use super::error::{LoadError, LoadErrorKind};
 
 /// By their paths in the module.
 pub(super) type Listing<'a> = BTreeMap<String, Listed<'a>>;

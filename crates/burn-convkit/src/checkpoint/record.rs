@@ -8,8 +8,10 @@ use burn::record::{DoublePrecisionSettings, Record};
 
 use super::change::{all_or_nothing, assign};
 use super::contents::{Contents, Slot};
+use super::error::{LoadError, LoadErrorKind, LoadProblem};
 use super::listing::{Listed, Listing, list};
-use super::{LoadError, LoadErrorKind, LoadProblem, Origin, values};
+use super::origin::Origin;
+use super::values;
 
 /// A record as serde sees it, in types that round nothing.
 type Item<B, M> = <<M as Module<B>>::Record as Record<B>>::Item<DoublePrecisionSettings>;

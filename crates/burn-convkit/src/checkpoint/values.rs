@@ -2,7 +2,7 @@
 
 use burn::tensor::DType;
 
-use super::LoadErrorKind;
+use super::error::LoadErrorKind;
 
 /// The bytes must be as many as the shape says, of the kind that is `needed`, and within its range.
 pub(super) fn check(

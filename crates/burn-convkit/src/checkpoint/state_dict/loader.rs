@@ -6,11 +6,15 @@ use std::path::Path;
 use burn::prelude::*;
 use burn_store::KeyRemapper;
 
+use super::checked::load;
 use super::names::Names;
-use super::{StateDict, insert_renamed, load, pytorch_file, safetensors_file};
+use super::saved::{StateDict, insert_renamed, renamed};
+use super::{pytorch_file, safetensors_file};
 use crate::checkpoint::contents::Contents;
+use crate::checkpoint::error::{LoadError, LoadErrorKind};
 use crate::checkpoint::format::Format;
-use crate::checkpoint::{LoadError, LoadErrorKind, Origin, record};
+use crate::checkpoint::origin::Origin;
+use crate::checkpoint::record;
 
 /// [`load_file`](crate::checkpoint::load_file) for weights that are saved under a prefix or by other
 /// names.
@@ -148,10 +152,4 @@ fn select(all: &StateDict, prefix: &str, renames: &KeyRemapper) -> StateDict {
         }
     }
     selected
-}
-
-pub(super) fn renamed(name: &str, renames: &KeyRemapper) -> String {
-    renames.patterns.iter().fold(name.into(), |name: String, (pattern, replacement)| {
-        pattern.replace_all(&name, replacement.as_str()).into_owned()
-    })
 }

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::StateDict;
 use super::numbering::Numbering;
-use crate::checkpoint::Origin;
-use crate::checkpoint::contents::{Contents, Place, Step};
+use super::saved::StateDict;
+use crate::checkpoint::contents::Contents;
+use crate::checkpoint::origin::Origin;
+use crate::checkpoint::place::{Place, Step};
 use crate::nn::sparse_conv::is_sparse_conv;
 
 /// Tensors that change what a layer computes. Its others, such as `num_batches_tracked` or a cached

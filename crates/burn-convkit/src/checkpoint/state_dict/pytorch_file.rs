@@ -10,8 +10,8 @@ use burn::tensor::{BoolStore, DType, TensorData};
 use pytorch_reader::{PytorchError, PytorchReader, Tensor};
 use zip::ZipArchive;
 
-use super::{Saved, StateDict};
-use crate::checkpoint::{LoadError, LoadErrorKind};
+use super::saved::{Saved, StateDict};
+use crate::checkpoint::error::{LoadError, LoadErrorKind};
 
 /// The file's tensors, or those under a top-level key. Keys of nested dictionaries are joined by dots.
 pub(super) fn open(path: &Path, key: Option<&str>) -> Result<BTreeMap<String, Tensor>, LoadError> {

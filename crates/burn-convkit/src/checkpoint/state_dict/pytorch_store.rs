@@ -14,9 +14,9 @@ use burn_store::{
     PyTorchToBurnAdapter, PytorchStoreError, TensorSnapshot, TensorSnapshotError,
 };
 
-use super::loader::renamed;
-use super::{Saved, StateDict, insert_renamed, pytorch_file};
-use crate::checkpoint::{LoadError, LoadErrorKind};
+use super::pytorch_file;
+use super::saved::{Saved, StateDict, insert_renamed, renamed};
+use crate::checkpoint::error::{LoadError, LoadErrorKind};
 
 /// A file of `torch.save`, as a store. It has the methods of burn-store's `PytorchStore`, but it
 /// follows strides and verifies checksums.

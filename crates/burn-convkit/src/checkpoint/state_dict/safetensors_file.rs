@@ -10,8 +10,8 @@ use burn::tensor::{BoolStore, DType};
 use safetensors::Dtype;
 use safetensors::tensor::{Metadata, TensorInfo};
 
-use super::{Saved, StateDict};
-use crate::checkpoint::{LoadError, LoadErrorKind};
+use super::saved::{Saved, StateDict};
+use crate::checkpoint::error::{LoadError, LoadErrorKind};
 
 /// The bytes that give the header's length.
 const PREFIX_LEN: u64 = 8;
@@ -63,7 +63,8 @@ fn read(file: &File, data_start: u64, info: &TensorInfo) -> Result<TensorData, L
         reason: format!("Burn has no type {}", info.dtype),
     })?;
     let (start, end) = info.data_offsets;
-    let bytes = read_at(file, data_start + start as u64, end - start).map_err(LoadErrorKind::io)?;
+    let bytes = read_at(file, data_start + start as u64, end - start)
+        .map_err(|error| LoadErrorKind::io(&error))?;
     Ok(TensorData::from_bytes_vec(bytes, info.shape.clone(), dtype))
 }
 

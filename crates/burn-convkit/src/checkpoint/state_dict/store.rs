@@ -6,9 +6,11 @@ use std::rc::Rc;
 use burn::prelude::*;
 use burn_store::{ModuleStore, TensorSnapshot};
 
+use super::loader::Loader;
 use super::pytorch_store::name_before_renumbering;
-use super::{Loader, Saved, StateDict};
-use crate::checkpoint::{LoadError, LoadErrorKind, Origin};
+use super::saved::{Saved, StateDict};
+use crate::checkpoint::error::{LoadError, LoadErrorKind};
+use crate::checkpoint::origin::Origin;
 
 /// Loads a state dict from a store, such as a `SafetensorsStore` or a [`PytorchStore`](super::PytorchStore).
 ///
