@@ -1,11 +1,14 @@
-//! Checks and conversions at the door of every operator.
+//! The checks and conversions that every operator applies to its tensors.
 
 use std::fmt::Display;
 
 use burn::prelude::*;
-use burn::tensor::ops::FloatTensor;
+use burn::tensor::ops::{FloatTensor, IntTensor};
 use burn::tensor::{DType, TensorMetadata, TensorPrimitive};
-use convkit_geometry::Op;
+use convkit_geometry::operator::{Kind, Operands};
+
+/// The inputs or the outputs of one operator, by name.
+pub type Tensors<B> = Operands<FloatTensor<B>, IntTensor<B>>;
 
 /// Quantised tensors are dequantised.
 pub(crate) fn primitive<B: Backend, const D: usize>(tensor: Tensor<B, D>) -> FloatTensor<B> {
@@ -21,9 +24,19 @@ pub(crate) fn wide(dtype: DType) -> DType {
     if dtype == DType::F64 { dtype } else { DType::F32 }
 }
 
-/// The type of the results of `op`, whose first operand has `dtype`.
-pub(crate) fn result_dtype(op: &Op, dtype: DType) -> DType {
-    if op.result_is_wide() { wide(dtype) } else { dtype }
+/// The type of an operand of this `kind`, in a call whose elements are of `dtype`.
+pub(crate) fn dtype_of(kind: Kind, dtype: DType) -> DType {
+    match kind {
+        Kind::Element => dtype,
+        Kind::Wide => wide(dtype),
+        Kind::Index => DType::I32,
+    }
+}
+
+/// The input that gives a call its element type and its device. Every operator declares it first.
+pub(crate) fn leading<T, I>(inputs: &Operands<T, I>) -> &T {
+    let first = inputs.values().next().and_then(|operand| operand.as_ref().float());
+    first.expect("an operator's first input holds floats")
 }
 
 /// Like Burn, operators panic on a caller's mistake.
