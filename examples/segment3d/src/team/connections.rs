@@ -1,18 +1,11 @@
-//! Carries each process's gradient to rank 0, where burn-collective sums them, and the sum back.
-//!
-//! burn-collective 0.21 has a transport of its own, but it cannot train: its barrier is never reset,
-//! so the second all-reduce hangs. It also listens on every interface, whatever address it is given.
+//! Carries each process's gradient to rank 0, which adds them up and sends the sum back.
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use burn::backend::Flex;
-use burn::backend::flex::FlexTensor;
-use burn::tensor::TensorData;
-use burn_collective::{CollectiveConfig, PeerId, ReduceOperation};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::TeamOptions;
 
@@ -53,59 +46,36 @@ impl Connections {
             children.start(size, listener.local_addr()?, options.address.is_some())?;
         }
         let streams = gather(&listener, size, &recipe, &mut children)?;
-        let config = CollectiveConfig::default().with_num_devices(size);
-        for_each_peer(vec![(); size], |peer, ()| {
-            burn_collective::register::<Flex>(peer, Default::default(), config.clone())
-        })?;
         Ok(Self::Leader { streams, _children: children })
     }
 
     pub fn sum(&mut self, own: Vec<f32>) -> Result<Vec<f32>> {
-        let len = own.len();
-        let stopped =
-            |rank: usize| format!("process {rank} has stopped, or its connection is lost");
-        let streams = match self {
-            Self::Follower(leader) => {
-                return send(leader, &own)
-                    .and_then(|()| receive(leader, len))
-                    .with_context(|| stopped(0));
-            }
-            Self::Leader { streams, .. } => streams,
-        };
-        // All are read first, since an all-reduce waits for ever for a peer that is missing.
-        let mut terms = vec![own];
-        for (rank, stream) in (1..).zip(&mut *streams) {
-            terms.push(receive(stream, len).with_context(|| stopped(rank))?);
+        match self {
+            Self::Leader { streams, .. } => sum_for_all(streams, own),
+            Self::Follower(leader) => send(leader, &own)
+                .and_then(|()| receive(leader, own.len()))
+                .with_context(|| stopped(0)),
         }
-        let sums = for_each_peer(terms, |peer, values| {
-            let tensor = FlexTensor::from_data(TensorData::new(values, [len]));
-            burn_collective::all_reduce::<Flex>(peer, tensor, ReduceOperation::Sum)
-        })?;
-        let sum: Vec<f32> = sums[0].clone().into_data().iter().collect();
-        for (rank, stream) in (1..).zip(streams) {
-            send(stream, &sum).with_context(|| stopped(rank))?;
-        }
-        Ok(sum)
     }
 }
 
-/// A collective call returns only when every peer has made it, so each gets a thread.
-fn for_each_peer<T: Send, R: Send>(
-    inputs: Vec<T>,
-    call: impl Fn(PeerId, T) -> Result<R, burn_collective::CollectiveError> + Sync,
-) -> Result<Vec<R>> {
-    std::thread::scope(|scope| {
-        let call = &call;
-        let threads: Vec<_> = (0..)
-            .zip(inputs)
-            .map(|(rank, input)| scope.spawn(move || call(PeerId(rank), input)))
-            .collect();
-        let results =
-            threads.into_iter().map(|thread| thread.join().expect("burn-collective not to panic"));
-        results
-            .map(|result| result.map_err(|error| anyhow!("burn-collective failed: {error:?}")))
-            .collect()
-    })
+/// Adds in the order of the ranks, so that the sum has the same bits on every run.
+fn sum_for_all(followers: &mut [TcpStream], own: Vec<f32>) -> Result<Vec<f32>> {
+    let mut sums = own;
+    for (rank, stream) in (1..).zip(&mut *followers) {
+        let terms = receive(stream, sums.len()).with_context(|| stopped(rank))?;
+        for (sum, term) in sums.iter_mut().zip(terms) {
+            *sum += term;
+        }
+    }
+    for (rank, stream) in (1..).zip(followers) {
+        send(stream, &sums).with_context(|| stopped(rank))?;
+    }
+    Ok(sums)
+}
+
+fn stopped(rank: usize) -> String {
+    format!("process {rank} has stopped, or its connection is lost")
 }
 
 fn follow(address: SocketAddr, rank: usize, recipe: &str) -> Result<Connections> {
