@@ -7,7 +7,7 @@ use super::pass::{Pass, weight_grad_inputs};
 use crate::activation::{Activation, ActivationGrad, ActivationGradInputs, output_gives_slope};
 use crate::channel_sum::ChannelSum;
 use crate::operator::{
-    Differentiable, Gradient, Input, InputAndGrad, Operator, Output, Runs, Spec,
+    Differentiable, Gradient, Input, InputAndGrad, Operator, Output, Runs, Spec, WeightGradSaved,
 };
 use crate::slots;
 
@@ -218,7 +218,7 @@ impl Operator for ConvWeightGrad {
 }
 
 impl Differentiable for ConvWeightGrad {
-    type Saved<T, I> = InputAndGrad<T>;
+    type Saved<T, I> = WeightGradSaved<T>;
 
     fn for_training(&self) -> Self {
         *self
@@ -226,11 +226,11 @@ impl Differentiable for ConvWeightGrad {
 
     fn save<T, I>(
         &self,
-        _: &InputAndGrad<bool>,
+        wanted: &InputAndGrad<bool>,
         inputs: InputAndGrad<T>,
         _: Output<T>,
-    ) -> InputAndGrad<T> {
-        inputs
+    ) -> WeightGradSaved<T> {
+        WeightGradSaved::of(wanted, inputs)
     }
 }
 
@@ -238,8 +238,8 @@ impl<E: Runs<Conv>> Gradient<E> for ConvWeightGrad {
     fn backward(
         &self,
         engine: &E,
-        wanted: &InputAndGrad<bool>,
-        saved: InputAndGrad<E::Float>,
+        _: &InputAndGrad<bool>,
+        saved: WeightGradSaved<E::Float>,
         grad: E::Float,
     ) -> InputAndGrad<Option<E::Float>> {
         let convolve = |transposed, image| {
@@ -247,8 +247,8 @@ impl<E: Runs<Conv>> Gradient<E> for ConvWeightGrad {
             engine.run(Conv::plain(self.geometry, transposed), inputs).output
         };
         InputAndGrad {
-            input: wanted.input.then(|| convolve(true, saved.grad)),
-            grad: wanted.grad.then(|| convolve(false, saved.input)),
+            input: saved.grad.map(|factor| convolve(true, factor)),
+            grad: saved.input.map(|factor| convolve(false, factor)),
         }
     }
 }

@@ -30,6 +30,26 @@ slots! {
     }
 }
 
+slots! {
+    /// What a weight's gradient keeps for its own backward pass.
+    WeightGradSaved<T> {
+        /// For the gradient of `grad`.
+        input: Option<T>,
+        /// For the gradient of `input`.
+        grad: Option<T>,
+    }
+}
+
+impl<T> WeightGradSaved<T> {
+    /// Each factor of a product is needed only for the other one's gradient.
+    pub fn of(wanted: &InputAndGrad<bool>, inputs: InputAndGrad<T>) -> Self {
+        Self {
+            input: wanted.grad.then_some(inputs.input),
+            grad: wanted.input.then_some(inputs.grad),
+        }
+    }
+}
+
 /// What a linear operator saves for its backward pass.
 #[derive(Clone, Copy, Debug)]
 pub struct Nothing;

@@ -14,7 +14,7 @@ mod named;
 mod slots;
 mod spec;
 
-pub use common::{Input, InputAndGrad, Nothing, Output, Wanted};
+pub use common::{Input, InputAndGrad, Nothing, Output, Wanted, WeightGradSaved};
 pub use describe::Operator;
 pub use gradient::{Differentiable, Engine, Gradient, NoGradient, Runs};
 pub use named::{Named, Operand, Operands};

@@ -6,7 +6,7 @@ use super::map::Map;
 use crate::channel_sum::ChannelSum;
 use crate::conv::{Pass, weight_grad_inputs};
 use crate::operator::{
-    Differentiable, Gradient, Input, InputAndGrad, Operator, Output, Runs, Spec,
+    Differentiable, Gradient, Input, InputAndGrad, Operator, Output, Runs, Spec, WeightGradSaved,
 };
 use crate::slots;
 
@@ -177,7 +177,7 @@ impl Operator for SparseWeightGrad {
 }
 
 impl Differentiable for SparseWeightGrad {
-    type Saved<T, I> = InputAndGrad<T>;
+    type Saved<T, I> = WeightGradSaved<T>;
 
     fn for_training(&self) -> Self {
         self.clone()
@@ -185,11 +185,11 @@ impl Differentiable for SparseWeightGrad {
 
     fn save<T, I>(
         &self,
-        _: &InputAndGrad<bool>,
+        wanted: &InputAndGrad<bool>,
         inputs: InputAndGrad<T>,
         _: Output<T>,
-    ) -> InputAndGrad<T> {
-        inputs
+    ) -> WeightGradSaved<T> {
+        WeightGradSaved::of(wanted, inputs)
     }
 }
 
@@ -197,15 +197,15 @@ impl<E: Runs<SparseConv>> Gradient<E> for SparseWeightGrad {
     fn backward(
         &self,
         engine: &E,
-        wanted: &InputAndGrad<bool>,
-        saved: InputAndGrad<E::Float>,
+        _: &InputAndGrad<bool>,
+        saved: WeightGradSaved<E::Float>,
         grad: E::Float,
     ) -> InputAndGrad<Option<E::Float>> {
         let by_grad =
             |transposed, rows| convolve(engine, &self.geometry, transposed, rows, grad.clone());
         InputAndGrad {
-            input: wanted.input.then(|| by_grad(true, saved.grad)),
-            grad: wanted.grad.then(|| by_grad(false, saved.input)),
+            input: saved.grad.map(|factor| by_grad(true, factor)),
+            grad: saved.input.map(|factor| by_grad(false, factor)),
         }
     }
 }
