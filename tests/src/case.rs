@@ -84,8 +84,9 @@ impl<B: Backend> Case<B> {
         Ok(Tensor::from_data(self.data(name)?.clone(), (&self.device, self.dtype)))
     }
 
-    pub(crate) fn bias(&self) -> Result<Option<Tensor<B, 1>>> {
-        self.has("bias").then(|| self.given("bias")).transpose()
+    /// As [`Self::given`], if the case has it.
+    pub(crate) fn optional<const D: usize>(&self, name: &str) -> Result<Option<Tensor<B, D>>> {
+        self.has(name).then(|| self.given(name)).transpose()
     }
 
     pub(crate) fn integers(&self, name: &str) -> Result<Vec<i32>> {

@@ -1,13 +1,11 @@
 //! Unfold and fold cases.
 
 use anyhow::{Result, bail};
-use burn::prelude::*;
 use burn_convkit::ops::{self, FoldOptions, UnfoldOptions};
 use burn_convkit::{ConvkitBackend, generic};
-use convkit_harness::backward_from;
 
 use crate::case::Case;
-use crate::results::{TOLERANCE, Tracked, leaf};
+use crate::results::check_unary;
 
 pub(crate) fn run<B: ConvkitBackend>(case: &Case<B>, generic: bool) -> Result<()> {
     match case.option::<Vec<usize>>("kernel")?.len() {
@@ -31,7 +29,7 @@ fn with_axes<B: ConvkitBackend, const D: usize, const N: usize>(
             .with_stride(stride)
             .with_dilation(dilation)
             .with_padding(padding);
-        check::<B, D, 3>(case, |image| {
+        check_unary::<B, D, 3>(case, |image| {
             if generic { generic::unfold(image, options) } else { ops::unfold(image, options) }
         })
     } else {
@@ -39,19 +37,8 @@ fn with_axes<B: ConvkitBackend, const D: usize, const N: usize>(
             .with_stride(stride)
             .with_dilation(dilation)
             .with_padding(padding);
-        check::<B, 3, D>(case, |columns| {
+        check_unary::<B, 3, D>(case, |columns| {
             if generic { generic::fold(columns, options) } else { ops::fold(columns, options) }
         })
     }
-}
-
-fn check<B: Backend, const I: usize, const O: usize>(
-    case: &Case<B>,
-    forward: impl Fn(Tracked<B, I>) -> Tracked<B, O>,
-) -> Result<()> {
-    let input = leaf(case.given("input")?);
-    let output = forward(input.clone());
-    let grads = backward_from(output.clone(), case.given("grad_output")?);
-    case.expect("output", Some(output.inner()), TOLERANCE)?;
-    case.expect("grad_input", input.grad(&grads), TOLERANCE)
 }

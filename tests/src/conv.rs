@@ -1,62 +1,76 @@
-//! Dense convolution cases.
+//! Dense convolution cases, with or without a residual and an activation.
 
-use anyhow::Result;
+use anyhow::{Result, bail, ensure};
 use burn::prelude::*;
 use burn_convkit::generic::{self, ConvGradients};
-use burn_convkit::ops::{self, ConvOptions, ConvTransposeOptions};
-use burn_convkit::{Algorithm, ConvkitBackend};
+use burn_convkit::ops::{self, ConvOptions, ConvTransposeOptions, Then};
+use burn_convkit::{Activation, Algorithm, ConvkitBackend};
 
-use crate::Report;
 use crate::case::Case;
+use crate::report::Report;
 use crate::results::{Results, TOLERANCE, Tracked};
 
 const F4_TOLERANCE: f64 = 1e-4;
 
-type Function<B, const D: usize, const N: usize> =
-    fn(Tracked<B, D>, Tracked<B, D>, Option<Tracked<B, 1>>, ConvOptions<N>) -> Tracked<B, D>;
+/// A function of `ops` that takes an input, a weight, a bias and options.
+type Function<B, const D: usize, Options> =
+    fn(Tracked<B, D>, Tracked<B, D>, Option<Tracked<B, 1>>, Options) -> Tracked<B, D>;
+
+/// One algorithm to ask for.
+struct Variant<const N: usize> {
+    asked: Algorithm,
+    options: ConvOptions<N>,
+    /// That of the algorithm which then runs.
+    tolerance: f64,
+}
 
 /// Runs a case once for each algorithm that applies.
 pub(crate) fn run<B: ConvkitBackend, const D: usize, const N: usize>(
     case: &Case<B>,
     generic: bool,
-    function: Function<B, D, N>,
+    function: Function<B, D, ConvOptions<N>>,
     name: &str,
     report: &mut Report,
 ) {
-    let variants = match variants::<B, N>(case) {
-        Ok(variants) => variants,
-        Err(error) => return report.record(name, || Err(error)),
+    let (activation, variants) = match (activation(case), variants::<B, N>(case)) {
+        (Ok(activation), Ok(variants)) => (activation, variants),
+        (Err(error), _) | (_, Err(error)) => return report.record(name, || Err(error)),
     };
-    for (algorithm, options, runs) in
-        variants.into_iter().filter(|(algorithm, ..)| !generic || *algorithm != Algorithm::Auto)
-    {
-        report.record(&format!("{name} ({algorithm:?})"), || {
-            let results = match generic {
-                true => explicit(
-                    case,
-                    |x, w, b| generic::conv(x, w, b, options),
-                    |x, w, g| generic::conv_backward(x, w, g, options),
-                ),
-                false => Results::tracked(case, |x, w, b| function(x, w, b, options)),
-            };
-            results?.check(
+    let is_fused = activation != Activation::Identity || case.has("residual");
+    for Variant { asked, options, tolerance } in variants {
+        if generic && asked == Algorithm::Auto {
+            continue;
+        }
+        let results = || match (is_fused, generic) {
+            (true, _) => fused(case, generic, options, activation),
+            (false, true) => explicit(
                 case,
-                if matches!(runs, Algorithm::Gemm | Algorithm::WinogradF2) {
-                    TOLERANCE
-                } else {
-                    F4_TOLERANCE
-                },
-            )
-        });
+                |x, w, b| generic::conv(x, w, b, options),
+                |x, w, g| generic::conv_backward(x, w, g, options),
+            ),
+            (false, false) => Results::tracked(case, |x, w, b, _| function(x, w, b, options)),
+        };
+        report.record(&format!("{name} ({asked:?})"), || results()?.check(case, tolerance));
     }
 }
 
-/// Each algorithm to ask for, its options, and the algorithm that then runs.
-fn variants<B: ConvkitBackend, const N: usize>(
-    case: &Case<B>,
-) -> Result<Vec<(Algorithm, ConvOptions<N>, Algorithm)>> {
-    let [kernel, stride, dilation]: [[usize; N]; 3] =
-        [case.per_axis("kernel")?, case.per_axis("stride")?, case.per_axis("dilation")?];
+fn activation<B: Backend>(case: &Case<B>) -> Result<Activation> {
+    Ok(match case.option::<Option<String>>("activation")?.as_deref() {
+        None | Some("identity") => Activation::Identity,
+        Some("relu") => Activation::Relu,
+        Some("leaky_relu") => Activation::LeakyRelu(0.125),
+        Some("silu") => Activation::Silu,
+        Some(other) => bail!("unknown activation {other:?}"),
+    })
+}
+
+fn variants<B: ConvkitBackend, const N: usize>(case: &Case<B>) -> Result<Vec<Variant<N>>> {
+    if let Some(mode) = case.option::<Option<String>>("padding_mode")? {
+        ensure!(mode == "zeros", "unknown padding mode {mode:?}");
+    }
+    let kernel = case.per_axis::<usize, N>("kernel")?;
+    let stride = case.per_axis("stride")?;
+    let dilation = case.per_axis("dilation")?;
     let options = ConvOptions::new()
         .with_stride(stride)
         .with_dilation(dilation)
@@ -76,19 +90,39 @@ fn variants<B: ConvkitBackend, const N: usize>(
     }
     let input = case.shape("input")?;
     let weight = case.shape("weight")?;
-    let variant = |algorithm| {
-        let options = options.with_algorithm(algorithm);
-        Ok((algorithm, options, options.algorithm_for::<B>(input, weight)?))
+    let variant = |asked| {
+        let options = options.with_algorithm(asked);
+        let runs = options.algorithm_for::<B>(input, weight)?;
+        let is_accurate = matches!(runs, Algorithm::Gemm | Algorithm::WinogradF2);
+        let tolerance = if is_accurate { TOLERANCE } else { F4_TOLERANCE };
+        Ok(Variant { asked, options, tolerance })
     };
     algorithms.into_iter().map(variant).collect()
 }
 
-pub(crate) fn conv_transpose3d<B: ConvkitBackend>(case: &Case<B>, generic: bool) -> Result<()> {
-    let options = ConvTransposeOptions::<3>::new()
-        .with_stride(case.option("stride")?)
-        .with_dilation(case.option("dilation")?)
-        .with_padding(case.option::<[(usize, usize); 3]>("padding")?)
-        .with_padding_out(case.option("output_padding")?)
+fn fused<B: ConvkitBackend, const D: usize, const N: usize>(
+    case: &Case<B>,
+    generic: bool,
+    options: ConvOptions<N>,
+    activation: Activation,
+) -> Result<Results<B, D>> {
+    let function = if generic { generic::conv_fused } else { ops::conv_fused };
+    Results::tracked(case, |x, w, b, residual| {
+        let then = residual.map_or_else(Then::new, |residual| Then::new().add(residual));
+        function(x, w, b, options, then.activate(activation))
+    })
+}
+
+pub(crate) fn run_transposed<B: ConvkitBackend, const D: usize, const N: usize>(
+    case: &Case<B>,
+    generic: bool,
+    function: Function<B, D, ConvTransposeOptions<N>>,
+) -> Result<()> {
+    let options = ConvTransposeOptions::new()
+        .with_stride(case.per_axis("stride")?)
+        .with_dilation(case.per_axis("dilation")?)
+        .with_padding(case.per_axis::<(usize, usize), N>("padding")?)
+        .with_padding_out(case.per_axis("output_padding")?)
         .with_groups(case.option("groups")?);
     let results = match generic {
         true => explicit(
@@ -96,7 +130,7 @@ pub(crate) fn conv_transpose3d<B: ConvkitBackend>(case: &Case<B>, generic: bool)
             |x, w, b| generic::conv_transpose(x, w, b, options),
             |x, w, g| generic::conv_transpose_backward(x, w, g, options),
         ),
-        false => Results::tracked(case, |x, w, b| ops::conv_transpose3d(x, w, b, options)),
+        false => Results::tracked(case, |x, w, b, _| function(x, w, b, options)),
     };
     results?.check(case, TOLERANCE)
 }
@@ -109,12 +143,13 @@ fn explicit<B: Backend, const D: usize>(
 ) -> Result<Results<B, D>> {
     let input = case.given("input")?;
     let weight = case.given("weight")?;
-    let output = forward(input.clone(), weight.clone(), case.bias()?);
+    let output = forward(input.clone(), weight.clone(), case.optional("bias")?);
     let grads = backward(input, weight, case.given("grad_output")?);
     Ok(Results {
         output,
         input_grad: Some(grads.input),
         weight_grad: Some(grads.weight),
         bias_grad: Some(grads.bias),
+        residual_grad: None,
     })
 }

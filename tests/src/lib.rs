@@ -5,19 +5,20 @@
 mod case;
 mod columns;
 mod conv;
+mod report;
 mod results;
 mod row;
 mod sparse;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use burn::tensor::DType;
 use burn_convkit::{ConvkitBackend, ops};
 use convkit_harness::{Job, visible_files};
 
 use case::Case;
+pub use report::Report;
 
 /// The number type to compute in.
 #[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
@@ -45,30 +46,6 @@ pub struct Conformance {
     pub dtype: Precision,
 }
 
-/// The outcome of a run.
-#[derive(Debug, Default)]
-pub struct Report {
-    /// Runs that gave the expected tensors.
-    pub passed: usize,
-    /// The name and the error of each that did not.
-    pub failures: Vec<String>,
-}
-
-impl Report {
-    fn record(&mut self, name: &str, run: impl FnOnce() -> Result<()>) {
-        let outcome = catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|panic| {
-            Err(anyhow!(
-                "panicked: {}",
-                panic.downcast_ref::<String>().map_or("see above", String::as_str)
-            ))
-        });
-        match outcome {
-            Ok(()) => self.passed += 1,
-            Err(error) => self.failures.push(format!("{name}: {error:#}")),
-        }
-    }
-}
-
 impl Job for &Conformance {
     type Output = Report;
 
@@ -85,28 +62,33 @@ impl Job for &Conformance {
                 continue;
             }
             match Case::<B>::read(&path, device, dtype) {
-                Ok(case) => match case.op() {
-                    "conv2d" => {
-                        conv::run::<B, 4, 2>(&case, self.generic, ops::conv2d, &name, &mut report)
-                    }
-                    "conv3d" => {
-                        conv::run::<B, 5, 3>(&case, self.generic, ops::conv3d, &name, &mut report)
-                    }
-                    "conv_transpose3d" => {
-                        report.record(&name, || conv::conv_transpose3d(&case, self.generic))
-                    }
-                    "row_conv" => report.record(&name, || row::run(&case, self.generic)),
-                    "im2col" | "col2im" => {
-                        report.record(&name, || columns::run(&case, self.generic))
-                    }
-                    op if op.starts_with("sparse_") => {
-                        report.record(&name, || sparse::run(&case, self.generic))
-                    }
-                    op => report.record(&name, || bail!("unknown op {op:?}")),
-                },
+                Ok(case) => run_case(&case, self.generic, &name, &mut report),
                 Err(error) => report.record(&name, || Err(error)),
             }
         }
         Ok(report)
+    }
+}
+
+/// Has one arm for each `op`.
+fn run_case<B: ConvkitBackend>(case: &Case<B>, generic: bool, name: &str, report: &mut Report) {
+    let mut once = |run: &dyn Fn() -> Result<()>| report.record(name, run);
+    match case.op() {
+        "conv1d" => conv::run::<B, 3, 1>(case, generic, ops::conv1d, name, report),
+        "conv2d" => conv::run::<B, 4, 2>(case, generic, ops::conv2d, name, report),
+        "conv3d" => conv::run::<B, 5, 3>(case, generic, ops::conv3d, name, report),
+        "conv_transpose1d" => {
+            once(&|| conv::run_transposed::<B, 3, 1>(case, generic, ops::conv_transpose1d))
+        }
+        "conv_transpose2d" => {
+            once(&|| conv::run_transposed::<B, 4, 2>(case, generic, ops::conv_transpose2d))
+        }
+        "conv_transpose3d" => {
+            once(&|| conv::run_transposed::<B, 5, 3>(case, generic, ops::conv_transpose3d))
+        }
+        "im2col" | "col2im" => once(&|| columns::run(case, generic)),
+        "row_conv" => once(&|| row::run(case, generic)),
+        op if op.starts_with("sparse_") => once(&|| sparse::run(case, generic)),
+        op => once(&|| bail!("unknown op {op:?}")),
     }
 }

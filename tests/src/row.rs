@@ -26,6 +26,6 @@ pub(crate) fn run<B: ConvkitBackend>(case: &Case<B>, generic: bool) -> Result<()
             Activation::Identity
         });
     let function = if generic { generic::row_conv } else { ops::row_conv };
-    Results::<B, 3>::tracked(case, |x, w, b| function(x, w, b, options.clone()))?
+    Results::<B, 3>::tracked(case, |x, w, b, _| function(x, w, b, options.clone()))?
         .check(case, TOLERANCE)
 }

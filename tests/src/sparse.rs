@@ -3,15 +3,13 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result, bail, ensure};
-use burn::backend::Autodiff;
 use burn::prelude::*;
 use burn_convkit::sparse::{Grid, KernelMap, PoolMode, Sites, SparseTensor, Window};
 use burn_convkit::{ConvkitBackend, generic, ops};
 use convkit_harness::backward_from;
 
 use crate::case::Case;
-
-const TOLERANCE: f64 = 1e-5;
+use crate::results::{TOLERANCE, leaf};
 
 pub(crate) fn run<B: ConvkitBackend>(case: &Case<B>, generic: bool) -> Result<()> {
     let stride: Vec<usize> = case.option("tensor_stride")?;
@@ -22,18 +20,10 @@ pub(crate) fn run<B: ConvkitBackend>(case: &Case<B>, generic: bool) -> Result<()
     let sites = Sites::new(&case.integers("coordinates")?, grid)?;
     let expected = case.integers("output_coordinates")?;
 
-    let input = Tensor::<Autodiff<B>, 2>::from_inner(case.given("input")?).require_grad();
+    let input = leaf(case.given::<2>("input")?);
+    let weight = case.optional::<3>("weight")?.map(leaf);
     // MinkowskiEngine's bias is `[1, channels]`.
-    let weight = case
-        .has("weight")
-        .then(|| case.given::<3>("weight"))
-        .transpose()?
-        .map(|leaf| Tensor::from_inner(leaf).require_grad());
-    let bias = case
-        .has("bias")
-        .then(|| case.given::<2>("bias"))
-        .transpose()?
-        .map(|leaf| Tensor::from_inner(leaf).require_grad());
+    let bias = case.optional::<2>("bias")?.map(leaf);
     let flat_bias = bias.clone().map(|bias| bias.squeeze_dim(0));
 
     let (output, found) = if case.op() == "sparse_global_pool" {

@@ -10,6 +10,7 @@ use convkit_harness::backward_from;
 use convkit_reference::Rng;
 use convkit_reference::shapes::Shape;
 
+use crate::plans::{assert_own_kernels, plans_on};
 use crate::support::*;
 
 fn fold_is_the_adjoint_and_the_backward_of_unfold<B: ConvkitBackend>() {
@@ -94,13 +95,13 @@ fn a_nan_reaches_only_the_entries_that_hold_it<B: ConvkitBackend>() {
 }
 
 fn both_reach_their_kernels<B: ConvkitBackend>() {
-    let run = kernels_logged("[1, 3, 47] as [1, 15, 43]", || {
+    let plans = plans_on(&[&[1, 3, 47], &[1, 15, 43]], || {
         let image = random::<Autodiff<B>, 3>([1, 3, 47]).require_grad();
         values(
             image.grad(&unfold(image.clone(), UnfoldOptions::new([5])).sum().backward()).unwrap(),
         );
     });
-    assert_own_kernels(&run, &["Unfold", "Fold"]);
+    assert_own_kernels::<B>(&plans, &["Unfold", "Fold"]);
 }
 
 on_every_backend!(

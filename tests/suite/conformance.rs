@@ -4,6 +4,8 @@ use burn::backend::{Flex, NdArray};
 use burn_convkit::ConvkitBackend;
 use convkit_harness::Job;
 use convkit_tests::{Conformance, Precision};
+use safetensors::SafeTensors;
+use serde_json::Value;
 
 use crate::support::fixture;
 
@@ -61,4 +63,31 @@ fn a_wrong_answer_an_unknown_op_and_a_broken_file_all_fail() {
         "{}",
         report.failures[2]
     );
+}
+
+/// Run as a plain convolution, such a case would fail with a misleading error, or even pass.
+#[test]
+fn an_unknown_activation_or_padding_mode_fails_by_name() {
+    let case = std::fs::read(fixture("cases/dense/conv3d-depthwise.safetensors")).unwrap();
+    let tensors = SafeTensors::deserialize(&case).unwrap();
+    let (_, header) = SafeTensors::read_metadata(&case).unwrap();
+    let options: Value =
+        serde_json::from_str(&header.metadata().as_ref().unwrap()["case"]).unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    for (option, value) in [("activation", "mystery"), ("padding_mode", "elsewhere")] {
+        let mut options = options.clone();
+        options[option] = value.into();
+        let metadata = [("case".into(), options.to_string())].into();
+        let path = folder.path().join(format!("{option}.safetensors"));
+        safetensors::serialize_to_file(tensors.tensors(), Some(metadata), &path).unwrap();
+    }
+    let report = Conformance { folder: folder.path().into(), ..Default::default() }
+        .run::<Flex>(&Default::default())
+        .unwrap();
+    let expected = [
+        "activation.safetensors: unknown activation \"mystery\"",
+        "padding_mode.safetensors: unknown padding mode \"elsewhere\"",
+    ];
+    assert_eq!(report.failures, expected);
+    assert_eq!(report.passed, 0);
 }

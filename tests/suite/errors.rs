@@ -1,13 +1,13 @@
 //! Mistakes are refused on the caller's thread, with the cause.
 
-use burn::backend::Flex;
+use burn::backend::{Flex, Wgpu};
 use burn::prelude::*;
 use burn::tensor::DType;
 use burn_convkit::ConvkitBackend;
 use burn_convkit::nn::{Conv3dConfig, ConvTranspose3dConfig};
 use burn_convkit::ops::{ConvOptions, ConvTransposeOptions, conv_transpose3d, conv3d};
 
-use crate::support::{panic_message, random, tensor};
+use crate::support::{another_wgpu_device, panic_message, random, tensor};
 
 fn shape_mistakes_name_their_cause<B: ConvkitBackend>() {
     let plain = ConvOptions::<3>::new();
@@ -92,47 +92,27 @@ fn a_bad_config_is_refused_before_anything_is_allocated() {
     assert!(message.starts_with("conv_transpose3d: the kernel [1073741824, "), "{message}");
 }
 
-#[cfg(feature = "wgpu")]
-mod wgpu_only {
-    use burn::backend::Wgpu;
-    use burn::backend::wgpu::WgpuDevice;
-    use burn::tensor::backend::Device as _;
+#[test]
+#[ignore = "needs a GPU adapter"]
+fn a_result_too_large_for_the_device_is_refused_on_wgpu() {
+    let options = ConvOptions::new().with_padding([1000; 3]);
+    let message =
+        panic_message(|| conv3d::<Wgpu, 5>(random([1; 5]), random([1; 5]), None, options));
+    assert!(message.starts_with("conv3d: a tensor of 8012006001 elements is needed"), "{message}");
+}
 
-    use super::*;
-
-    #[test]
-    fn a_result_too_large_for_the_device_is_refused() {
-        let options = ConvOptions::new().with_padding([1000; 3]);
-        let message =
-            panic_message(|| conv3d::<Wgpu, 5>(random([1; 5]), random([1; 5]), None, options));
-        assert!(
-            message.starts_with("conv3d: a tensor of 8012006001 elements is needed"),
-            "{message}"
-        );
-    }
-
-    #[test]
-    fn mixed_devices_are_refused() {
-        // The default adapter is another device to Burn when it is named by its kind.
-        let kinds = [
-            WgpuDevice::DiscreteGpu(0),
-            WgpuDevice::IntegratedGpu(0),
-            WgpuDevice::VirtualGpu(0),
-            WgpuDevice::Cpu,
-        ];
-        let other = kinds
-            .into_iter()
-            .find(|kind| Wgpu::<f32>::device_count(kind.to_id().type_id) > 0)
-            .unwrap();
-        let weight = Tensor::<Wgpu, 5>::ones([1; 5], &other);
-        let message = panic_message(|| conv3d(random([1; 5]), weight, None, ConvOptions::new()));
-        assert!(
-            message.starts_with(&format!(
-                "conv3d: the input is on DefaultDevice but the weight is on {other:?}"
-            )),
-            "{message}"
-        );
-    }
+#[test]
+#[ignore = "needs a GPU adapter"]
+fn mixed_devices_are_refused_on_wgpu() {
+    let other = another_wgpu_device();
+    let weight = Tensor::<Wgpu, 5>::ones([1; 5], &other);
+    let message = panic_message(|| conv3d(random([1; 5]), weight, None, ConvOptions::new()));
+    assert!(
+        message.starts_with(&format!(
+            "conv3d: the input is on DefaultDevice but the weight is on {other:?}"
+        )),
+        "{message}"
+    );
 }
 
 #[test]

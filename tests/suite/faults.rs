@@ -144,8 +144,9 @@ fn an_unbatched_input_is_a_batch_of_one<B: ConvkitBackend>() {
         [input.clone().inner().unsqueeze(), weight.inner(), grad.clone().unsqueeze()],
         ConvOptions::new(),
     );
-    assert_eq!(values(output.clone()), values(batched));
-    assert_eq!(values(input.grad(&backward_from(output, grad)).unwrap()), values(input_grad));
+    assert_eq!(bits(&values(output.clone())), bits(&values(batched)));
+    let unbatched_grad = input.grad(&backward_from(output, grad)).unwrap();
+    assert_eq!(bits(&values(unbatched_grad)), bits(&values(input_grad)));
 }
 
 /// As columns this would be 906 MB, and a software adapter's buffers end at 128 MiB.
@@ -191,8 +192,8 @@ fn half_types_accumulate_in_f32_on_the_cpu() {
     }
 }
 
-#[cfg(feature = "wgpu")]
 #[test]
+#[ignore = "needs a GPU adapter"]
 fn f16_accumulates_in_f32_on_wgpu() {
     half_types_accumulate_in_f32::<burn::backend::Wgpu>(DType::F16);
 }

@@ -13,10 +13,12 @@ use burn_convkit::ops::{
     group_norm, row_conv,
 };
 use burn_convkit::{ConvkitBackend, generic};
+use convkit_geometry::conv::Pass;
 use convkit_harness::backward_from;
 use convkit_reference::shapes::Shape;
 use convkit_reference::{Rng, random_values};
 
+use crate::plans::{assert_own_passes, conv_plans};
 use crate::support::*;
 
 /// Compares the gradient of a curved loss with central differences in every entry, in f64.
@@ -110,11 +112,11 @@ fn burn_can_differentiate_the_generic_path() {
 fn only_tracked_operands_cost_gradient_work<B: ConvkitBackend>() {
     let shape = Shape::new(1, [5, 6], [3, 4, 23], [3, 1, 2]);
     for (tracked, expected) in [
-        ([true, false, false], &["Forward", "InputGrad"][..]),
-        ([false, true, false], &["Forward", "WeightGrad"]),
-        ([false, false, true], &["Forward"]),
+        ([true, false, false], &[Pass::Forward, Pass::InputGrad][..]),
+        ([false, true, false], &[Pass::Forward, Pass::WeightGrad]),
+        ([false, false, true], &[Pass::Forward]),
     ] {
-        let run = kernels_run(&shape, || {
+        let plans = conv_plans(&shape, || {
             let [input, weight, grad] = operands::<Autodiff<B>>(&shape);
             let input = input.set_require_grad(tracked[0]);
             let weight = weight.set_require_grad(tracked[1]);
@@ -128,7 +130,7 @@ fn only_tracked_operands_cost_gradient_work<B: ConvkitBackend>() {
             ];
             assert_eq!(computed.map(|grad| grad.is_some()), tracked);
         });
-        assert_eq!(run.iter().map(|(pass, _)| pass).collect::<Vec<_>>(), expected);
+        assert_own_passes::<B>(&plans, expected);
     }
 }
 

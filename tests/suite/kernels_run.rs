@@ -1,26 +1,21 @@
-//! Each kind of layer reaches the kernel that was written for it, as the trace log tells.
+//! Each kind of layer reaches the kernel that was written for it.
 
-use burn::backend::{Flex, NdArray};
+use burn::backend::{Flex, NdArray, Wgpu};
 use burn_convkit::ConvkitBackend;
+use convkit_geometry::conv::Pass;
 use convkit_reference::shapes::Shape;
 
+use crate::plans::{assert_own_passes, conv_plans};
 use crate::support::*;
 
-/// Forward, input gradient and weight gradient run kernels whose names start like this.
+/// Forward, input gradient and weight gradient run these kernels.
 #[track_caller]
 fn assert_kernels<B: ConvkitBackend>(shape: Shape, expected: [&str; 3]) {
     let operands = operands::<B>(&shape);
     let want = reference(&shape, &operands);
-    let run =
-        kernels_run(&shape, || assert_all_close(train(operands, options(&shape)), &want, 1e-5));
-    assert_eq!(
-        run.iter().map(|(pass, _)| pass).collect::<Vec<_>>(),
-        ["Forward", "InputGrad", "WeightGrad"]
-    );
-    assert!(
-        run.iter().zip(expected).all(|((_, kernel), expected)| kernel.starts_with(expected)),
-        "{run:?}"
-    );
+    let plans =
+        conv_plans(&shape, || assert_all_close(train(operands, options(&shape)), &want, 1e-5));
+    assert_eq!(assert_own_passes::<B>(&plans, &Pass::ALL), expected);
 }
 
 fn strided() -> Shape {
@@ -32,20 +27,14 @@ fn depthwise() -> Shape {
 }
 
 fn cpu_layers_reach_their_kernels<B: ConvkitBackend>() {
-    assert_kernels::<B>(strided(), ["ChannelLanes"; 3]);
-    assert_kernels::<B>(depthwise(), ["PositionLanes"; 3]);
-    assert_kernels::<B>(
-        Shape { size: [3, 9, 32], ..depthwise() },
-        ["Depthwise", "Depthwise", "PositionLanes"],
-    );
-    assert_kernels::<B>(
-        Shape::new(1, [24, 32], [3, 5, 32], [1; 3]),
-        ["Pointwise", "Pointwise", "ChannelLanes"],
-    );
-    assert_kernels::<B>(
-        Shape::new(1, [1, 32], [3, 5, 32], [3; 3]),
-        ["Stem", "PositionLanes", "ChannelLanes"],
-    );
+    let tall_depthwise = Shape { size: [3, 9, 32], ..depthwise() };
+    let pointwise = Shape::new(1, [24, 32], [3, 5, 32], [1; 3]);
+    let stem = Shape::new(1, [1, 32], [3, 5, 32], [3; 3]);
+    assert_kernels::<B>(strided(), ["ChannelLanes", "ChannelLanes", "Direct"]);
+    assert_kernels::<B>(depthwise(), ["PositionLanes", "PositionLanes", "Direct"]);
+    assert_kernels::<B>(tall_depthwise, ["Depthwise", "Depthwise", "Direct"]);
+    assert_kernels::<B>(pointwise, ["Pointwise", "Pointwise", "Direct"]);
+    assert_kernels::<B>(stem, ["Stem", "PositionLanes", "Direct"]);
 }
 
 #[test]
@@ -54,10 +43,9 @@ fn ndarray_and_flex_reach_the_cpu_kernels() {
     cpu_layers_reach_their_kernels::<Flex>();
 }
 
-#[cfg(feature = "wgpu")]
 #[test]
+#[ignore = "needs a GPU adapter"]
 fn wgpu_reaches_the_gpu_kernels_through_fusion() {
-    use burn::backend::Wgpu;
     assert!(std::any::type_name::<Wgpu>().contains("Fusion<"));
     assert_kernels::<Wgpu>(strided(), ["Tiled"; 3]);
     assert_kernels::<Wgpu>(depthwise(), ["ColumnPerUnit", "ColumnPerUnit", "SumPerCube"]);

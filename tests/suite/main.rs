@@ -1,21 +1,28 @@
-//! Tests of the public API. Those that take a backend run on each; wgpu needs `--features wgpu`.
+//! Tests of the public API. Those that take a backend run on each; `-- --ignored` runs wgpu's.
 
 #![recursion_limit = "256"]
 
 #[macro_use]
 mod support;
+mod any_op;
+mod heap;
+mod plans;
 
 mod checkpoints;
 mod columns;
 mod conformance;
 mod drop_in;
+mod effects;
 mod empty;
+mod error_kinds;
 mod errors;
 mod faults;
+mod fused;
 mod gradients;
 mod guarantees;
 mod kernels_run;
 mod limits;
+mod lower_ranks;
 mod memory;
 mod norm;
 mod row;

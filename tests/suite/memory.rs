@@ -1,73 +1,62 @@
 //! The memory that calls need beyond their tensors, and that they keep.
 
-use std::process::Command;
-
 use burn::backend::{Autodiff, Flex, NdArray};
 use burn::optim::{AdamConfig, GradientsParams, Optimizer};
 use burn::prelude::*;
 use burn_convkit::ops::ConvOptions;
 use burn_convkit::sparse::{Merge, SparseTensor, Voxels};
-use burn_convkit::{Activation, Algorithm, ConvkitBackend};
+use burn_convkit::{Activation, Algorithm, ConvkitBackend, cpu};
 use convkit_geometry::Op;
+use convkit_geometry::activation::ActivationGrad;
+use convkit_geometry::conv::{Conv, Epilogue, Pass};
 use convkit_geometry::norm::Sets;
 use convkit_geometry::row::RowRequest;
+use convkit_geometry::sparse::Map;
 use convkit_reference::Rng;
 use convkit_reference::ops::{self, BOTH};
 use convkit_reference::shapes::Shape;
-use peak_alloc::PeakAlloc;
 
+use crate::any_op::constant_inputs;
+use crate::heap::{Growth, HEAP, MIB, alone};
 use crate::sparse_networks::MinkUNet;
 use crate::support::{ALGORITHMS, train};
 
-#[global_allocator]
-static HEAP: PeakAlloc = PeakAlloc;
-
-const MIB: usize = 1 << 20;
-
-/// Other tests allocate too, so test `name` runs again in a process of its own.
-fn alone(name: &str, threads: usize, test: impl FnOnce()) {
-    if std::env::var_os("CONVKIT_TEST_ALONE").is_some() {
-        return test();
-    }
-    let mut again = Command::new(std::env::current_exe().unwrap());
-    again.args([&format!("memory::{name}"), "--exact", "--nocapture"]);
-    let output = again
-        .env("CONVKIT_TEST_ALONE", "1")
-        .env("RAYON_NUM_THREADS", threads.to_string())
-        .output()
-        .unwrap();
-    let printed = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
-    println!("{printed}");
-    assert!(output.status.success() && printed.contains(" 1 passed"));
-}
-
-/// `call` returns the elements of its results, which it keeps until then.
+/// `call` makes results of this many elements, and keeps them until it returns.
 #[track_caller]
-fn assert_little_scratch(subject: &str, call: impl FnOnce() -> usize) {
-    let before = HEAP.current_usage();
-    HEAP.reset_peak_usage();
-    let results = call() * size_of::<f32>();
-    let scratch = HEAP.peak_usage().saturating_sub(before + results);
+fn assert_little_scratch(subject: &str, results: usize, call: impl FnOnce()) {
+    // A buffer that an earlier call left in the pool would not be counted.
+    cpu::release_scratch();
+    let peak = Growth::of(call).peak;
+    let scratch = peak.saturating_sub(results * size_of::<f32>());
     println!("{subject}: {:.1} MiB of scratch", scratch as f64 / MIB as f64);
     assert!(scratch <= 64 * MIB);
+}
+
+#[track_caller]
+fn assert_op_needs_little_scratch(op: &Op) {
+    let inputs = constant_inputs::<Flex>(op);
+    let mut results = op.outputs().values().map(|spec| spec.len()).sum();
+    if let Op::SparseMaxGrad(_) = op {
+        // The exception of docs/limits.md: which source won each output value.
+        results += op.inputs()["grad"].len();
+    }
+    assert_little_scratch(&op.to_string(), results, || drop(Flex::convkit_run(op, inputs.clone())));
 }
 
 fn train_on_a_volume<B: ConvkitBackend>(algorithm: Algorithm) {
     let volume = [1, 32, 128, 128, 128];
     let operands = [volume, [32, 32, 3, 3, 3], volume]
         .map(|shape| Tensor::<B, 5>::ones(shape, &Default::default()));
-    assert_little_scratch(&format!("{algorithm:?}"), || {
-        let results = train(
-            operands.clone(),
-            ConvOptions::new().with_algorithm(algorithm).with_padding([1; 3]),
-        );
-        results.iter().map(|result| result.shape().num_elements()).sum()
+    let results = operands.iter().map(|operand| operand.shape().num_elements()).sum();
+    let options = ConvOptions::new().with_algorithm(algorithm).with_padding([1; 3]);
+    assert_little_scratch(&format!("{algorithm:?}"), results, || {
+        drop(train(operands.clone(), options))
     });
 }
 
 #[test]
 fn a_large_convolution_needs_little_scratch() {
-    alone("a_large_convolution_needs_little_scratch", 64, || {
+    alone("memory::a_large_convolution_needs_little_scratch", 64, || {
         ALGORITHMS.into_iter().for_each(|(algorithm, _)| train_on_a_volume::<Flex>(algorithm));
         train_on_a_volume::<NdArray>(Algorithm::Auto);
     });
@@ -76,7 +65,7 @@ fn a_large_convolution_needs_little_scratch() {
 #[test]
 fn the_other_dense_operators_need_little_scratch() {
     const LEN: usize = 24 << 20;
-    alone("the_other_dense_operators_need_little_scratch", 64, || {
+    alone("memory::the_other_dense_operators_need_little_scratch", 64, || {
         let filter = |first, channels, dilation| {
             let request =
                 RowRequest { dilation, activation: Activation::Silu, ..ops::causal(5, first) };
@@ -89,25 +78,55 @@ fn the_other_dense_operators_need_little_scratch() {
             filter(true, 1, 1 << 20),
             filter(false, 256, 1),
             filter(false, 64, 4096),
-            vec![Op::Unfold(line), Op::Fold(line)],
+            ops::columns(line),
             norm(Sets::Groups(4), &[1, 16, LEN / 16]),
             norm(Sets::Channels, &[LEN / 32, 32]),
         ];
-        for op in ops.concat() {
-            let ones =
-                |len| Tensor::<Flex, 1>::ones([len], &Default::default()).into_primitive().tensor();
-            let operands: Vec<_> = op.operand_lens().0.into_iter().map(ones).collect();
-            assert_little_scratch(&op.to_string(), || {
-                Flex::convkit_run(&op, operands.clone());
-                op.result_lens().iter().sum()
-            });
+        ops.concat().iter().for_each(assert_op_needs_little_scratch);
+    });
+}
+
+/// One temporary of the output's size, 96 MiB, would be too much.
+#[test]
+fn a_fused_convolution_needs_little_scratch() {
+    alone("memory::a_fused_convolution_needs_little_scratch", 64, || {
+        let direct = Shape::new(1, [16, 16], [1, 1024, 1536], [1, 3, 3]).geometry();
+        let activation = Activation::Silu;
+        let epilogue = Epilogue { bias: true, residual: true, activation, keeps_argument: true };
+        for geometry in [direct, direct.algorithms().pop().unwrap()] {
+            assert_op_needs_little_scratch(&Conv { geometry, transposed: false, epilogue }.into());
+        }
+        let spec = direct.result_spec(Pass::Forward);
+        assert_op_needs_little_scratch(&ActivationGrad { activation, spec }.into());
+    });
+}
+
+/// Each tap joins `pairs` of the rows, which lie far apart.
+fn scattered_map(rows: usize, taps: usize, pairs: usize) -> Map {
+    let pair = |tap, at: usize| ((7919 * at + tap) % rows, (at + tap * pairs) % rows);
+    let tap = |tap| (0..pairs).map(|at| pair(tap, at)).collect::<Vec<_>>();
+    Map::from_pairs(rows, rows, &(0..taps).map(tap).collect::<Vec<_>>()).unwrap()
+}
+
+#[test]
+fn sparse_operators_need_little_scratch() {
+    alone("memory::sparse_operators_need_little_scratch", 64, || {
+        // Too much would be one tap's rows gathered, and then a weight gradient for each thread.
+        for (map, channels) in
+            [(scattered_map(200_000, 2, 200_000), 128), (scattered_map(20_000, 27, 4000), 256)]
+        {
+            for op in ops::sparse(&map, [channels; 2]) {
+                // A map builds its lists when they are first used, and those are not scratch.
+                Flex::convkit_run(&op, constant_inputs::<Flex>(&op));
+                assert_op_needs_little_scratch(&op);
+            }
         }
     });
 }
 
 #[test]
 fn memory_stays_flat_over_a_thousand_clouds() {
-    alone("memory_stays_flat_over_a_thousand_clouds", 2, || {
+    alone("memory::memory_stays_flat_over_a_thousand_clouds", 2, || {
         let mut rng = Rng::with_seed(1);
         let mut optimizer = AdamConfig::new().init();
         let mut net = MinkUNet::<Autodiff<Flex>>::new(3);

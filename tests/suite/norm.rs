@@ -12,6 +12,7 @@ use burn_convkit::ops::{Moments, NormOptions, batch_norm_fixed};
 use burn_convkit::{Activation, ConvkitBackend, generic};
 use convkit_harness::backward_from;
 
+use crate::plans::{assert_own_kernels, plans_on};
 use crate::support::*;
 
 /// Burn's layers run here, since NdArray's division has an approximate backward.
@@ -50,14 +51,14 @@ fn group_norm_matches_burns<B: ConvkitBackend>() {
     let ours = copied(burns.clone(), config.init::<Autodiff<B>>(&Default::default()));
     let shape = [2, 6, 3, 5, 7];
     let mut got = Vec::new();
-    let run = kernels_logged("[2, 6, 3, 5, 7] by Groups(3)", || {
+    let plans = plans_on(&[&shape], || {
         got = results(
             shape,
             [&ours.gamma, &ours.beta].map(|parameter| parameter.as_ref().unwrap()),
             |x| ours.forward(x),
         );
     });
-    assert_own_kernels(&run, &["Moments", "Forward", "Backward"]);
+    assert_own_kernels::<B>(&plans, &["Moments", "Norm", "NormGrad"]);
     assert_same(
         got,
         results(

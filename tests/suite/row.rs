@@ -13,6 +13,7 @@ use burn_convkit::ops::{RowConvOptions, row_conv};
 use burn_convkit::{Activation, ConvkitBackend};
 use convkit_harness::backward_from;
 
+use crate::plans::{assert_own_kernels, is_gpu, plans_on};
 use crate::support::*;
 
 const LAYOUTS: [(RowLayout, usize); 2] =
@@ -139,34 +140,23 @@ fn steps_that_no_window_reads_play_no_part<B: ConvkitBackend>() {
                 .swap_dims(1, axis);
         let [with_nans, without] =
             [clean.clone() + tail, clean].map(|input| results(&conv, &input, |x| conv.forward(x)));
-        assert_eq!(with_nans, without);
+        assert_eq!(with_nans.map(|values| bits(&values)), without.map(|values| bits(&values)));
     }
 }
 
 fn each_layout_reaches_its_kernel_and_one_backward_pass<B: ConvkitBackend>() {
-    let on_gpu = std::any::type_name::<B>().contains("Cube");
     for ((layout, axis), lanes) in LAYOUTS.into_iter().zip(["Channel", "Time"]) {
         for stride in [1, 2] {
             let conv = layer(RowConvConfig::new(17, 5).with_layout(layout).with_stride(stride));
             let input = sequences::<B>([3, 43, 17], axis);
-            let subject =
-                format!("{:?} * 5 -> {:?}", input.dims(), conv.output_shape(input.dims()).unwrap());
-            let run =
-                kernels_logged(&subject, || drop(results(&conv, &input, |x| conv.forward(x))));
-            let kernel = |fused| {
-                if on_gpu { format!("{lanes}Units") } else { format!("{lanes}Lanes{fused}") }
-            };
-            let run: Vec<_> = run
-                .iter()
-                .map(|(pass, line)| (pass.as_str(), line.split(" on ").next().unwrap().to_owned()))
-                .collect();
-            assert_eq!(
-                run,
-                [
-                    ("Forward", kernel(if stride == 1 { " fused" } else { "" })),
-                    ("Backward", kernel(""))
-                ]
-            );
+            let output = conv.output_shape(input.dims()).unwrap();
+            let plans = plans_on(&[&input.dims(), &output], || {
+                results(&conv, &input, |x| conv.forward(x));
+            });
+            let kernel = format!("{lanes}{}", if is_gpu::<B>() { "Units" } else { "Lanes" });
+            let fused = if stride == 1 && !is_gpu::<B>() { " fused" } else { "" };
+            let kernels = assert_own_kernels::<B>(&plans, &["Row", "RowGrad"]);
+            assert_eq!(kernels, [format!("{kernel}{fused}"), kernel]);
         }
     }
 }
@@ -189,7 +179,7 @@ fn a_detached_state_keeps_its_values_and_stops_gradients() {
     let attached = conv.forward_chunk(second.clone(), &mut state.clone()).unwrap();
     state.detach();
     let detached = conv.forward_chunk(second, &mut state).unwrap();
-    assert_eq!(values(detached.clone()), values(attached.clone()));
+    assert_eq!(bits(&values(detached.clone())), bits(&values(attached.clone())));
     assert!(
         first.grad(&detached.sum().backward()).is_none()
             && first.grad(&attached.sum().backward()).is_some()

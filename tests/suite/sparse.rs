@@ -5,11 +5,14 @@ use std::collections::HashMap;
 use burn::backend::{Autodiff, Flex};
 use burn::prelude::*;
 use burn::tensor::DType;
-use burn_convkit::sparse::{Grid, KernelMap, Merge, PoolMode, Sites, SparseTensor, Voxels, Window};
+use burn_convkit::sparse::{
+    Grid, KernelMap, Merge, PoolMode, SiteRule, Sites, SparseTensor, Voxels, Window,
+};
 use burn_convkit::{ConvkitBackend, generic, ops};
 use convkit_harness::backward_from;
 use convkit_reference::Rng;
 
+use crate::plans::{assert_own_kernels, plans_on};
 use crate::support::*;
 
 pub fn sites(line: &[i32]) -> Sites {
@@ -228,33 +231,27 @@ fn large_clouds_match_a_plain_search<B: ConvkitBackend>() {
             1e-5,
         );
 
-        let run = kernels_logged(
-            &format!("5000 rows -> {count} rows by {} pairs", map.pair_count()),
-            || {
-                let x = Tensor::<Autodiff<B>, 2>::from_inner(x).require_grad();
-                let w = Tensor::from_inner(w).require_grad();
-                let y = ops::sparse_conv(x.clone(), &map, w.clone(), None).unwrap();
-                let grads = backward_from(y.clone(), g);
-                let got =
-                    [values(y), values(x.grad(&grads).unwrap()), values(w.grad(&grads).unwrap())];
-                got.iter().zip(&want).for_each(|(got, want)| assert_close(got, want, 1e-5));
-            },
-        );
-        let products = run.iter().filter(|(_, kernel)| kernel.starts_with("GatherProduct on"));
-        assert!(
-            products.count() == 3 && run.iter().all(|(_, kernel)| kernel != "generic"),
-            "{run:?}"
-        );
+        let plans = plans_on(&[&[5000, inputs], &[count, outputs]], || {
+            let x = Tensor::<Autodiff<B>, 2>::from_inner(x).require_grad();
+            let w = Tensor::from_inner(w).require_grad();
+            let y = ops::sparse_conv(x.clone(), &map, w.clone(), None).unwrap();
+            let grads = backward_from(y.clone(), g);
+            let got = [values(y), values(x.grad(&grads).unwrap()), values(w.grad(&grads).unwrap())];
+            got.iter().zip(&want).for_each(|(got, want)| assert_close(got, want, 1e-5));
+        });
+        let kernels =
+            assert_own_kernels::<B>(&plans, &["SparseConv", "SparseConv", "SparseWeightGrad"]);
+        assert_eq!(kernels, ["GatherProduct"; 3]);
     }
 }
 
 fn pools_reach_the_kernels<B: ConvkitBackend>() {
     let map = KernelMap::from_pairs(77, 1, &[[(76, 0)]]).unwrap();
-    for mode in [PoolMode::Average, PoolMode::Max] {
-        let run = kernels_logged("77 rows -> 1 rows by 1 pairs", || {
+    for (mode, operator) in [(PoolMode::Average, "SparseSum"), (PoolMode::Max, "SparseMax")] {
+        let plans = plans_on(&[&[77, 4], &[1, 4]], || {
             drop(values(ops::sparse_pool::<B>(random([77, 4]), &map, mode).unwrap()))
         });
-        assert!(run.len() == 1 && run[0].1.starts_with("Gather on"), "{run:?}");
+        assert_eq!(assert_own_kernels::<B>(&plans, &[operator]), ["Gather"]);
     }
 }
 
@@ -350,4 +347,23 @@ fn a_sparse_tensor_can_cross_threads() {
             });
         }
     });
+}
+
+#[test]
+fn a_window_names_its_rule_and_gives_that_rules_sites() {
+    let input = Sites::new(&[0, 1, 0, 6], Grid::new(1).with_shape([9])).unwrap();
+    let outputs = |window: &Window| {
+        let map = KernelMap::conv(&input, window, None).unwrap();
+        map.output_sites().unwrap().coordinates().chunks(2).map(|site| site[1]).collect::<Vec<_>>()
+    };
+    let minkowski = Window::new([3]);
+    assert_eq!((minkowski.rule(), outputs(&minkowski)), (SiteRule::MinkowskiEngine, vec![1, 6]));
+
+    let unpadded = minkowski.clone().with_rule(SiteRule::Spconv);
+    assert_eq!((unpadded.rule(), outputs(&unpadded)), (SiteRule::Spconv, vec![0, 1, 4, 5, 6]));
+
+    let padded = minkowski.clone().with_padding([(1, 1)]);
+    assert_eq!((padded.rule(), outputs(&padded)), (SiteRule::Spconv, vec![0, 1, 2, 5, 6, 7]));
+    assert_eq!(padded.clone().with_rule(SiteRule::Spconv), padded);
+    assert_eq!(padded.with_rule(SiteRule::MinkowskiEngine), minkowski);
 }

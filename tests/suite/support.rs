@@ -1,12 +1,13 @@
-//! Tensors, references and probes for the tests.
+//! Tensors and references for the tests.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, Once};
 
-use burn::backend::Autodiff;
+use burn::backend::wgpu::WgpuDevice;
+use burn::backend::{Autodiff, Wgpu};
 use burn::prelude::*;
 use burn::tensor::DType;
+use burn::tensor::backend::Device as _;
 use burn_convkit::ops::{ConvOptions, conv3d};
 use burn_convkit::store::{ModuleStore, SafetensorsStore};
 use burn_convkit::{Algorithm, ConvkitBackend, generic};
@@ -21,13 +22,13 @@ macro_rules! on_every_backend {
     ($($test:ident),+ $(,)?) => {
         on_every_backend!(@ ndarray, NdArray, $($test),+);
         on_every_backend!(@ flex, Flex, $($test),+);
-        #[cfg(feature = "wgpu")]
-        on_every_backend!(@ wgpu, Wgpu, $($test),+);
+        on_every_backend!(@ wgpu, Wgpu, $(#[ignore = "needs a GPU adapter"] $test),+);
     };
-    (@ $module:ident, $backend:ident, $($test:ident),+) => {
+    (@ $module:ident, $backend:ident, $($(#[$attribute:meta])? $test:ident),+) => {
         mod $module {
             $(
                 #[test]
+                $(#[$attribute])?
                 fn $test() {
                     super::$test::<burn::backend::$backend>();
                 }
@@ -68,6 +69,11 @@ pub fn values<B: Backend, const D: usize>(tensor: Tensor<B, D>) -> Vec<f64> {
     // Only this reports a launch that failed.
     B::sync(&tensor.device()).unwrap();
     tensor.into_data().iter::<f64>().collect()
+}
+
+/// For exact comparisons: `==` on floats takes -0 for 0. Widening to f64 loses no bit.
+pub fn bits(values: &[f64]) -> Vec<u64> {
+    values.iter().map(|value| value.to_bits()).collect()
 }
 
 #[track_caller]
@@ -135,55 +141,17 @@ pub fn assert_all_close<B: Backend>(got: [Tensor<B, 5>; 3], want: &[Vec<f64>; 3]
 #[track_caller]
 pub fn panic_message<T>(call: impl FnOnce() -> T) -> String {
     let panic = catch_unwind(AssertUnwindSafe(call)).err().expect("a panic");
-    panic.downcast_ref::<String>().expect("a formatted message").clone()
+    let literal = panic.downcast_ref::<&str>().map(ToString::to_string);
+    literal.or_else(|| panic.downcast_ref::<String>().cloned()).expect("a message")
 }
 
-/// The pass and the kernel of each log line that `run` causes for `shape`, which no other test may use.
-pub fn kernels_run(shape: &Shape, run: impl FnOnce()) -> Vec<(String, String)> {
-    kernels_logged(&shape.geometry().to_string(), run)
-}
-
-/// As [`kernels_run`], for the lines that describe their operands as `subject`.
-pub fn kernels_logged(subject: &str, run: impl FnOnce()) -> Vec<(String, String)> {
-    struct Recorder(Mutex<Vec<String>>);
-    impl log::Log for Recorder {
-        fn enabled(&self, metadata: &log::Metadata) -> bool {
-            metadata.target().contains("convkit")
-        }
-        fn log(&self, record: &log::Record) {
-            if self.enabled(record.metadata()) {
-                self.0.lock().unwrap().push(record.args().to_string());
-            }
-        }
-        fn flush(&self) {}
-    }
-    static RECORDER: Recorder = Recorder(Mutex::new(Vec::new()));
-    static INSTALL: Once = Once::new();
-    /// The same test runs on several backends at once.
-    static TURN: Mutex<()> = Mutex::new(());
-    INSTALL.call_once(|| {
-        log::set_logger(&RECORDER).unwrap();
-        log::set_max_level(log::LevelFilter::Trace);
-    });
-
-    let _turn = TURN.lock();
-    RECORDER.0.lock().unwrap().clear();
-    run();
-    let middle = format!(" of {subject}: ");
-    let lines = RECORDER.0.lock().unwrap();
-    lines
-        .iter()
-        .filter_map(|line| line.split_once(&middle))
-        .map(|(pass, kernel)| (pass.into(), kernel.into()))
-        .collect()
-}
-
-/// The `passes` ran, in this order, and none on the generic path.
-#[track_caller]
-pub fn assert_own_kernels(run: &[(String, String)], passes: &[&str]) {
-    assert!(
-        run.iter().map(|(pass, _)| pass).eq(passes)
-            && run.iter().all(|(_, kernel)| kernel.contains(" on ")),
-        "{run:?}"
-    );
+/// The default adapter is another device to Burn when it is named by its kind.
+pub fn another_wgpu_device() -> WgpuDevice {
+    let kinds = [
+        WgpuDevice::DiscreteGpu(0),
+        WgpuDevice::IntegratedGpu(0),
+        WgpuDevice::VirtualGpu(0),
+        WgpuDevice::Cpu,
+    ];
+    kinds.into_iter().find(|kind| Wgpu::<f32>::device_count(kind.to_id().type_id) > 0).unwrap()
 }

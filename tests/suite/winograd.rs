@@ -6,8 +6,11 @@ use burn::tensor::DType;
 use burn_convkit::nn::{Conv2dConfig, Conv3dConfig};
 use burn_convkit::ops::{ConvOptions, conv2d};
 use burn_convkit::{Algorithm, ConvkitBackend};
+use convkit_geometry::conv::Pass;
+use convkit_geometry::winograd::Tile;
 use convkit_reference::shapes::Shape;
 
+use crate::plans::{Plans, assert_own_passes, conv_pass, conv_plans};
 use crate::support::*;
 
 fn every_height_and_width_to_13_gives_the_direct_result<B: ConvkitBackend>() {
@@ -25,12 +28,18 @@ fn every_height_and_width_to_13_gives_the_direct_result<B: ConvkitBackend>() {
     }
 }
 
+#[track_caller]
+fn assert_all_passes_are_winograd<B: Backend>(plans: &Plans) {
+    let kernels = assert_own_passes::<B>(plans, &Pass::ALL);
+    assert!(kernels.iter().all(|kernel| kernel.starts_with("Winograd")), "{kernels:?}");
+}
+
 fn all_three_passes_run_the_algorithm_that_is_reported<B: ConvkitBackend>() {
     let shape = Shape::new(1, [3, 5], [3, 2, 17], [3; 3]);
-    for (algorithm, kernel) in [
-        (Algorithm::WinogradF2, "Winograd[Two, Two, Two] on"),
-        (Algorithm::WinogradF4, "Winograd[Four, Four, Four] on"),
-        (Algorithm::WinogradTiles([2, 4, 4]), "Winograd[Two, Four, Four] on"),
+    for (algorithm, tiles) in [
+        (Algorithm::WinogradF2, [Tile::Two; 3]),
+        (Algorithm::WinogradF4, [Tile::Four; 3]),
+        (Algorithm::WinogradTiles([2, 4, 4]), [Tile::Two, Tile::Four, Tile::Four]),
     ] {
         let options = options(&shape).with_algorithm(algorithm);
         let operands = operands::<B>(&shape);
@@ -38,8 +47,9 @@ fn all_three_passes_run_the_algorithm_that_is_reported<B: ConvkitBackend>() {
             options.algorithm_for::<B>(&operands[0].dims(), &operands[1].dims()),
             Ok(algorithm)
         );
-        let run = kernels_run(&shape, || drop(train(operands, options).map(values)));
-        assert!(run.len() == 3 && run.iter().all(|(_, name)| name.starts_with(kernel)), "{run:?}");
+        let plans = conv_plans(&shape, || drop(train(operands, options).map(values)));
+        assert_all_passes_are_winograd::<B>(&plans);
+        assert!(plans.iter().all(|(op, _)| conv_pass(op).0.winograd() == Some(tiles)), "{plans:?}");
     }
 }
 
@@ -121,8 +131,8 @@ fn half_types_transform_in_f32_on_the_cpu() {
     half_types_transform_in_f32::<Flex>(generic_train);
 }
 
-#[cfg(feature = "wgpu")]
 #[test]
+#[ignore = "needs a GPU adapter"]
 fn f16_transforms_in_f32_on_wgpu() {
     half_types_transform_in_f32::<burn::backend::Wgpu>(train);
 }
@@ -140,10 +150,10 @@ fn automatic_is_winograd_only_where_it_pays() {
     assert_eq!(picks(Conv3dConfig::new([1, 32], [3; 3]), [1, 1, 64, 64, 64]), Algorithm::Gemm);
 
     let shape = Shape::new(1, [32, 32], [8, 16, 20], [3; 3]);
-    let run = kernels_run(&shape, || {
+    let plans = conv_plans(&shape, || {
         drop(train(operands::<Flex>(&shape), options(&shape).with_algorithm(Algorithm::Auto)))
     });
-    assert!(run.len() == 3 && run.iter().all(|(_, name)| name.starts_with("Winograd")), "{run:?}");
+    assert_all_passes_are_winograd::<Flex>(&plans);
 }
 
 #[test]

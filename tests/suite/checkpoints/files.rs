@@ -3,6 +3,9 @@
 use burn::backend::Autodiff;
 use burn_convkit::checkpoint::Loader;
 
+use std::error::Error;
+use std::panic::UnwindSafe;
+
 use super::*;
 
 on_every_backend!(views_load_as_their_values);
@@ -100,14 +103,17 @@ fn a_load_keeps_gradient_flags_and_ids_and_outlasts_pending_moments() {
 
 #[test]
 fn an_absent_or_foreign_file_is_named_as_such() {
-    fn assert_traits<T: Clone + Eq + std::error::Error + Send + Sync + 'static>(_: &T) {}
+    fn assert_traits<T: Clone + Eq + Error + Send + Sync + UnwindSafe + 'static>(_: &T) {}
     let error = refusal(&mut net(), |net| load_file(net, "absent.pt", Origin::PyTorch));
     assert_traits(&error);
     assert!(matches!(error.kind(), LoadErrorKind::Io { kind: std::io::ErrorKind::NotFound, .. }));
     assert!(error.to_string().contains("absent.pt"), "{error}");
+    let source = error.source().unwrap().downcast_ref::<std::io::Error>().unwrap();
+    assert!(source.raw_os_error().is_some(), "{source}");
 
     let positional = fixture("fixtures/stored/conv2d.bin");
     let error = refusal(&mut net(), |net| load_file(net, positional, Origin::Burn));
     assert!(matches!(error.kind(), LoadErrorKind::Unsupported { .. }), "{error}");
     assert!(error.to_string().contains("load_record"), "{error}");
+    assert!(error.source().is_none());
 }
