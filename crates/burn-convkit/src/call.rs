@@ -1,56 +1,61 @@
-//! A caller's tensors, checked, and the two ways of running an operation on them.
+//! The step from a public function to a backend: check the caller's tensors, then run.
 
 use burn::prelude::*;
-use burn::tensor::TensorMetadata;
-use burn::tensor::ops::FloatTensor;
+use burn::tensor::ops::{FloatTensor, IntTensor};
 use convkit_geometry::Op;
+use convkit_geometry::operator::{Kind, Operand, Operator, Slots};
 
-use crate::ConvkitBackend;
-use crate::operands::{or_panic, require_alike};
+use crate::backend::Runner;
+use crate::operands::{Tensors, leading, or_panic, require_alike, require_device};
 
-/// An operation with one result, and its operands.
-pub(crate) struct Call<B: Backend> {
-    /// The name that errors carry.
-    pub operator: &'static str,
-    pub op: Op,
-    pub operands: Vec<FloatTensor<B>>,
+type Inputs<B, O> = <O as Operator>::Inputs<FloatTensor<B>, IntTensor<B>>;
+type Outputs<B, O> = <O as Operator>::Outputs<FloatTensor<B>, IntTensor<B>>;
+
+/// The outputs of `operator`. Messages start with `name`.
+///
+/// # Panics
+///
+/// If the inputs differ in type or device, or the device cannot run the operator.
+#[track_caller]
+pub(crate) fn call<B: Backend, O: Operator + Into<Op>>(
+    runner: &Runner<B>,
+    name: &str,
+    operator: O,
+    inputs: Inputs<B, O>,
+) -> Outputs<B, O> {
+    or_panic(try_call(runner, name, operator, inputs))
 }
 
-impl<B: Backend> Call<B> {
-    /// Panics unless each of the named `others` that is present is like `input`.
-    #[track_caller]
-    pub(crate) fn new<const N: usize>(
-        operator: &'static str,
-        op: Op,
-        input: FloatTensor<B>,
-        others: [(&str, Option<FloatTensor<B>>); N],
-    ) -> Self {
-        let mut operands = vec![input];
-        for (name, other) in others {
-            if let Some(other) = other {
-                require_alike::<B>(operator, &operands[0], name, &other);
-                operands.push(other);
+/// As [`call`], but it is an error if the device cannot run the operator.
+#[track_caller]
+pub(crate) fn try_call<B: Backend, O: Operator + Into<Op>>(
+    runner: &Runner<B>,
+    name: &str,
+    operator: O,
+    inputs: Inputs<B, O>,
+) -> Result<Outputs<B, O>, String> {
+    let op = operator.into();
+    let inputs = inputs.into_named();
+    require_fit::<B>(name, &op, &inputs);
+    let outputs = runner.try_run(&op, inputs).map_err(|problem| format!("{name}: {problem}"))?;
+    Ok(Slots::from_named(outputs))
+}
+
+/// Panics unless all inputs are on one device, and those of [`Kind::Element`] have one type.
+#[track_caller]
+fn require_fit<B: Backend>(operator: &str, op: &Op, inputs: &Tensors<B>) {
+    let first = leading(inputs);
+    for (name, spec) in op.inputs() {
+        match &inputs[name] {
+            Operand::Float(floats) if spec.kind == Kind::Element => {
+                require_alike::<B>(operator, first, name, floats);
+            }
+            Operand::Float(wide) => {
+                require_device::<B>(operator, first, name, &B::float_device(wide));
+            }
+            Operand::Index(indices) => {
+                require_device::<B>(operator, first, name, &B::int_device(indices));
             }
         }
-        Self { operator, op, operands }
-    }
-
-    pub(crate) fn generic(self) -> FloatTensor<B> {
-        crate::generic::run::<B>(&self.op, self.operands).remove(0)
-    }
-}
-
-impl<B: ConvkitBackend> Call<B> {
-    /// On the backend's kernels. Fails if the device cannot hold a tensor or compute in its type.
-    pub(crate) fn try_run(self) -> Result<FloatTensor<B>, String> {
-        let input = &self.operands[0];
-        B::convkit_check(&self.op, &B::float_device(input), input.dtype())
-            .map_err(|problem| format!("{}: {problem}", self.operator))?;
-        Ok(B::convkit_run(&self.op, self.operands).remove(0))
-    }
-
-    #[track_caller]
-    pub(crate) fn run(self) -> FloatTensor<B> {
-        or_panic(self.try_run())
     }
 }

@@ -1,4 +1,4 @@
-//! Results that no value reaches, kept in Burn's autodiff graph.
+//! Results that depend on no input value, kept in Burn's autodiff graph.
 //!
 //! Several backends cannot multiply or reduce an empty tensor, and Burn's own `cat` and `narrow`
 //! answer one with a fresh tensor, on which `backward` panics. A batch that happens to be empty
@@ -10,7 +10,7 @@ use burn::tensor::{DType, Slice, TensorMetadata};
 
 use crate::operands::{primitive, tensor};
 
-/// Zeros, through which each of `operands` gets a gradient of zero. There must be one.
+/// Zeros, through which each of `operands` gets a gradient of zero. `operands` must not be empty.
 pub(crate) fn zeros_from<B: Backend>(
     operands: &[FloatTensor<B>],
     shape: Shape,
@@ -29,7 +29,7 @@ pub(crate) fn zeros_in_place_of<B: Backend, const D: usize, const R: usize>(
     tensor(zeros_from::<B>(&[primitive(operand)], shape.into(), dtype))
 }
 
-/// Burn's `cat`, but parts that are empty stay in the graph and keep their type. There must be one.
+/// Burn's `cat` of one or more parts, but empty ones stay in the graph and keep their type.
 pub(crate) fn cat<B: Backend, const D: usize>(
     parts: Vec<Tensor<B, D>>,
     axis: usize,
@@ -45,7 +45,7 @@ pub(crate) fn cat<B: Backend, const D: usize>(
     tensor(linked::<B>(primitive(Tensor::cat(filled, axis)), &empty))
 }
 
-/// `result`, with none of the values of each operand assigned to none of its own.
+/// `result`, made a child of each operand in the graph by assigning it an empty slice of that one.
 fn linked<B: Backend>(result: FloatTensor<B>, operands: &[FloatTensor<B>]) -> FloatTensor<B> {
     if operands.is_empty() || !B::ad_enabled(&B::float_device(&result)) {
         return result;

@@ -46,37 +46,29 @@
 #![forbid(unsafe_code)]
 
 mod backend;
-#[cfg(feature = "autodiff")]
-mod backward;
 mod call;
 pub mod checkpoint;
 mod columns;
 mod conv;
+#[cfg(any(feature = "ndarray", feature = "flex"))]
+pub mod cpu;
 mod empty;
-mod flat;
 pub mod generic;
-mod long_sums;
 pub mod nn;
 mod norm;
 mod operands;
 pub mod ops;
+mod plain;
 mod row;
 mod sliding;
 pub mod sparse;
 #[cfg(feature = "store")]
 pub mod store;
+mod tensors;
 
 pub use backend::{ConvkitAutodiffBackend, ConvkitBackend};
 pub use conv::algorithm::Algorithm;
-pub use convkit_geometry::{Activation, ShapeError};
-
-/// Has the allocator keep freed memory for reuse, for the rest of the process, and tells whether it
-/// will. Call it once before training on the CPU.
-///
-/// glibc otherwise gives each freed tensor over 32 MiB, and much of a finished step, back to the
-/// system, and the next step waits for cleared pages. The process then stays at its peak size.
-/// Elsewhere than on Linux with glibc, this does nothing.
+pub use convkit_geometry::{Activation, ShapeError, ShapeErrorKind};
 #[cfg(any(feature = "ndarray", feature = "flex"))]
-pub fn keep_freed_memory() -> bool {
-    convkit_cpu::keep_freed_memory()
-}
+#[doc(inline)]
+pub use cpu::keep_freed_memory;

@@ -19,7 +19,7 @@ pub(crate) fn tensor<B: Backend, const D: usize>(primitive: FloatTensor<B>) -> T
     Tensor::from_primitive(TensorPrimitive::Float(primitive))
 }
 
-/// What sums of `dtype` are kept in.
+/// The type that sums of `dtype` are kept in.
 pub(crate) fn wide(dtype: DType) -> DType {
     if dtype == DType::F64 { dtype } else { DType::F32 }
 }
@@ -62,20 +62,20 @@ pub(crate) fn require_alike<B: Backend>(
         input.dtype().name(),
         other.dtype().name(),
     );
-    require_same_device::<B>(operator, input, name, other);
+    require_device::<B>(operator, input, name, &B::float_device(other));
 }
 
+/// Panics unless `input` is on the `other` device, where the tensor of this `name` is.
 #[track_caller]
-pub(crate) fn require_same_device<B: Backend>(
+pub(crate) fn require_device<B: Backend>(
     operator: &str,
     input: &FloatTensor<B>,
     name: &str,
-    other: &FloatTensor<B>,
+    other: &B::Device,
 ) {
     let device = B::float_device(input);
-    let other = B::float_device(other);
     assert!(
-        other == device,
+        *other == device,
         "{operator}: the input is on {device:?} but the {name} is on {other:?}; move one to the other's device"
     );
 }

@@ -5,8 +5,12 @@
 
 pub use crate::columns::functions::{fold, unfold};
 pub use crate::columns::options::{FoldOptions, UnfoldOptions};
-pub use crate::conv::functions::{conv_transpose3d, conv2d, conv3d};
+pub use crate::conv::functions::{
+    conv_fused, conv_transpose_fused, conv_transpose1d, conv_transpose2d, conv_transpose3d, conv1d,
+    conv2d, conv3d,
+};
 pub use crate::conv::options::{ConvOptions, ConvTransposeOptions};
+pub use crate::conv::then::Then;
 pub use crate::norm::functions::{Moments, batch_norm, batch_norm_fixed, group_norm};
 pub use crate::norm::options::NormOptions;
 pub use crate::row::functions::row_conv;

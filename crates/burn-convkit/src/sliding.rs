@@ -2,7 +2,7 @@
 
 use convkit_geometry::Window;
 
-/// Zeros around each of `N` spatial axes. For a transposed convolution, outputs cropped instead.
+/// Zeros around each of `N` spatial axes. A transposed convolution crops this many outputs instead.
 ///
 /// `[usize; N]` converts to the same amount on both sides, and `[(usize, usize); N]` to `Explicit`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -11,7 +11,7 @@ pub enum Padding<const N: usize> {
     /// None.
     Valid,
     /// As much as makes the output `ceil(input / stride)` long, or `input * stride` for a
-    /// transposed convolution. An odd amount has its extra one after.
+    /// transposed convolution. If the total is odd, the end of the axis gets one more than its start.
     Same,
     /// The amounts before and after each axis.
     Explicit([(usize, usize); N]),
@@ -29,6 +29,7 @@ impl<const N: usize> From<[(usize, usize); N]> for Padding<N> {
     }
 }
 
+/// The options that every dense operator with windows has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Sliding<const N: usize> {
     pub stride: [usize; N],
@@ -62,19 +63,22 @@ impl<const N: usize> Sliding<N> {
 macro_rules! sliding_builders {
     () => {
         /// Sets the step between neighbouring windows.
+        #[must_use]
         pub fn with_stride(mut self, stride: [usize; N]) -> Self {
             self.sliding.stride = stride;
             self
         }
 
         /// Sets the step between neighbouring taps.
+        #[must_use]
         pub fn with_dilation(mut self, dilation: [usize; N]) -> Self {
             self.sliding.dilation = dilation;
             self
         }
 
-        /// Sets the [`Padding`].
-        pub fn with_padding(mut self, padding: impl Into<Padding<N>>) -> Self {
+        /// Sets the [`Padding`](crate::ops::Padding).
+        #[must_use]
+        pub fn with_padding(mut self, padding: impl Into<$crate::sliding::Padding<N>>) -> Self {
             self.sliding.padding = padding.into();
             self
         }

@@ -1,31 +1,39 @@
-//! Flex's tensors as slices.
+//! `Flex` on the CPU kernels.
 
 use std::borrow::Cow;
 
 use burn::backend::flex::{Flex, FlexTensor};
-use burn::tensor::TensorData;
+use burn::tensor::{Element, TensorData};
+use bytemuck::Pod;
+use convkit_geometry::Op;
+use convkit_geometry::plan::Choices;
 
-use super::cpu::{Element, Host};
+use super::cpu::{self, HostTensor};
+use super::extension::ConvkitBackend;
+use crate::operands::Tensors;
 
-impl Host for Flex {
-    fn values<T: Element>(tensor: &FlexTensor) -> Cow<'_, [T]> {
+impl ConvkitBackend for Flex {
+    const CONVKIT_CHOICES: Choices = convkit_cpu::CHOICES;
+
+    fn convkit_run(op: &Op, inputs: Tensors<Self>) -> Tensors<Self> {
+        cpu::run::<Self>(op, inputs)
+    }
+}
+
+impl HostTensor for FlexTensor {
+    fn values<T: Element + Pod>(&self) -> Cow<'_, [T]> {
         // An empty buffer need not be aligned for `T`.
-        if tensor.layout().num_elements() == 0 {
+        if self.layout().num_elements() == 0 {
             return Cow::Borrowed(&[]);
         }
-        match tensor.as_slice() {
-            Some(values) => Cow::Borrowed(values),
-            None => Cow::Owned(
-                tensor
-                    .to_contiguous()
-                    .into_data()
-                    .into_vec()
-                    .expect("a tensor of the kernel's type"),
-            ),
+        if let Some(values) = self.as_slice() {
+            return Cow::Borrowed(values);
         }
+        let dense = self.to_contiguous().into_data();
+        Cow::Owned(dense.into_vec().expect("a tensor of the kernel's type"))
     }
 
-    fn adopt(data: TensorData) -> FlexTensor {
-        FlexTensor::from_data(data)
+    fn adopt(data: TensorData) -> Self {
+        Self::from_data(data)
     }
 }

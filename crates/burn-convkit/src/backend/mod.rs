@@ -15,8 +15,11 @@ mod fusion;
 mod matrix_units;
 #[cfg(feature = "ndarray")]
 mod ndarray;
+mod runner;
 mod without_kernels;
 
 pub use extension::{ConvkitAutodiffBackend, ConvkitBackend};
 
+#[cfg(feature = "cubecl")]
 pub(crate) use crate::operands::Tensors;
+pub(crate) use runner::Runner;

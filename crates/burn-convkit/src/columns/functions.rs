@@ -1,14 +1,14 @@
 //! Unfold and fold as functions.
 
 use burn::prelude::*;
-use convkit_geometry::Op;
-use convkit_geometry::columns::ColumnsRequest;
+use convkit_geometry::columns::{ColumnsRequest, Fold, Unfold};
+use convkit_geometry::operator::Input;
 
 use super::options::{FoldOptions, FoldRequest, UnfoldOptions};
-use crate::ConvkitBackend;
-use crate::call::Call;
-use crate::flat::flatten;
+use crate::backend::{ConvkitBackend, Runner};
+use crate::call::call;
 use crate::operands::{or_panic, primitive, tensor};
+use crate::tensors::flatten;
 
 /// Copies each window of an image into a column (im2col), in PyTorch's layout.
 ///
@@ -25,7 +25,7 @@ pub fn unfold<B: ConvkitBackend, const D: usize, const N: usize>(
     input: Tensor<B, D>,
     options: UnfoldOptions<N>,
 ) -> Tensor<B, 3> {
-    tensor(unfold_call(input, &options.request()).run())
+    to_columns(&Runner::kernels(), input, &options.request())
 }
 
 /// Adds each column into its window of an image (col2im). It is the adjoint of [`unfold`].
@@ -44,29 +44,32 @@ pub fn fold<B: ConvkitBackend, const C: usize, const D: usize, const N: usize>(
     input: Tensor<B, C>,
     options: FoldOptions<N>,
 ) -> Tensor<B, D> {
-    tensor(fold_call(input, &options.request(), D).run())
+    to_image(&Runner::kernels(), input, &options.request())
 }
 
 #[track_caller]
-pub(crate) fn unfold_call<B: Backend, const D: usize>(
+pub(crate) fn to_columns<B: Backend, const D: usize>(
+    runner: &Runner<B>,
     image: Tensor<B, D>,
     request: &ColumnsRequest,
-) -> Call<B> {
-    Call::new("unfold", Op::Unfold(or_panic(request.unfold(&image.dims()))), primitive(image), [])
+) -> Tensor<B, 3> {
+    let geometry = or_panic(request.unfold(&image.dims()));
+    tensor(call(runner, "unfold", Unfold { geometry }, Input { input: primitive(image) }).output)
 }
 
 #[track_caller]
-pub(crate) fn fold_call<B: Backend, const C: usize>(
+pub(crate) fn to_image<B: Backend, const C: usize, const D: usize>(
+    runner: &Runner<B>,
     columns: Tensor<B, C>,
     request: &FoldRequest,
-    image_rank: usize,
-) -> Call<B> {
-    let geometry = or_panic(request.columns.fold(&columns.dims(), &request.size, image_rank));
-    // So that the gradient, which has three axes, gets the caller's again.
-    let columns = if C == 3 {
+) -> Tensor<B, D> {
+    let geometry = or_panic(request.columns.fold(&columns.dims(), &request.size, D));
+    // The operator's gradient has three axes, and Burn's reshape gives it the caller's again.
+    let input = if C == 3 {
         primitive(columns)
     } else {
         B::float_reshape(primitive(flatten(columns)), geometry.columns_shape().into())
     };
-    Call::new("fold", Op::Fold(geometry.with_average(request.average)), columns, [])
+    let operator = Fold { geometry: geometry.with_average(request.average) };
+    tensor(call(runner, "fold", operator, Input { input }).output)
 }

@@ -3,4 +3,3 @@
 pub(crate) mod functions;
 pub(crate) mod generic;
 pub(crate) mod options;
-pub(crate) mod windows;

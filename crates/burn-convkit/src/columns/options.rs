@@ -1,9 +1,9 @@
 //! Options of unfold and fold.
 
+use convkit_geometry::ShapeError;
 use convkit_geometry::columns::ColumnsRequest;
 
-use crate::ShapeError;
-use crate::sliding::{Padding, Sliding, sliding_builders};
+use crate::sliding::{Sliding, sliding_builders};
 
 /// Options of an unfold over `N` spatial axes, from 1 to 3.
 ///
@@ -66,8 +66,9 @@ impl<const N: usize> FoldOptions<N> {
 
     sliding_builders!();
 
-    /// Averages the windows that overlap, instead of summing them. Where none reaches, the result
-    /// is 0 either way.
+    /// Divides each pixel's sum by the number of windows that cover it. An uncovered pixel is 0
+    /// either way.
+    #[must_use]
     pub fn with_average(self, average: bool) -> Self {
         Self { average, ..self }
     }

@@ -1,12 +1,10 @@
 //! The choice of algorithm.
 
-use convkit_geometry::ShapeError;
+use convkit_geometry::Problem;
 use convkit_geometry::conv::ConvGeometry;
-use convkit_geometry::internal;
+use convkit_geometry::plan::Choices;
 use convkit_geometry::winograd::Tile;
 use serde::{Deserialize, Serialize};
-
-use crate::ConvkitBackend;
 
 /// How a convolution and its gradients are computed. Parameters are stored the same way for all.
 ///
@@ -20,7 +18,7 @@ pub enum Algorithm {
     /// repeat.
     #[default]
     Auto,
-    /// The direct sum, as a matrix product. Does any convolution.
+    /// The direct sum, as a matrix product. It can compute any convolution.
     Gemm,
     /// Winograd's F(2, 3) on every axis with 3 taps.
     WinogradF2,
@@ -32,30 +30,23 @@ pub enum Algorithm {
 }
 
 impl Algorithm {
-    /// Applies a forced algorithm; `Auto` stays direct.
-    pub(crate) fn force(
+    /// `geometry`, computed by this algorithm. The `choices` say what `Auto` means.
+    pub(crate) fn apply(
         self,
-        operator: &'static str,
+        choices: Choices,
         geometry: ConvGeometry,
-    ) -> Result<ConvGeometry, ShapeError> {
+    ) -> Result<ConvGeometry, Problem> {
         let outputs = match self {
-            Self::Auto | Self::Gemm => return Ok(geometry),
+            Self::Auto => return Ok((choices.fastest_conv)(&geometry)),
+            Self::Gemm => return Ok(geometry),
             Self::WinogradF2 => [2; 3],
             Self::WinogradF4 => [4; 3],
             Self::WinogradTiles(outputs) => outputs,
         };
-        let hint = |problem| {
-            internal::shape_error(
-                operator,
-                format!("{problem}; use Algorithm::Auto or Algorithm::Gemm"),
-            )
-        };
-        geometry.with_winograd(outputs).map_err(hint)
-    }
-
-    /// Has the backend settle `Auto`.
-    pub(crate) fn settle<B: ConvkitBackend>(self, geometry: ConvGeometry) -> ConvGeometry {
-        if self == Self::Auto { B::convkit_fastest(&geometry) } else { geometry }
+        geometry.with_winograd(outputs).map_err(|Problem { kind, text }| Problem {
+            kind,
+            text: format!("{text}; use Algorithm::Auto or Algorithm::Gemm"),
+        })
     }
 
     /// The simplest name for what `geometry` uses.

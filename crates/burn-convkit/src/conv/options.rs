@@ -1,47 +1,13 @@
 //! Options of the convolution functions.
 
 use burn::tensor::ops as burn_ops;
-use convkit_geometry::conv::{ConvGeometry, ConvRequest};
-use convkit_geometry::{ShapeError, Window};
+use convkit_geometry::ShapeError;
+use convkit_geometry::conv::ConvRequest;
 
-use crate::sliding::{Padding, Sliding, sliding_builders};
-use crate::{Algorithm, ConvkitBackend};
-
-/// Either kind of options, with the number of axes erased.
-pub(crate) struct Request {
-    pub shapes: ConvRequest,
-    pub algorithm: Algorithm,
-}
-
-impl Request {
-    /// With a forced algorithm applied.
-    pub(crate) fn geometry(
-        &self,
-        input: &[usize],
-        weight: &[usize],
-        bias: Option<usize>,
-    ) -> Result<ConvGeometry, ShapeError> {
-        self.algorithm.force(self.shapes.operator, self.shapes.geometry(input, weight, bias)?)
-    }
-
-    /// Checks all that is known before there is an input.
-    pub(crate) fn weight_shape(
-        &self,
-        channels: [usize; 2],
-        kernel: &[usize],
-    ) -> Result<Vec<usize>, ShapeError> {
-        let weight = self.shapes.weight_shape(channels, kernel)?;
-        // Only the windows decide whether an algorithm applies, so any input that fits will do.
-        let windows = self
-            .shapes
-            .windows
-            .iter()
-            .map(|&window| Window { padding: convkit_geometry::Padding::Same, ..window });
-        let shapes = ConvRequest { windows: windows.collect(), ..self.shapes.clone() };
-        let input = [vec![channels[0]], vec![1; kernel.len()]].concat();
-        Self { shapes, ..*self }.geometry(&input, &weight, None).map(|_| weight)
-    }
-}
+use super::algorithm::Algorithm;
+use super::request::Request;
+use crate::backend::ConvkitBackend;
+use crate::sliding::{Sliding, sliding_builders};
 
 /// The methods that both kinds of options have.
 macro_rules! conv_methods {
@@ -54,6 +20,7 @@ macro_rules! conv_methods {
         sliding_builders!();
 
         /// Splits the channels into this many independent groups.
+        #[must_use]
         pub fn with_groups(mut self, groups: usize) -> Self {
             self.groups = groups;
             self
@@ -69,10 +36,7 @@ macro_rules! conv_methods {
             input: [usize; D],
             weight: [usize; W],
         ) -> Result<[usize; D], ShapeError> {
-            let request = self.request();
-            let shape =
-                request.geometry(&input, &weight, None)?.result_shape(request.shapes.pass());
-            Ok(std::array::from_fn(|axis| shape[axis]))
+            self.request().output_shape(input, &weight)
         }
     };
 }
@@ -97,6 +61,7 @@ impl<const N: usize> ConvOptions<N> {
     conv_methods!();
 
     /// Sets the [`Algorithm`].
+    #[must_use]
     pub fn with_algorithm(mut self, algorithm: Algorithm) -> Self {
         self.algorithm = algorithm;
         self
@@ -112,13 +77,17 @@ impl<const N: usize> ConvOptions<N> {
         input: &[usize],
         weight: &[usize],
     ) -> Result<Algorithm, ShapeError> {
-        Ok(Algorithm::of(
-            &self.algorithm.settle::<B>(self.request().geometry(input, weight, None)?),
-        ))
+        let geometry = self.request().geometry(B::CONVKIT_CHOICES, input, weight, None)?;
+        Ok(Algorithm::of(&geometry))
     }
 
     pub(crate) fn request(&self) -> Request {
-        let operator = ["conv", "conv1d", "conv2d", "conv3d"].get(N).unwrap_or(&"conv");
+        let operator = match N {
+            1 => "conv1d",
+            2 => "conv2d",
+            3 => "conv3d",
+            _ => "conv",
+        };
         let shapes = ConvRequest {
             operator,
             windows: self.sliding.windows(),
@@ -162,15 +131,22 @@ impl<const N: usize> Default for ConvTransposeOptions<N> {
 impl<const N: usize> ConvTransposeOptions<N> {
     conv_methods!();
 
-    /// Lengthens the end of each output axis, as PyTorch's `output_padding` does. [`Padding::Same`]
-    /// then crops as much more, so the output stays `input * stride` long, as in ONNX.
+    /// Lengthens the end of each output axis, as PyTorch's `output_padding` does. With
+    /// [`Padding::Same`](crate::ops::Padding::Same), that many more outputs are cropped, so the
+    /// output stays `input * stride` long, as in ONNX.
+    #[must_use]
     pub fn with_padding_out(mut self, padding_out: [usize; N]) -> Self {
         self.padding_out = padding_out;
         self
     }
 
     pub(crate) fn request(&self) -> Request {
-        let operator = if N == 3 { "conv_transpose3d" } else { "conv_transpose" };
+        let operator = match N {
+            1 => "conv_transpose1d",
+            2 => "conv_transpose2d",
+            3 => "conv_transpose3d",
+            _ => "conv_transpose",
+        };
         let shapes = ConvRequest {
             output_padding: Some(self.padding_out.to_vec()),
             operator,

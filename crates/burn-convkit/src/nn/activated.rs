@@ -2,7 +2,8 @@
 
 use std::ops::{Deref, DerefMut};
 
-use crate::Activation;
+use burn::module::{Content, ModuleDisplay};
+use convkit_geometry::Activation;
 
 /// One of Burn's layers, and the activation that follows it.
 ///
@@ -24,6 +25,14 @@ impl<L> Activated<L> {
 
     pub(super) fn map_layer<M>(self, function: impl FnOnce(L) -> M) -> Activated<M> {
         Activated { layer: function(self.layer), activation: self.activation }
+    }
+}
+
+impl<L: ModuleDisplay> Activated<L> {
+    /// What Burn prints of its layer, then the activation.
+    pub(super) fn describe(&self, content: Content, name: &str) -> Option<Content> {
+        let content = self.layer.custom_content(content.set_top_level_type(name))?;
+        content.add_debug_attribute("activation", &self.activation).optional()
     }
 }
 

@@ -2,19 +2,22 @@
 
 use burn::prelude::*;
 use convkit_geometry::columns::ColumnsRequest;
-use convkit_geometry::{Padding, Window};
+use convkit_geometry::{Padding, ShapeError, Window};
 
-use crate::columns::functions::{fold_call, unfold_call};
+use super::config::config;
+use crate::backend::{ConvkitBackend, Runner};
+use crate::columns::functions::{to_columns, to_image};
 use crate::columns::options::{FoldRequest, unfolded_shape};
-use crate::operands::{or_panic, tensor};
-use crate::{ConvkitBackend, ShapeError};
+use crate::operands::or_panic;
 
 config! {
     /// Builds an [`Unfold`].
-    UnfoldConfig {
+    UnfoldConfig,
+    required {
         /// Taps along each of 1 to 3 axes.
         kernel_size: Vec<usize> as impl Into<Vec<usize>>,
-    } options {
+    }
+    optional {
         /// The step between neighbouring windows. Default, or empty: 1.
         stride: Vec<usize> = Vec::new() => with_stride(impl Into<Vec<usize>>),
         /// The step between neighbouring taps. Default, or empty: 1.
@@ -26,17 +29,20 @@ config! {
 
 config! {
     /// Builds a [`Fold`].
-    FoldConfig {
+    FoldConfig,
+    required {
         /// The length of each of the image's 1 to 3 spatial axes.
         output_size: Vec<usize> as impl Into<Vec<usize>>,
         /// Taps along each axis.
         kernel_size: Vec<usize> as impl Into<Vec<usize>>,
-    } options {
+    }
+    optional {
         /// The step between neighbouring windows. Default, or empty: 1.
         stride: Vec<usize> = Vec::new() => with_stride(impl Into<Vec<usize>>),
         /// The step between neighbouring taps. Default, or empty: 1.
         dilation: Vec<usize> = Vec::new() => with_dilation(impl Into<Vec<usize>>),
-        /// What the windows reach before and after each axis, which is dropped. Default, or empty: none.
+        /// How far windows stick out before and after each axis. Those entries are dropped. Default,
+        /// or empty: none.
         padding: Vec<(usize, usize)> = Vec::new() => with_padding(impl Into<Vec<(usize, usize)>>),
         /// Whether windows that overlap are averaged instead of summed. Default: no.
         average: bool = false => with_average(bool),
@@ -81,14 +87,8 @@ impl UnfoldConfig {
     /// If a size is 0 or past its limit, or the options have different numbers of axes.
     #[track_caller]
     pub fn init(&self) -> Unfold {
-        Unfold {
-            request: request(
-                "unfold",
-                &self.kernel_size,
-                [&self.stride, &self.dilation],
-                &self.padding,
-            ),
-        }
+        let Self { kernel_size, stride, dilation, padding } = self;
+        Unfold { request: request("unfold", kernel_size, stride, dilation, padding) }
     }
 }
 
@@ -101,7 +101,7 @@ impl FoldConfig {
     #[track_caller]
     pub fn init(&self) -> Fold {
         let columns =
-            request("fold", &self.kernel_size, [&self.stride, &self.dilation], &self.padding);
+            request("fold", &self.kernel_size, &self.stride, &self.dilation, &self.padding);
         or_panic(columns.check_size(&self.output_size));
         Fold {
             request: FoldRequest { columns, size: self.output_size.clone(), average: self.average },
@@ -113,7 +113,8 @@ impl FoldConfig {
 fn request(
     operator: &'static str,
     kernel: &[usize],
-    [stride, dilation]: [&[usize]; 2],
+    stride: &[usize],
+    dilation: &[usize],
     padding: &[(usize, usize)],
 ) -> ColumnsRequest {
     for (option, len) in
@@ -126,10 +127,12 @@ fn request(
         );
     }
     let window = |axis: usize| {
-        let [stride, dilation] =
-            [stride, dilation].map(|steps| steps.get(axis).copied().unwrap_or(1));
         let (before, after) = padding.get(axis).copied().unwrap_or_default();
-        Window { stride, dilation, padding: Padding::Explicit(before, after) }
+        Window {
+            stride: stride.get(axis).copied().unwrap_or(1),
+            dilation: dilation.get(axis).copied().unwrap_or(1),
+            padding: Padding::Explicit(before, after),
+        }
     };
     let request =
         ColumnsRequest { kernel: kernel.into(), windows: (0..kernel.len()).map(window).collect() };
@@ -150,10 +153,19 @@ impl Unfold {
         unfolded_shape(&self.request, &input)
     }
 
-    /// Applies [`ops::unfold`](crate::ops::unfold), which gives the shapes and the panics.
+    /// Copies each window of `input` into a column, as [`ops::unfold`](crate::ops::unfold) does.
+    ///
+    /// # Shapes
+    ///
+    /// - `input`: `[batch, channels, spatial..]`
+    /// - result: `[batch, channels * taps, windows]`
+    ///
+    /// # Panics
+    ///
+    /// If the input does not fit the layer, or a tensor is too large for the device.
     #[track_caller]
     pub fn forward<B: ConvkitBackend, const D: usize>(&self, input: Tensor<B, D>) -> Tensor<B, 3> {
-        tensor(unfold_call(input, &self.request).run())
+        to_columns(&Runner::kernels(), input, &self.request)
     }
 }
 
@@ -170,12 +182,21 @@ impl Fold {
         self.request.output_shape(&input)
     }
 
-    /// Applies [`ops::fold`](crate::ops::fold), which gives the shapes and the panics.
+    /// Adds each column of `input` into its window, as [`ops::fold`](crate::ops::fold) does.
+    ///
+    /// # Shapes
+    ///
+    /// - `input`: `[batch, channels * taps, windows]`, or `[batch, channels, kernel_size.., windows..]`
+    /// - result: `[batch, channels, output_size..]`
+    ///
+    /// # Panics
+    ///
+    /// If the input does not fit the layer, or a tensor is too large for the device.
     #[track_caller]
     pub fn forward<B: ConvkitBackend, const C: usize, const D: usize>(
         &self,
         input: Tensor<B, C>,
     ) -> Tensor<B, D> {
-        tensor(fold_call(input, &self.request, D).run())
+        to_image(&Runner::kernels(), input, &self.request)
     }
 }

@@ -2,13 +2,21 @@
 //! a saved file lacks takes its default, so that files outlive new options. An unknown key is an
 //! error, since a misspelt option would otherwise take its default too.
 
+/// Declares a config.
+///
+/// - A `required` field is an argument of `new`: `name: Type`, or `name: Type as ArgumentType`.
+/// - An `optional` field has a default and a builder: `name: Type = default => builder(ArgumentType)`.
+///   The default may read the required fields.
 macro_rules! config {
-    (@first $type:ty $(, $other:ty)?) => { $type };
+    (@argument $type:ty) => { $type };
+    (@argument $type:ty as $given:ty) => { $given };
     (
         $(#[$doc:meta])*
-        $name:ident {
+        $name:ident,
+        required {
             $($(#[$required_doc:meta])* $required:ident: $required_type:ty $(as $given:ty)?,)+
-        } options {
+        }
+        optional {
             $($(#[$option_doc:meta])* $option:ident: $type:ty = $default:expr => $builder:ident($argument:ty),)+
         }
     ) => {
@@ -22,12 +30,17 @@ macro_rules! config {
 
         impl $name {
             /// A config with every option at its default.
-            pub fn new($($required: config!(@first $($given,)? $required_type)),+) -> Self {
-                Self { $($required: $required.into(),)+ $($option: $default,)+ }
+            #[must_use]
+            pub fn new(
+                $($required: $crate::nn::config::config!(@argument $required_type $(as $given)?)),+
+            ) -> Self {
+                $(let $required: $required_type = $required.into();)+
+                Self { $($option: $default,)+ $($required,)+ }
             }
 
             $(
                 $(#[$option_doc])*
+                #[must_use]
                 pub fn $builder(mut self, $option: $argument) -> Self {
                     self.$option = $option.into();
                     self
@@ -46,7 +59,7 @@ macro_rules! config {
                     $($option: Option<$type>,)+
                 }
                 let Saved { $($required,)+ $($option,)+ } = Saved::deserialize(deserializer)?;
-                Ok(Self { $($required,)+ $($option: $option.unwrap_or_else(|| $default),)+ })
+                Ok(Self { $($option: $option.unwrap_or_else(|| $default),)+ $($required,)+ })
             }
         }
 
@@ -57,3 +70,4 @@ macro_rules! config {
         }
     };
 }
+pub(super) use config;

@@ -1,28 +1,57 @@
 //! The convolution layers, which differ only in their number of axes.
 
 use burn::module::Param;
-use burn::nn::Initializer;
 use burn::nn::conv::{Conv2dRecord, Conv3dRecord};
+use burn::nn::{Initializer, PaddingConfig2d};
 use burn::prelude::*;
+use convkit_geometry::ShapeError;
 
-use super::{PaddingConfig2d, PaddingConfig3d, default_initializer};
-use crate::operands::or_panic;
-use crate::ops::{self, ConvOptions};
-use crate::{Algorithm, ConvkitBackend, ShapeError};
+use super::config::config;
+use super::conv_parameters;
+use super::padding::PaddingConfig3d;
+use super::parameters::{Parameters, default_initializer};
+use super::weighted_module::weighted_module;
+use crate::backend::ConvkitBackend;
+use crate::conv::algorithm::Algorithm;
+use crate::conv::options::ConvOptions;
+use crate::conv::then::Then;
 
+/// The options of a config or a layer, but for the padding, which the parameters do not depend on.
+fn unpadded<const N: usize>(
+    stride: [usize; N],
+    dilation: [usize; N],
+    groups: usize,
+    algorithm: Algorithm,
+) -> ConvOptions<N> {
+    ConvOptions::new()
+        .with_stride(stride)
+        .with_dilation(dilation)
+        .with_groups(groups)
+        .with_algorithm(algorithm)
+}
+
+/// Declares a layer and its config. `rank` is that of the weight, and `axis_names` is for the docs.
 macro_rules! conv_layer {
     (
         $(#[$doc:meta])*
-        $layer:ident, $config:ident, $record:ident, $padding:ident, $function:ident, axes: $axes:literal, rank: $rank:literal
+        layer: $layer:ident,
+        config: $config:ident,
+        record: $record:ident,
+        padding: $padding:ident,
+        axes: $axes:literal,
+        rank: $rank:literal,
+        axis_names: $axis_names:literal,
     ) => {
         config! {
             #[doc = concat!("Builds a [`", stringify!($layer), "`].")]
-            $config {
+            $config,
+            required {
                 /// Input and output channels.
                 channels: [usize; 2],
                 /// Taps along each axis.
                 kernel_size: [usize; $axes],
-            } options {
+            }
+            optional {
                 /// The step between neighbouring windows. Default: 1.
                 stride: [usize; $axes] = [1; $axes] => with_stride([usize; $axes]),
                 /// The step between neighbouring taps. Default: 1.
@@ -62,7 +91,13 @@ macro_rules! conv_layer {
             pub algorithm: Algorithm,
         }
 
-        weighted_module!($layer as $record { stride, kernel_size, dilation, groups, padding; algorithm });
+        weighted_module! {
+            layer: $layer,
+            settings: [stride, kernel_size, dilation, groups, padding, algorithm],
+            record: $record,
+            empty_entries: [stride, kernel_size, dilation, groups, padding],
+            container: |_| concat!("Struct:", stringify!($layer)),
+        }
 
         impl $config {
             /// A layer with fresh parameters.
@@ -74,13 +109,9 @@ macro_rules! conv_layer {
             #[track_caller]
             pub fn init<B: Backend>(&self, device: &B::Device) -> $layer<B> {
                 let Self { channels, kernel_size, stride, dilation, groups, algorithm, .. } = *self;
-                let options = ConvOptions::new().with_stride(stride).with_dilation(dilation).with_groups(groups);
-                let request = options.with_algorithm(algorithm).request();
-                let shape = or_panic(request.weight_shape(channels, &kernel_size));
-                let taps: usize = kernel_size.iter().product();
-                let [fan_in, fan_out] = channels.map(|channels| Some(channels / groups * taps));
-                let weight = self.initializer.init_with(shape, fan_in, fan_out, device);
-                let bias = self.bias.then(|| self.initializer.init_with([channels[1]], fan_in, fan_out, device));
+                let request = unpadded(stride, dilation, groups, algorithm).request();
+                let shapes = conv_parameters::shapes(&request, channels, &kernel_size, self.bias);
+                let Parameters { weight, bias } = shapes.init(&self.initializer, device);
                 let padding = self.padding.clone();
                 $layer { weight, bias, stride, kernel_size, dilation, groups, padding, algorithm }
             }
@@ -97,9 +128,8 @@ macro_rules! conv_layer {
             }
 
             fn options(&self) -> ConvOptions<$axes> {
-                let options = ConvOptions::new().with_stride(self.stride).with_dilation(self.dilation);
-                let options = options.with_groups(self.groups).with_algorithm(self.algorithm);
-                options.with_padding(self.padding.clone())
+                unpadded(self.stride, self.dilation, self.groups, self.algorithm)
+                    .with_padding(self.padding.clone())
             }
         }
 
@@ -113,10 +143,35 @@ macro_rules! conv_layer {
                 self.options().algorithm_for::<B>(input, &self.weight.lazy_shape())
             }
 
-            #[doc = concat!("Applies [`ops::", stringify!($function), "`], which gives the shapes and the panics.")]
+            /// Convolves `input`, and adds the bias.
+            ///
+            /// # Shapes
+            ///
+            #[doc = concat!("- `input`: `[batch, channels_in, ", $axis_names, "]`, or without `batch`")]
+            /// - result: the same axes, with `channels_out` and the lengths of [`Self::output_shape`]
+            ///
+            /// # Panics
+            ///
+            /// If the input does not fit the layer, differs from its parameters in type or device, or
+            /// is too large for the device.
             #[track_caller]
             pub fn forward<const D: usize>(&self, input: Tensor<B, D>) -> Tensor<B, D> {
-                ops::$function(input, self.weight.val(), self.bias.as_ref().map(Param::val), self.options())
+                self.forward_fused(input, Then::new())
+            }
+
+            /// `activation(self.forward(input) + residual)`, as one operator. [`Then`] has an example.
+            ///
+            /// # Panics
+            ///
+            /// As [`Self::forward`], or if the residual has another shape, type or device than the result.
+            #[track_caller]
+            pub fn forward_fused<const D: usize>(
+                &self,
+                input: Tensor<B, D>,
+                then: Then<B, D>,
+            ) -> Tensor<B, D> {
+                let request = self.options().request();
+                conv_parameters::forward(&request, &self.weight, self.bias.as_ref(), input, then)
             }
         }
     };
@@ -135,7 +190,13 @@ conv_layer! {
     /// assert_eq!(conv.algorithm_for(&images.dims()), Ok(Algorithm::WinogradF4));
     /// assert_eq!(conv.forward(images).dims(), [2, 64, 32, 32]);
     /// ```
-    Conv2d, Conv2dConfig, Conv2dRecord, PaddingConfig2d, conv2d, axes: 2, rank: 4
+    layer: Conv2d,
+    config: Conv2dConfig,
+    record: Conv2dRecord,
+    padding: PaddingConfig2d,
+    axes: 2,
+    rank: 4,
+    axis_names: "height, width",
 }
 
 conv_layer! {
@@ -150,5 +211,11 @@ conv_layer! {
     /// let scans = Tensor::<Flex, 5>::ones([4, 2, 5, 6, 7], &device);
     /// assert_eq!(conv.forward(scans).dims(), [4, 8, 5, 6, 7]);
     /// ```
-    Conv3d, Conv3dConfig, Conv3dRecord, PaddingConfig3d, conv3d, axes: 3, rank: 5
+    layer: Conv3d,
+    config: Conv3dConfig,
+    record: Conv3dRecord,
+    padding: PaddingConfig3d,
+    axes: 3,
+    rank: 5,
+    axis_names: "depth, height, width",
 }

@@ -4,20 +4,27 @@ use burn::module::Param;
 use burn::nn::Initializer;
 use burn::nn::conv::ConvTranspose3dRecord;
 use burn::prelude::*;
+use convkit_geometry::ShapeError;
 
-use super::{PaddingConfig3d, default_initializer};
-use crate::operands::or_panic;
-use crate::ops::{self, ConvTransposeOptions};
-use crate::{ConvkitBackend, ShapeError};
+use super::config::config;
+use super::conv_parameters;
+use super::padding::PaddingConfig3d;
+use super::parameters::{Parameters, default_initializer};
+use super::weighted_module::weighted_module;
+use crate::backend::ConvkitBackend;
+use crate::conv::options::ConvTransposeOptions;
+use crate::conv::then::Then;
 
 config! {
     /// Builds a [`ConvTranspose3d`].
-    ConvTranspose3dConfig {
+    ConvTranspose3dConfig,
+    required {
         /// Input and output channels.
         channels: [usize; 2],
         /// Taps along each axis.
         kernel_size: [usize; 3],
-    } options {
+    }
+    optional {
         /// Outputs between neighbouring inputs. Default: 1.
         stride: [usize; 3] = [1; 3] => with_stride([usize; 3]),
         /// The step between neighbouring taps. Default: 1.
@@ -69,9 +76,18 @@ pub struct ConvTranspose3d<B: Backend> {
     pub channels: [usize; 2],
 }
 
-weighted_module!(ConvTranspose3d as ConvTranspose3dRecord {
-    stride, kernel_size, dilation, groups, padding, padding_out, channels;
-});
+weighted_module! {
+    layer: ConvTranspose3d,
+    settings: [stride, kernel_size, dilation, groups, padding, padding_out, channels],
+    record: ConvTranspose3dRecord,
+    empty_entries: [stride, kernel_size, dilation, groups, padding, padding_out, channels],
+    container: |_| "Struct:ConvTranspose3d",
+}
+
+/// The options of a config or a layer, but for the paddings, which the parameters do not depend on.
+fn unpadded(stride: [usize; 3], dilation: [usize; 3], groups: usize) -> ConvTransposeOptions<3> {
+    ConvTransposeOptions::new().with_stride(stride).with_dilation(dilation).with_groups(groups)
+}
 
 impl ConvTranspose3dConfig {
     /// A layer with fresh parameters.
@@ -83,17 +99,9 @@ impl ConvTranspose3dConfig {
     pub fn init<B: Backend>(&self, device: &B::Device) -> ConvTranspose3d<B> {
         let Self { channels, kernel_size, stride, dilation, groups, padding, padding_out, .. } =
             *self;
-        let options = ConvTransposeOptions::new()
-            .with_stride(stride)
-            .with_dilation(dilation)
-            .with_groups(groups);
-        let shape = or_panic(options.request().weight_shape(channels, &kernel_size));
-        // Burn and PyTorch take the fan-in from the weight's second axis here too.
-        let taps: usize = kernel_size.iter().product();
-        let [fan_out, fan_in] = channels.map(|channels| Some(channels / groups * taps));
-        let weight = self.initializer.init_with(shape, fan_in, fan_out, device);
-        let bias =
-            self.bias.then(|| self.initializer.init_with([channels[1]], fan_in, fan_out, device));
+        let request = unpadded(stride, dilation, groups).request();
+        let shapes = conv_parameters::shapes(&request, channels, &kernel_size, self.bias);
+        let Parameters { weight, bias } = shapes.init(&self.initializer, device);
         ConvTranspose3d {
             weight,
             bias,
@@ -122,24 +130,41 @@ impl<B: Backend> ConvTranspose3d<B> {
     }
 
     fn options(&self) -> ConvTransposeOptions<3> {
-        let options =
-            ConvTransposeOptions::new().with_stride(self.stride).with_dilation(self.dilation);
-        options
-            .with_groups(self.groups)
+        unpadded(self.stride, self.dilation, self.groups)
             .with_padding(self.padding)
             .with_padding_out(self.padding_out)
     }
 }
 
 impl<B: ConvkitBackend> ConvTranspose3d<B> {
-    /// Applies [`ops::conv_transpose3d`], which gives the shapes and the panics.
+    /// Applies the transposed convolution to `input`, and adds the bias.
+    ///
+    /// # Shapes
+    ///
+    /// - `input`: `[batch, channels_in, depth, height, width]`, or without `batch`
+    /// - result: the same axes, with `channels_out` and the lengths of [`Self::output_shape`]
+    ///
+    /// # Panics
+    ///
+    /// If the input does not fit the layer, differs from its parameters in type or device, or
+    /// is too large for the device.
     #[track_caller]
     pub fn forward<const D: usize>(&self, input: Tensor<B, D>) -> Tensor<B, D> {
-        ops::conv_transpose3d(
-            input,
-            self.weight.val(),
-            self.bias.as_ref().map(Param::val),
-            self.options(),
-        )
+        self.forward_fused(input, Then::new())
+    }
+
+    /// `activation(self.forward(input) + residual)`, as one operator. [`Then`] has an example.
+    ///
+    /// # Panics
+    ///
+    /// As [`Self::forward`], or if the residual has another shape, type or device than the result.
+    #[track_caller]
+    pub fn forward_fused<const D: usize>(
+        &self,
+        input: Tensor<B, D>,
+        then: Then<B, D>,
+    ) -> Tensor<B, D> {
+        let request = self.options().request();
+        conv_parameters::forward(&request, &self.weight, self.bias.as_ref(), input, then)
     }
 }

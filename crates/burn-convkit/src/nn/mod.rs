@@ -1,21 +1,23 @@
 //! Layers. Where Burn has one of the same name, this has the same constructor, builders,
 //! initialisation, parameters and record type, and reads its saved config.
 
-#[macro_use]
-mod config;
-#[macro_use]
-mod module;
-
 mod activated;
 mod columns;
+mod config;
 mod conv;
+mod conv_parameters;
 mod conv_transpose;
+mod display;
 mod norm;
 mod padding;
+mod parameters;
 mod row_conv;
 mod row_stream;
 pub(crate) mod sparse_conv;
 mod sparse_pool;
+mod sparse_window;
+mod weighted_module;
+mod wrapped_module;
 
 pub use crate::ops::{RowLayout, RowPadding};
 pub use burn::nn::PaddingConfig2d;
@@ -30,10 +32,3 @@ pub use sparse_conv::{
     SparseConv, SparseConvConfig, SparseConvRecord, SparseConvTranspose, SparseConvTransposeConfig,
 };
 pub use sparse_pool::{SparsePool, SparsePoolConfig};
-
-use burn::nn::Initializer;
-
-/// Burn's default, and PyTorch's.
-fn default_initializer() -> Initializer {
-    Initializer::KaimingUniform { gain: 1.0 / 3f64.sqrt(), fan_out_only: false }
-}

@@ -1,25 +1,30 @@
 //! The normalisation layers: Burn's own, with a fused forward and backward.
 
+use burn::module::{Param, RunningState};
 use burn::nn as burn_nn;
 use burn::prelude::*;
+use convkit_geometry::Activation;
 use convkit_geometry::norm::Sets;
 
 use super::activated::Activated;
-use crate::call::Call;
-use crate::flat::cast;
-use crate::norm::functions::{Norm, Run};
+use super::config::config;
+use super::wrapped_module::wrapped_module;
+use crate::backend::{ConvkitBackend, Runner};
+use crate::norm::functions::{Moments, by_given_moments, by_own_moments};
+use crate::norm::options::NormOptions;
 use crate::operands::or_panic;
-use crate::ops::{self, Moments, NormOptions};
-use crate::{Activation, ConvkitBackend, generic};
+use crate::tensors::cast;
 
 config! {
     /// Builds a [`GroupNorm`].
-    GroupNormConfig {
-        /// Runs of channels that share a mean and a variance.
+    GroupNormConfig,
+    required {
+        /// The number of groups. The neighbouring channels of one group share a mean and a variance.
         num_groups: usize,
-        /// Of the input and of the output.
+        /// Channels of the input and of the output.
         num_channels: usize,
-    } options {
+    }
+    optional {
         /// Added to the variance. Default: 1e-5.
         epsilon: f64 = 1e-5 => with_epsilon(f64),
         /// Whether to learn gamma and beta. Default: yes.
@@ -31,10 +36,12 @@ config! {
 
 config! {
     /// Builds a [`BatchNorm`].
-    BatchNormConfig {
+    BatchNormConfig,
+    required {
         /// Channels of the input and of the output.
         num_features: usize,
-    } options {
+    }
+    optional {
         /// Added to the variance. Default: 1e-5.
         epsilon: f64 = 1e-5 => with_epsilon(f64),
         /// The weight of a new batch in the running moments. Default: 0.1.
@@ -121,13 +128,22 @@ fn options(epsilon: f64, activation: Activation) -> NormOptions {
 }
 
 impl<B: ConvkitBackend> GroupNorm<B> {
-    /// Applies [`ops::group_norm`], which gives the shapes and the panics.
+    /// Normalises `input`, as [`ops::group_norm`](crate::ops::group_norm) does.
     ///
-    /// Where `B` is only known to be a `Backend`, the same call takes the slower [`generic`] path.
+    /// Where `B` is only known to be a `Backend`, the same call takes the slower
+    /// [`generic`](crate::generic) path.
+    ///
+    /// # Shapes
+    ///
+    /// - `input` and result: `[batch, channels, ..]`
+    ///
+    /// # Panics
+    ///
+    /// If the input does not fit the layer, differs from its parameters in type or device, or is too
+    /// large for the device.
     #[track_caller]
     pub fn forward<const D: usize>(&self, input: Tensor<B, D>) -> Tensor<B, D> {
-        let [gamma, beta] = self.0.gamma_and_beta(&input);
-        ops::group_norm(input, gamma, beta, self.num_groups, options(self.epsilon, self.activation))
+        self.0.normalise(&Runner::kernels(), input)
     }
 }
 
@@ -135,32 +151,39 @@ impl<B: Backend> Activated<burn_nn::GroupNorm<B>> {
     /// As [`GroupNorm::forward`], on the generic path.
     #[track_caller]
     pub fn forward<const D: usize>(&self, input: Tensor<B, D>) -> Tensor<B, D> {
-        let [gamma, beta] = self.gamma_and_beta(&input);
-        generic::group_norm(
-            input,
-            gamma,
-            beta,
-            self.num_groups,
-            options(self.epsilon, self.activation),
-        )
+        self.normalise(&Runner::generic(), input)
     }
 
-    fn gamma_and_beta<const D: usize>(&self, input: &Tensor<B, D>) -> [Tensor<B, 1>; 2] {
-        [(&self.gamma, 1.0), (&self.beta, 0.0)].map(|(learned, fixed)| match learned {
-            Some(learned) => learned.val(),
-            None => Tensor::full([self.num_channels], fixed, (&input.device(), input.dtype())),
-        })
+    #[track_caller]
+    fn normalise<const D: usize>(&self, runner: &Runner<B>, input: Tensor<B, D>) -> Tensor<B, D> {
+        let fixed =
+            |value: f64| Tensor::full([self.num_channels], value, (&input.device(), input.dtype()));
+        let gamma = self.gamma.as_ref().map_or_else(|| fixed(1.0), Param::val);
+        let beta = self.beta.as_ref().map_or_else(|| fixed(0.0), Param::val);
+        let sets = Sets::Groups(self.num_groups);
+        let options = options(self.epsilon, self.activation);
+        let (output, _) = by_own_moments(runner, input, gamma, beta, sets, options);
+        output
     }
 }
 
 impl<B: ConvkitBackend> BatchNorm<B> {
-    /// Under `Autodiff`, applies [`ops::batch_norm`] and updates the running moments as Burn's layer
-    /// does. Otherwise applies [`ops::batch_norm_fixed`] with them.
+    /// Under `Autodiff`, applies [`ops::batch_norm`](crate::ops::batch_norm) and updates the running
+    /// moments as Burn's layer does. Otherwise it normalises by the running moments.
     ///
-    /// Where `B` is only known to be a `Backend`, the same call takes the slower [`generic`] path.
+    /// Where `B` is only known to be a `Backend`, the same call takes the slower
+    /// [`generic`](crate::generic) path.
+    ///
+    /// # Shapes
+    ///
+    /// - `input` and result: `[batch, channels, ..]`, or `[sites, channels]` for sparse features
+    ///
+    /// # Panics
+    ///
+    /// As [`GroupNorm::forward`].
     #[track_caller]
     pub fn forward<const D: usize>(&self, input: Tensor<B, D>) -> Tensor<B, D> {
-        self.0.normalise(input, Call::try_run)
+        self.0.normalise(&Runner::kernels(), input)
     }
 }
 
@@ -168,33 +191,35 @@ impl<B: Backend> Activated<burn_nn::BatchNorm<B>> {
     /// As [`BatchNorm::forward`], on the generic path.
     #[track_caller]
     pub fn forward<const D: usize>(&self, input: Tensor<B, D>) -> Tensor<B, D> {
-        self.normalise(input, |call| Ok(call.generic()))
+        self.normalise(&Runner::generic(), input)
     }
 
     #[track_caller]
-    fn normalise<const D: usize>(&self, input: Tensor<B, D>, run: Run<B>) -> Tensor<B, D> {
+    fn normalise<const D: usize>(&self, runner: &Runner<B>, input: Tensor<B, D>) -> Tensor<B, D> {
         let device = input.device();
-        let parameters = [self.gamma.val(), self.beta.val()];
+        let gamma = self.gamma.val();
+        let beta = self.beta.val();
         let options = options(self.epsilon, self.activation);
-        let running = [&self.running_mean, &self.running_var];
         if !B::ad_enabled(&device) {
-            let [mean, variance] = running.map(|running| running.value().to_device(&device));
-            let moments = Some(Moments { mean, variance });
-            return Norm::new(options.request(Sets::Fixed), input, parameters, moments)
-                .finish(run)
-                .0;
+            let moments = Moments {
+                mean: self.running_mean.value().to_device(&device),
+                variance: self.running_var.value().to_device(&device),
+            };
+            return by_given_moments(runner, input, gamma, beta, moments, options);
         }
-        let (output, moments) =
-            Norm::new(options.request(Sets::Channels), input, parameters, None).finish(run);
+        let (output, moments) = by_own_moments(runner, input, gamma, beta, Sets::Channels, options);
         // An empty batch has no moments.
         if output.shape().num_elements() > 0 {
-            let Moments { mean, variance } = Moments::parted(moments);
-            for (running, new) in running.into_iter().zip([mean, variance]) {
-                let old = running.value_sync().to_device(&device);
-                let new = cast(new * self.momentum, old.dtype());
-                running.update((old * (1.0 - self.momentum) + new).detach());
-            }
+            update(&self.running_mean, moments.mean, self.momentum);
+            update(&self.running_var, moments.variance, self.momentum);
         }
         output
     }
+}
+
+/// Moves a `running` moment towards that of a new batch.
+fn update<B: Backend>(running: &RunningState<Tensor<B, 1>>, new: Tensor<B, 1>, momentum: f64) {
+    let old = running.value_sync().to_device(&new.device());
+    let new = cast(new * momentum, old.dtype());
+    running.update((old * (1.0 - momentum) + new).detach());
 }

@@ -1,13 +1,13 @@
 //! The padding of a layer, as its config saves it.
 
-use burn::nn::PaddingConfig2d;
+use burn::nn::{PaddingConfig1d, PaddingConfig2d};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::ops::Padding;
+use crate::sliding::Padding;
 
 /// Padding of depth, height and width: Burn's type of this name, plus unequal sides.
 ///
-/// Burn's type, `[usize; 3]` and `[(usize, usize); 3]` all convert to it.
+/// Burn's type, [`Padding<3>`], `[usize; 3]` and `[(usize, usize); 3]` all convert to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(remote = "Self")]
 #[non_exhaustive]
@@ -64,6 +64,38 @@ impl From<PaddingConfig2d> for Padding<2> {
             PaddingConfig2d::Valid => Self::Valid,
             PaddingConfig2d::Explicit(top, left, bottom, right) => {
                 [(top, bottom), (left, right)].into()
+            }
+        }
+    }
+}
+
+impl From<PaddingConfig1d> for Padding<1> {
+    fn from(padding: PaddingConfig1d) -> Self {
+        match padding {
+            PaddingConfig1d::Same => Self::Same,
+            PaddingConfig1d::Valid => Self::Valid,
+            PaddingConfig1d::Explicit(before, after) => [(before, after)].into(),
+        }
+    }
+}
+
+impl From<Padding<3>> for PaddingConfig3d {
+    fn from(padding: Padding<3>) -> Self {
+        match padding {
+            Padding::Same => Self::Same,
+            Padding::Valid => Self::Valid,
+            Padding::Explicit(amounts) => Self::Asymmetric(amounts),
+        }
+    }
+}
+
+impl From<Padding<2>> for PaddingConfig2d {
+    fn from(padding: Padding<2>) -> Self {
+        match padding {
+            Padding::Same => Self::Same,
+            Padding::Valid => Self::Valid,
+            Padding::Explicit([(top, bottom), (left, right)]) => {
+                Self::Explicit(top, left, bottom, right)
             }
         }
     }

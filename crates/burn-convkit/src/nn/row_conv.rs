@@ -5,20 +5,26 @@ use burn::nn::Initializer;
 use burn::nn::conv::Conv1dRecord;
 use burn::prelude::*;
 use convkit_geometry::row::RowRequest;
+use convkit_geometry::{Activation, ShapeError};
 
-use super::{RowLayout, RowPadding, default_initializer};
+use super::config::config;
+use super::parameters::{ParameterShapes, Parameters, default_initializer};
+use super::weighted_module::weighted_module;
+use crate::backend::ConvkitBackend;
 use crate::operands::or_panic;
-use crate::ops::{self, RowConvOptions};
-use crate::{Activation, ConvkitBackend, ShapeError};
+use crate::row::functions::row_conv;
+use crate::row::options::{RowConvOptions, RowLayout, RowPadding};
 
 config! {
     /// Builds a [`RowConv`].
-    RowConvConfig {
-        /// Of the input and of the output.
+    RowConvConfig,
+    required {
+        /// Channels of the input and of the output.
         channels: usize,
         /// Taps along time.
         kernel_size: usize,
-    } options {
+    }
+    optional {
         /// The step between neighbouring windows. Default: 1.
         stride: usize = 1 => with_stride(usize),
         /// The step between neighbouring taps. Default: 1.
@@ -59,7 +65,13 @@ pub struct RowConv<B: Backend> {
     pub(super) options: RowConvOptions,
 }
 
-weighted_module!(RowConv as Conv1dRecord { ; options; stride, kernel_size, dilation, groups, padding });
+weighted_module! {
+    layer: RowConv,
+    settings: [options],
+    record: Conv1dRecord,
+    empty_entries: [stride, kernel_size, dilation, groups, padding],
+    container: |_| "Struct:RowConv",
+}
 
 impl RowConvConfig {
     /// A layer with fresh parameters.
@@ -77,9 +89,13 @@ impl RowConvConfig {
             .with_layout(self.layout)
             .with_activation(self.activation);
         or_panic(options.request(kernel_size).check_weight(channels, kernel_size));
-        let fan = Some(kernel_size);
-        let weight = self.initializer.init_with([channels, 1, kernel_size], fan, fan, device);
-        let bias = self.bias.then(|| self.initializer.init_with([channels], fan, fan, device));
+        let shapes = ParameterShapes {
+            weight: vec![channels, 1, kernel_size],
+            bias: self.bias.then_some(channels),
+            fan_in: kernel_size,
+            fan_out: kernel_size,
+        };
+        let Parameters { weight, bias } = shapes.init(&self.initializer, device);
         RowConv { weight, bias, options }
     }
 }
@@ -97,21 +113,40 @@ impl<B: Backend> RowConv<B> {
         self.options.output_shape(input, self.weight.lazy_shape().dims())
     }
 
-    /// The outputs of an item of `len` steps, which is its length for the next layer.
+    /// The number of output steps for an item of `len` steps. Pass it on as the item's length to
+    /// the next layer.
     pub fn output_len(&self, len: usize) -> usize {
-        let (request, [_, _, kernel_size]) = self.request();
-        request.output_len(kernel_size, len)
+        self.request().output_len(self.kernel_size(), len)
     }
 
-    /// With the weight's shape.
-    pub(super) fn request(&self) -> (RowRequest, [usize; 3]) {
-        let shape: [usize; 3] = self.weight.lazy_shape().dims();
-        (self.options.request(shape[2]), shape)
+    pub(super) fn request(&self) -> RowRequest {
+        self.options.request(self.kernel_size())
+    }
+
+    pub(super) fn channels(&self) -> usize {
+        let [channels, _, _] = self.weight.lazy_shape().dims();
+        channels
+    }
+
+    pub(super) fn kernel_size(&self) -> usize {
+        let [_, _, kernel_size] = self.weight.lazy_shape().dims();
+        kernel_size
     }
 }
 
 impl<B: ConvkitBackend> RowConv<B> {
-    /// Applies [`ops::row_conv`], which gives the shapes and the panics.
+    /// Filters `input` along time, as [`ops::row_conv`](crate::ops::row_conv) does.
+    ///
+    /// # Shapes
+    ///
+    /// - `input`: `[batch, time, channels]` or `[batch, channels, time]`, as the [`RowLayout`] says,
+    ///   or without `batch`
+    /// - result: the same axes, with [`Self::output_len`] steps
+    ///
+    /// # Panics
+    ///
+    /// If the input does not fit the layer, differs from its parameters in type or device, or is too
+    /// large for the device.
     #[track_caller]
     pub fn forward<const D: usize>(&self, input: Tensor<B, D>) -> Tensor<B, D> {
         self.convolve(input, self.options.clone())
@@ -133,6 +168,6 @@ impl<B: ConvkitBackend> RowConv<B> {
         input: Tensor<B, D>,
         options: RowConvOptions,
     ) -> Tensor<B, D> {
-        ops::row_conv(input, self.weight.val(), self.bias.as_ref().map(Param::val), options)
+        row_conv(input, self.weight.val(), self.bias.as_ref().map(Param::val), options)
     }
 }

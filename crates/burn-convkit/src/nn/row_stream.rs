@@ -3,10 +3,12 @@
 use burn::prelude::*;
 use convkit_geometry::limits::require_tensor;
 
-use super::{RowConv, RowPadding};
-use crate::flat::zeros;
+use super::row_conv::RowConv;
+use crate::backend::ConvkitBackend;
+use crate::empty;
 use crate::operands::{or_panic, primitive, require_alike};
-use crate::{ConvkitBackend, empty};
+use crate::row::options::RowPadding;
+use crate::tensors::zeros;
 
 /// What one [`RowConv`] remembers of one batch of streams: the steps that later outputs still read.
 ///
@@ -29,7 +31,7 @@ use crate::{ConvkitBackend, empty};
 pub struct RowConvState<B: Backend, const D: usize = 3> {
     /// One step of zeros, like the stream's. Absent until the stream starts.
     silence: Option<Tensor<B, D>>,
-    /// From the start of the next window on.
+    /// The steps so far, from the start of the next window on.
     history: Option<Tensor<B, D>>,
     /// Steps still to come that a stride jumps over.
     skip: usize,
@@ -67,9 +69,9 @@ impl<B: ConvkitBackend> RowConv<B> {
         chunk: Tensor<B, D>,
         state: &mut RowConvState<B, D>,
     ) -> Option<Tensor<B, D>> {
-        let (request, [channels, ..]) = self.request();
+        let request = self.request();
         let mut step = chunk.dims();
-        let time = or_panic(request.check_chunk(&step, channels));
+        let time = or_panic(request.check_chunk(&step, self.channels()));
         let steps = std::mem::replace(&mut step[time], 1);
         if let Some(silence) = &state.silence {
             assert!(
@@ -102,9 +104,9 @@ impl<B: ConvkitBackend> RowConv<B> {
     #[track_caller]
     pub fn flush<const D: usize>(&self, state: &mut RowConvState<B, D>) -> Option<Tensor<B, D>> {
         let mut last = std::mem::take(state);
-        let (request, [channels, ..]) = self.request();
+        let request = self.request();
         let silence = last.silence.take()?;
-        let time = or_panic(request.check_chunk(&silence.dims(), channels));
+        let time = or_panic(request.check_chunk(&silence.dims(), self.channels()));
         self.advance(repeated(&silence, time, request.padding.1)?, time, &mut last)
     }
 
@@ -123,7 +125,7 @@ impl<B: ConvkitBackend> RowConv<B> {
             None => chunk,
         };
         let options = self.options.clone().with_padding(RowPadding::Valid);
-        let (_, [_, _, kernel_size]) = self.request();
+        let kernel_size = self.kernel_size();
         let request = options.request(kernel_size);
         let steps = pending.dims()[time];
         let consumed = request.output_len(kernel_size, steps) * request.stride;

@@ -6,24 +6,29 @@ use burn::prelude::*;
 use burn::record::Record;
 use convkit_geometry::internal;
 use convkit_geometry::limits::require_weight;
+use convkit_geometry::sparse::{Sites, SparseError, Window};
 
-use super::default_initializer;
-use crate::ConvkitBackend;
+use super::config::config;
+use super::parameters::{ParameterShapes, Parameters, default_initializer};
+use super::sparse_window::window_methods;
+use super::weighted_module::weighted_module;
+use crate::backend::ConvkitBackend;
 use crate::operands::or_panic;
-use crate::ops::sparse_conv;
-use crate::sparse::{KernelMap, Sites, SparseError, SparseTensor, Window};
+use crate::sparse::functions::sparse_conv;
+use crate::sparse::kernel_map::KernelMap;
+use crate::sparse::tensor::SparseTensor;
 
 /// The names by which visitors and burn-store's adapters know the layers.
 const CONV: &str = "Struct:SparseConv";
 const POINTWISE_CONV: &str = "Struct:PointwiseSparseConv";
 const TRANSPOSED_CONV: &str = "Struct:SparseConvTranspose";
 
-/// What a weight's shape does not say about its layer, and an spconv checkpoint depends on.
+/// What loading an spconv checkpoint must know of a layer, beyond its weight's shape.
 #[cfg(feature = "store")]
 #[derive(Clone, Default)]
 pub(crate) struct Kernel {
     pub size: Vec<usize>,
-    /// Of one tap and stride 1.
+    /// Whether it has one tap and stride 1.
     pub is_pointwise: bool,
 }
 
@@ -54,21 +59,85 @@ pub struct SparseConvRecord<B: Backend> {
     pub bias: Option<Param<Tensor<B, 1>>>,
 }
 
+/// Whether a layer goes to a coarser set of sites, or to a finer one.
+#[derive(Clone, Copy)]
+enum Direction {
+    Forward,
+    Transposed,
+}
+
+impl Direction {
+    /// The shapes of a layer's parameters. It panics if a size is 0 or past its limit.
+    #[track_caller]
+    fn parameter_shapes(
+        self,
+        layer: &str,
+        window: &Window,
+        channels @ [inputs, outputs]: [usize; 2],
+        has_bias: bool,
+    ) -> ParameterShapes {
+        let taps = or_panic(internal::tap_count(window));
+        let weight = vec![taps, inputs, outputs];
+        or_panic(
+            require_weight(&weight, channels).map_err(|problem| format!("{layer}: {problem}")),
+        );
+        // MinkowskiEngine takes a transposed layer's fan-in from its output channels.
+        let (fan_in, fan_out) = match self {
+            Self::Forward => (taps * inputs, taps * outputs),
+            Self::Transposed => (taps * outputs, taps * inputs),
+        };
+        ParameterShapes { weight, bias: has_bias.then_some(outputs), fan_in, fan_out }
+    }
+
+    /// Gives a layer's name, and leaves its kernel for the visitor to find.
+    fn begin_visit(self, window: &Window) -> &'static str {
+        let is_pointwise = internal::is_pointwise(window);
+        #[cfg(feature = "store")]
+        VISITED_KERNEL.set(Kernel { size: internal::kernel_size(window).to_vec(), is_pointwise });
+        match self {
+            Self::Forward if is_pointwise => POINTWISE_CONV,
+            Self::Forward => CONV,
+            Self::Transposed => TRANSPOSED_CONV,
+        }
+    }
+}
+
+/// Convolves `input` along `map`, with the current values of the parameters.
+fn convolve<B: ConvkitBackend>(
+    input: &SparseTensor<B>,
+    map: KernelMap,
+    weight: &Param<Tensor<B, 3>>,
+    bias: Option<&Param<Tensor<B, 1>>>,
+) -> Result<SparseTensor<B>, SparseError> {
+    input.through(map, |features, map| {
+        sparse_conv(features, map, weight.val(), bias.map(Param::val))
+    })
+}
+
+/// Declares a layer and its config.
 macro_rules! sparse_layer {
-    ($(#[$doc:meta])* $layer:ident, $config:ident, fan_in: $fan_in:literal) => {
+    (
+        $(#[$doc:meta])*
+        layer: $layer:ident,
+        config: $config:ident,
+        direction: $direction:expr,
+    ) => {
         config! {
             #[doc = concat!("Builds a [`", stringify!($layer), "`]. [`Window`] explains its geometry.")]
-            $config {
+            $config,
+            required {
                 /// Input and output channels.
                 channels: [usize; 2],
                 /// Taps along each of 1 to 4 axes.
                 kernel_size: Vec<usize> as impl Into<Vec<usize>>,
-            } options {
-                /// The ratio of the coarser tensor stride to the finer. Default, or empty: 1.
+            }
+            optional {
+                /// How much coarser one side's grid is than the other's. Default, or empty: 1.
                 stride: Vec<usize> = Vec::new() => with_stride(impl Into<Vec<usize>>),
                 /// The step between neighbouring taps. Default, or empty: 1.
                 dilation: Vec<usize> = Vec::new() => with_dilation(impl Into<Vec<usize>>),
-                /// Before and after each axis, for spconv's rule. Default, or empty: MinkowskiEngine's.
+                /// Zeros before and after each axis. Giving any selects spconv's rule: see
+                /// [`Self::with_rule`]. Default, or empty: MinkowskiEngine's rule.
                 padding: Vec<(usize, usize)> = Vec::new() => with_padding(impl Into<Vec<(usize, usize)>>),
                 /// Whether to learn a bias. Default: no, as in MinkowskiEngine.
                 bias: bool = false => with_bias(bool),
@@ -88,21 +157,17 @@ macro_rules! sparse_layer {
             window: Window,
         }
 
-        weighted_module!($layer as SparseConvRecord { ; kernel_size, window }, $layer::begin_visit);
-
-        impl<B: Backend> $layer<B> {
-            /// Gives the layer's name, and leaves its kernel for the visitor to find.
-            fn begin_visit(&self) -> &'static str {
-                #[cfg(feature = "store")]
-                VISITED_KERNEL.set(Kernel {
-                    size: self.kernel_size.clone(),
-                    is_pointwise: internal::is_pointwise(&self.window),
-                });
-                self.container()
-            }
+        weighted_module! {
+            layer: $layer,
+            settings: [kernel_size, window],
+            record: SparseConvRecord,
+            empty_entries: [],
+            container: |layer: &Self| $direction.begin_visit(&layer.window),
         }
 
         impl $config {
+            window_methods!();
+
             /// A layer with fresh parameters.
             ///
             /// # Panics
@@ -110,38 +175,14 @@ macro_rules! sparse_layer {
             /// If a size is 0 or past its limit, or the options have different numbers of axes.
             #[track_caller]
             pub fn init<B: Backend>(&self, device: &B::Device) -> $layer<B> {
-                let window = window(&self.kernel_size, &self.stride, &self.dilation, &self.padding);
-                let taps = or_panic(internal::tap_count(&window));
-                let [inputs, outputs] = self.channels;
-                let fits = require_weight(&[taps, inputs, outputs], self.channels);
-                or_panic(fits.map_err(|problem| format!("{}: {problem}", stringify!($layer))));
-                let [fan_in, fan_out] = [$fan_in, 1 - $fan_in].map(|side: usize| Some(taps * self.channels[side]));
-                let weight = self.initializer.init_with([taps, inputs, outputs], fan_in, fan_out, device);
-                let bias = self.bias.then(|| self.initializer.init_with([outputs], fan_in, fan_out, device));
+                let window = self.window();
+                let shapes =
+                    $direction.parameter_shapes(stringify!($layer), &window, self.channels, self.bias);
+                let Parameters { weight, bias } = shapes.init(&self.initializer, device);
                 $layer { weight, bias, kernel_size: self.kernel_size.clone(), window }
             }
         }
-
-        impl<B: ConvkitBackend> $layer<B> {
-            fn apply_map(&self, input: &SparseTensor<B>, map: KernelMap) -> Result<SparseTensor<B>, SparseError> {
-                input.through(map, |features, map| sparse_conv(features, map, self.weight.val(), self.bias.as_ref().map(Param::val)))
-            }
-        }
     };
-}
-
-pub(super) fn window(
-    kernel_size: &[usize],
-    stride: &[usize],
-    dilation: &[usize],
-    padding: &[(usize, usize)],
-) -> Window {
-    let or_ones = |values: &[usize]| {
-        if values.is_empty() { vec![1; kernel_size.len()] } else { values.to_vec() }
-    };
-    let window =
-        Window::new(kernel_size).with_stride(or_ones(stride)).with_dilation(or_ones(dilation));
-    if padding.is_empty() { window } else { window.with_padding(padding) }
 }
 
 sparse_layer! {
@@ -159,7 +200,9 @@ sparse_layer! {
     /// assert_eq!(conv.forward(&cloud)?.to_points(&voxels)?.dims(), [3, 8]);
     /// # Ok::<(), burn_convkit::sparse::SparseError>(())
     /// ```
-    SparseConv, SparseConvConfig, fan_in: 0
+    layer: SparseConv,
+    config: SparseConvConfig,
+    direction: Direction::Forward,
 }
 
 sparse_layer! {
@@ -177,26 +220,17 @@ sparse_layer! {
     /// assert_eq!(up.generate(&coarse)?.sites().coordinates(), [0, -4, 0, -3, 0, 0, 0, 1]);
     /// # Ok::<(), burn_convkit::sparse::SparseError>(())
     /// ```
-    SparseConvTranspose, SparseConvTransposeConfig, fan_in: 1
-}
-
-impl<B: Backend> SparseConv<B> {
-    fn container(&self) -> &'static str {
-        if internal::is_pointwise(&self.window) { POINTWISE_CONV } else { CONV }
-    }
-}
-
-impl<B: Backend> SparseConvTranspose<B> {
-    fn container(&self) -> &'static str {
-        TRANSPOSED_CONV
-    }
+    layer: SparseConvTranspose,
+    config: SparseConvTransposeConfig,
+    direction: Direction::Transposed,
 }
 
 /// Errors are those of [`KernelMap::conv`] and [`sparse_conv`].
 impl<B: ConvkitBackend> SparseConv<B> {
     /// Convolves onto the sites that the window gives.
     pub fn forward(&self, input: &SparseTensor<B>) -> Result<SparseTensor<B>, SparseError> {
-        self.apply_map(input, KernelMap::conv(input.sites(), &self.window, None)?)
+        let map = KernelMap::conv(input.sites(), &self.window, None)?;
+        convolve(input, map, &self.weight, self.bias.as_ref())
     }
 
     /// Convolves onto `target`.
@@ -205,7 +239,8 @@ impl<B: ConvkitBackend> SparseConv<B> {
         input: &SparseTensor<B>,
         target: &Sites,
     ) -> Result<SparseTensor<B>, SparseError> {
-        self.apply_map(input, KernelMap::conv(input.sites(), &self.window, Some(target))?)
+        let map = KernelMap::conv(input.sites(), &self.window, Some(target))?;
+        convolve(input, map, &self.weight, self.bias.as_ref())
     }
 }
 
@@ -217,11 +252,13 @@ impl<B: ConvkitBackend> SparseConvTranspose<B> {
         input: &SparseTensor<B>,
         target: &Sites,
     ) -> Result<SparseTensor<B>, SparseError> {
-        self.apply_map(input, KernelMap::conv_transpose(input.sites(), &self.window, Some(target))?)
+        let map = KernelMap::conv_transpose(input.sites(), &self.window, Some(target))?;
+        convolve(input, map, &self.weight, self.bias.as_ref())
     }
 
     /// Convolves onto every site that a tap reaches.
     pub fn generate(&self, input: &SparseTensor<B>) -> Result<SparseTensor<B>, SparseError> {
-        self.apply_map(input, KernelMap::conv_transpose(input.sites(), &self.window, None)?)
+        let map = KernelMap::conv_transpose(input.sites(), &self.window, None)?;
+        convolve(input, map, &self.weight, self.bias.as_ref())
     }
 }

@@ -2,25 +2,31 @@
 
 use burn::prelude::*;
 use convkit_geometry::internal;
+use convkit_geometry::sparse::{Sites, SparseError, Window};
 
-use super::sparse_conv::window;
-use crate::ConvkitBackend;
+use super::config::config;
+use super::sparse_window::window_methods;
+use crate::backend::ConvkitBackend;
 use crate::operands::or_panic;
-use crate::sparse::{PoolMode, Sites, SparseError, SparseTensor, Window};
+use crate::sparse::functions::PoolMode;
+use crate::sparse::tensor::SparseTensor;
 
 config! {
     /// Builds a [`SparsePool`]. [`Window`] explains its geometry.
-    SparsePoolConfig {
+    SparsePoolConfig,
+    required {
         /// How the inputs of a window are combined.
         mode: PoolMode,
         /// Taps along each of 1 to 4 axes.
         kernel_size: Vec<usize> as impl Into<Vec<usize>>,
-    } options {
-        /// The ratio of the coarser tensor stride to the finer. Default, or empty: 1.
+    }
+    optional {
+        /// How much coarser one side's grid is than the other's. Default, or empty: 1.
         stride: Vec<usize> = Vec::new() => with_stride(impl Into<Vec<usize>>),
         /// The step between neighbouring taps. Default, or empty: 1.
         dilation: Vec<usize> = Vec::new() => with_dilation(impl Into<Vec<usize>>),
-        /// Before and after each axis, for spconv's rule. Default, or empty: MinkowskiEngine's.
+        /// Zeros before and after each axis. Giving any selects spconv's rule: see
+        /// [`Self::with_rule`]. Default, or empty: MinkowskiEngine's rule.
         padding: Vec<(usize, usize)> = Vec::new() => with_padding(impl Into<Vec<(usize, usize)>>),
     }
 }
@@ -47,6 +53,8 @@ pub struct SparsePool {
 }
 
 impl SparsePoolConfig {
+    window_methods!();
+
     /// The layer.
     ///
     /// # Panics
@@ -54,7 +62,7 @@ impl SparsePoolConfig {
     /// If a size is 0 or past its limit, or the options have different numbers of axes.
     #[track_caller]
     pub fn init(&self) -> SparsePool {
-        let window = window(&self.kernel_size, &self.stride, &self.dilation, &self.padding);
+        let window = self.window();
         or_panic(internal::tap_count(&window));
         SparsePool { mode: self.mode, window }
     }

@@ -3,16 +3,16 @@
 use burn::prelude::*;
 use burn::tensor::TensorMetadata;
 use burn::tensor::ops::FloatTensor;
-use convkit_geometry::Op;
-use convkit_geometry::norm::{NormRequest, Sets};
+use convkit_geometry::norm::{self, MeanAndVariance, Norm, NormInputs, Sets};
+use convkit_geometry::operator::Input;
 
 use super::options::NormOptions;
-use crate::ConvkitBackend;
-use crate::call::Call;
-use crate::flat::cast;
-use crate::operands::{or_panic, primitive, require_same_device, tensor, wide};
+use crate::backend::{ConvkitBackend, Runner};
+use crate::call::call;
+use crate::operands::{or_panic, primitive, require_alike, tensor, wide};
+use crate::tensors::cast;
 
-/// What a batch normalisation subtracts and divides by. Neither gets or gives a gradient.
+/// The statistics that a batch normalisation uses. No gradient flows through either.
 #[derive(Clone, Debug)]
 pub struct Moments<B: Backend> {
     /// `[channels]`.
@@ -43,9 +43,8 @@ pub fn group_norm<B: ConvkitBackend, const D: usize>(
     groups: usize,
     options: NormOptions,
 ) -> Tensor<B, D> {
-    Norm::new(options.request(Sets::Groups(groups)), input, [gamma, beta], None)
-        .finish(Call::try_run)
-        .0
+    let sets = Sets::Groups(groups);
+    by_own_moments(&Runner::kernels(), input, gamma, beta, sets, options).0
 }
 
 /// As [`group_norm`], with a mean and a variance for each channel over the whole batch. Returns
@@ -57,9 +56,7 @@ pub fn batch_norm<B: ConvkitBackend, const D: usize>(
     beta: Tensor<B, 1>,
     options: NormOptions,
 ) -> (Tensor<B, D>, Moments<B>) {
-    let (output, moments) = Norm::new(options.request(Sets::Channels), input, [gamma, beta], None)
-        .finish(Call::try_run);
-    (output, Moments::parted(moments))
+    by_own_moments(&Runner::kernels(), input, gamma, beta, Sets::Channels, options)
 }
 
 /// As [`batch_norm`], with given `moments` of any float type: for inference, or a frozen layer.
@@ -71,77 +68,77 @@ pub fn batch_norm_fixed<B: ConvkitBackend, const D: usize>(
     moments: Moments<B>,
     options: NormOptions,
 ) -> Tensor<B, D> {
-    Norm::new(options.request(Sets::Fixed), input, [gamma, beta], Some(moments))
-        .finish(Call::try_run)
-        .0
+    by_given_moments(&Runner::kernels(), input, gamma, beta, moments, options)
 }
 
-impl<B: Backend> Moments<B> {
-    pub(crate) fn parted(both: FloatTensor<B>) -> Self {
-        let both = tensor::<B, 1>(both).detach();
-        let channels = both.dims()[0] / 2;
-        Self {
-            mean: both.clone().narrow(0, 0, channels),
-            variance: both.narrow(0, channels, channels),
-        }
-    }
+/// Normalises each of the `sets` by its own moments, and returns those too.
+#[track_caller]
+pub(crate) fn by_own_moments<B: Backend, const D: usize>(
+    runner: &Runner<B>,
+    input: Tensor<B, D>,
+    gamma: Tensor<B, 1>,
+    beta: Tensor<B, 1>,
+    sets: Sets,
+    options: NormOptions,
+) -> (Tensor<B, D>, Moments<B>) {
+    let request = options.request(sets);
+    let name = request.operator();
+    let lens = [named_len("gamma", &gamma), named_len("beta", &beta)];
+    let geometry = or_panic(request.geometry(&input.dims(), &lens));
+    let input = primitive(input);
+    let gamma = primitive(gamma);
+    let beta = primitive(beta);
+    // The second call would find these mistakes only after a kernel has run.
+    require_alike::<B>(name, &input, "gamma", &gamma);
+    require_alike::<B>(name, &input, "beta", &beta);
+
+    let find_moments = norm::Moments { geometry: geometry.clone() };
+    let MeanAndVariance { mean, variance } =
+        call(runner, name, find_moments, Input { input: input.clone() });
+    let moments = Moments {
+        mean: tensor(mean.clone()).detach(),
+        variance: tensor(variance.clone()).detach(),
+    };
+    let inputs = NormInputs { input, gamma, beta, mean, variance };
+    (tensor(call(runner, name, Norm { geometry }, inputs).output), moments)
 }
 
-/// Runs a call, on the kernels or on the generic path.
-pub(crate) type Run<B> = fn(Call<B>) -> Result<FloatTensor<B>, String>;
-
-/// A checked call, which lacks its last operand unless the moments were given.
-pub(crate) struct Norm<B: Backend> {
-    call: Call<B>,
-    find_moments: Option<Call<B>>,
+/// Normalises each channel by `moments`.
+#[track_caller]
+pub(crate) fn by_given_moments<B: Backend, const D: usize>(
+    runner: &Runner<B>,
+    input: Tensor<B, D>,
+    gamma: Tensor<B, 1>,
+    beta: Tensor<B, 1>,
+    Moments { mean, variance }: Moments<B>,
+    options: NormOptions,
+) -> Tensor<B, D> {
+    let request = options.request(Sets::Fixed);
+    let lens = [
+        named_len("gamma", &gamma),
+        named_len("beta", &beta),
+        named_len("the mean", &mean),
+        named_len("the variance", &variance),
+    ];
+    let geometry = or_panic(request.geometry(&input.dims(), &lens));
+    let input = primitive(input);
+    let inputs = NormInputs {
+        gamma: primitive(gamma),
+        beta: primitive(beta),
+        mean: wide_constant(mean, &input),
+        variance: wide_constant(variance, &input),
+        input,
+    };
+    tensor(call(runner, request.operator(), Norm { geometry }, inputs).output)
 }
 
-impl<B: Backend> Norm<B> {
-    #[track_caller]
-    pub(crate) fn new<const D: usize>(
-        request: NormRequest,
-        input: Tensor<B, D>,
-        [gamma, beta]: [Tensor<B, 1>; 2],
-        given: Option<Moments<B>>,
-    ) -> Self {
-        let operator = request.operator();
-        let given = given
-            .map(|Moments { mean, variance }| [("the mean", mean), ("the variance", variance)]);
-        let named = given.iter().flatten().map(|(name, values)| (*name, values));
-        let lens: Vec<_> = [("gamma", &gamma), ("beta", &beta)]
-            .into_iter()
-            .chain(named)
-            .map(|(name, values)| (name, values.dims()[0]))
-            .collect();
-        let geometry = or_panic(request.geometry(&input.dims(), &lens));
-        let input = primitive(input);
-        let find_moments = given
-            .is_none()
-            .then(|| Call::new(operator, Op::Moments(geometry.clone()), input.clone(), []));
-        let parameters = [("gamma", Some(primitive(gamma))), ("beta", Some(primitive(beta)))];
-        let mut call = Call::new(operator, Op::Norm(geometry), input.clone(), parameters);
-        if let Some(given) = given {
-            let widened = given.map(|(_, values)| cast(values.detach(), wide(input.dtype())));
-            for values in &widened {
-                require_same_device::<B>(
-                    operator,
-                    &input,
-                    "given moment",
-                    &primitive(values.clone()),
-                );
-            }
-            call.operands.push(primitive(Tensor::cat(widened.into(), 0)));
-        }
-        Self { call, find_moments }
-    }
+fn named_len<B: Backend>(name: &'static str, values: &Tensor<B, 1>) -> (&'static str, usize) {
+    (name, values.dims()[0])
+}
 
-    /// The result and the moments, with each step done by `run`.
-    #[track_caller]
-    pub(crate) fn finish<const D: usize>(mut self, run: Run<B>) -> (Tensor<B, D>, FloatTensor<B>) {
-        if let Some(find_moments) = self.find_moments {
-            self.call.operands.push(or_panic(run(find_moments)));
-        }
-        let moments = self.call.operands[self.call.operands.len() - 1].clone();
-        (tensor(or_panic(run(self.call))), moments)
-    }
+/// A given moment as the operator takes it: outside the graph, and in the type of `input`'s sums.
+fn wide_constant<B: Backend>(moment: Tensor<B, 1>, input: &FloatTensor<B>) -> FloatTensor<B> {
+    // `detach` alone leaves a leaf that requires a gradient tracked.
+    let constant = moment.detach().set_require_grad(false);
+    primitive(cast(constant, wide(input.dtype())))
 }

@@ -1,8 +1,7 @@
 //! Options of the normalisations.
 
+use convkit_geometry::Activation;
 use convkit_geometry::norm::{NormRequest, Sets};
-
-use crate::Activation;
 
 /// Options of a group or batch normalisation.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -24,11 +23,13 @@ impl NormOptions {
     }
 
     /// Sets what is added to the variance.
+    #[must_use]
     pub fn with_epsilon(self, epsilon: f64) -> Self {
         Self { epsilon, ..self }
     }
 
     /// Sets the [`Activation`] that follows beta.
+    #[must_use]
     pub fn with_activation(self, activation: Activation) -> Self {
         Self { activation, ..self }
     }

@@ -1,11 +1,11 @@
 //! Row convolution as a function.
 
 use burn::prelude::*;
-use convkit_geometry::Op;
+use convkit_geometry::row::{Row, RowInputs};
 
 use super::options::RowConvOptions;
-use crate::ConvkitBackend;
-use crate::call::Call;
+use crate::backend::{ConvkitBackend, Runner};
+use crate::call::call;
 use crate::operands::{or_panic, primitive, tensor};
 
 /// Filters each channel along time with its own kernel:
@@ -30,19 +30,23 @@ pub fn row_conv<B: ConvkitBackend, const D: usize>(
     bias: Option<Tensor<B, 1>>,
     options: RowConvOptions,
 ) -> Tensor<B, D> {
-    tensor(call(input, weight, bias, &options).run())
+    convolve(&Runner::kernels(), input, weight, bias, &options)
 }
 
 #[track_caller]
-pub(super) fn call<B: Backend, const D: usize>(
+pub(super) fn convolve<B: Backend, const D: usize>(
+    runner: &Runner<B>,
     input: Tensor<B, D>,
     weight: Tensor<B, 3>,
     bias: Option<Tensor<B, 1>>,
     options: &RowConvOptions,
-) -> Call<B> {
-    let shape = weight.dims();
-    let entries = bias.as_ref().map(|bias| bias.dims()[0]);
-    let geometry = or_panic(options.request(shape[2]).geometry(&input.dims(), shape, entries));
-    let parameters = [("weight", Some(primitive(weight))), ("bias", bias.map(primitive))];
-    Call::new("row_conv", Op::Row(geometry), primitive(input), parameters)
+) -> Tensor<B, D> {
+    let weight_shape @ [_, _, kernel_size] = weight.dims();
+    let bias_len = bias.as_ref().map(|bias| bias.dims()[0]);
+    let request = options.request(kernel_size);
+    let geometry = or_panic(request.geometry(&input.dims(), weight_shape, bias_len));
+    let operator = Row { geometry, bias: bias.is_some() };
+    let inputs =
+        RowInputs { input: primitive(input), weight: primitive(weight), bias: bias.map(primitive) };
+    tensor(call(runner, "row_conv", operator, inputs).output)
 }

@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use convkit_geometry::row::RowRequest;
+use convkit_geometry::{Activation, ShapeError};
 use serde::{Deserialize, Serialize};
-
-use crate::{Activation, ShapeError};
 
 /// Zeros around a sequence. With `span = dilation * (kernel_size - 1)`, all but `Valid` and
 /// `Explicit` add `span` of them, and so give `ceil(steps / stride)` outputs.
@@ -21,7 +20,7 @@ pub enum RowPadding {
     Causal,
     /// All after: an output reads its own step and the future, as in DeepSpeech 2.
     Lookahead,
-    /// Half on each side, with an odd one after, whatever the stride and the length.
+    /// Half on each side, whatever the stride and the length. If `span` is odd, the end gets one more.
     Same,
     /// The amounts before and after.
     Explicit(usize, usize),
@@ -65,8 +64,14 @@ pub struct RowConvOptions {
 
 impl Default for RowConvOptions {
     fn default() -> Self {
-        let (padding, layout, activation) = Default::default();
-        Self { stride: 1, dilation: 1, padding, layout, activation, lengths: None }
+        Self {
+            stride: 1,
+            dilation: 1,
+            padding: RowPadding::Valid,
+            layout: RowLayout::ChannelsLast,
+            activation: Activation::Identity,
+            lengths: None,
+        }
     }
 }
 
@@ -77,32 +82,38 @@ impl RowConvOptions {
     }
 
     /// Sets the step between neighbouring windows.
+    #[must_use]
     pub fn with_stride(self, stride: usize) -> Self {
         Self { stride, ..self }
     }
 
     /// Sets the step between neighbouring taps.
+    #[must_use]
     pub fn with_dilation(self, dilation: usize) -> Self {
         Self { dilation, ..self }
     }
 
     /// Sets the [`RowPadding`].
+    #[must_use]
     pub fn with_padding(self, padding: impl Into<RowPadding>) -> Self {
         Self { padding: padding.into(), ..self }
     }
 
     /// Sets the [`RowLayout`] of the input and the result.
+    #[must_use]
     pub fn with_layout(self, layout: RowLayout) -> Self {
         Self { layout, ..self }
     }
 
     /// Sets the [`Activation`] that follows the bias.
+    #[must_use]
     pub fn with_activation(self, activation: Activation) -> Self {
         Self { activation, ..self }
     }
 
     /// Gives each item of a padded batch its own number of steps. It then gets the outputs that it
     /// would get alone, and zeros after them. What lies past its end is never read.
+    #[must_use]
     pub fn with_lengths(self, lengths: &[usize]) -> Self {
         Self { lengths: Some(lengths.into()), ..self }
     }

@@ -3,13 +3,15 @@
 use burn::prelude::*;
 use convkit_geometry::internal;
 use convkit_geometry::require_sparse;
-use convkit_geometry::sparse::{Grid, MAX_ROWS, Map, Sites, SparseError, Voxels};
+use convkit_geometry::sparse::{
+    Grid, MAX_ROWS, Map, Sites, SparseError, SparseErrorKind, Voxels, sparse_error,
+};
 
-use super::functions::pool;
-use super::{PoolMode, SparseTensor};
-use crate::ConvkitBackend;
+use super::functions::{PoolMode, pool};
+use super::tensor::SparseTensor;
+use crate::backend::ConvkitBackend;
 use crate::empty::{cat, zeros_in_place_of};
-use crate::flat::reshape;
+use crate::tensors::reshape;
 
 /// How the points of one voxel become one row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,15 +44,16 @@ impl<B: Backend> SparseTensor<B> {
         Self::new(Sites::new(&coordinates, Grid::new(width.saturating_sub(1)))?, features)
     }
 
-    /// One tensor with the batch items of all of `parts`, and their rows, in turn.
+    /// Joins `parts` into one batch. Batch items and rows keep their order, part after part.
     ///
     /// # Errors
     ///
     /// If there are none, or their grids or channels differ.
     pub fn batch(parts: &[Self]) -> Result<Self, SparseError> {
-        let first = parts
-            .first()
-            .ok_or_else(|| internal::sparse_error("there are no tensors to batch".into()))?;
+        let first = parts.first().ok_or_else(|| {
+            let text = "there are no tensors to batch".into();
+            sparse_error(SparseErrorKind::InvalidOption, None, text)
+        })?;
         let layout = |part: &Self| {
             (part.sites().grid().clone().with_batch_size(0), part.features().dims()[1])
         };
@@ -59,7 +62,8 @@ impl<B: Backend> SparseTensor<B> {
         for (index, part) in parts.iter().enumerate() {
             require_sparse!(
                 layout(part) == layout(first),
-                Mismatch, "tensor {index} has the grid and channels {:?}, but tensor 0 has {:?}",
+                Mismatch,
+                "tensor {index} has the grid and channels {:?}, but tensor 0 has {:?}",
                 layout(part),
                 layout(first)
             );
@@ -118,7 +122,8 @@ impl<B: ConvkitBackend> SparseTensor<B> {
         let dims = dense.dims();
         require_sparse!(
             D > 2 && !dims[1..].contains(&0),
-            InvalidOption, "the dense shape is {dims:?}; it must be [batch, channels, shape..]"
+            InvalidOption,
+            "the dense shape is {dims:?}; it must be [batch, channels, shape..]"
         );
         let batch = dims[0];
         let channels = dims[1];
@@ -141,14 +146,7 @@ impl<B: ConvkitBackend> SparseTensor<B> {
             .filter_map(|(row, blank)| (!blank).then_some(row))
             .collect();
 
-        let mut coordinates = vec![0; kept.len() * (D - 1)];
-        for (site, mut rest) in
-            coordinates.chunks_mut(D - 1).zip(kept.iter().map(|&row| row as usize))
-        {
-            for (value, &len) in site.iter_mut().rev().zip(shape.iter().rev().chain([&batch])) {
-                (*value, rest) = ((rest % len) as i64, rest / len);
-            }
-        }
+        let coordinates = coordinates_of(&kept, batch, shape);
         Self::new(
             Sites::new(&coordinates, grid)?,
             pool(rows, &Map::selecting(positions, kept), PoolMode::Sum)?,
@@ -173,27 +171,16 @@ impl<B: ConvkitBackend> SparseTensor<B> {
         let fits = D == axes + 2 && origin.len() == axes && shape.len() == axes;
         require_sparse!(
             fits,
-            Mismatch, "{axes} axes need rank {}, and {axes} entries in the origin {origin:?} and the shape {shape:?}",
+            Mismatch,
+            "{axes} axes need rank {}, and {axes} entries in the origin {origin:?} and the shape {shape:?}",
             axes + 2
         );
         let positions = dense_rows(batch, shape)?;
-        let position = |row: usize| {
-            let site = sites.site(row);
-            (0..axes).try_fold(site[0] as u32, |position, axis| {
-                let offset = i64::from(site[1 + axis]) - i64::from(origin[axis]);
-                let stride = sites.grid().stride()[axis] as i64;
-                let inside = offset % stride == 0 && (0..shape[axis] as i64).contains(&(offset / stride));
-                require_sparse!(inside, InvalidSite at row, "row {row}, the site {site:?}, is not a position of the shape {shape:?} at {origin:?}");
-                Ok(position * shape[axis] as u32 + (offset / stride) as u32)
-            })
-        };
-        let map =
-            Map::selecting(positions, (0..sites.len()).map(position).collect::<Result<_, _>>()?);
+        let site_rows = (0..sites.len()).map(|row| dense_row(sites, row, origin, shape));
+        let map = Map::selecting(positions, site_rows.collect::<Result<_, _>>()?);
         let rows = pool(self.features(), &map.reversed(), PoolMode::Sum)?;
-        let dims =
-            std::array::from_fn(
-                |axis| if axis < 2 { [batch, channels][axis] } else { shape[axis - 2] },
-            );
+        let dims = [&[batch, channels], shape].concat();
+        let dims = std::array::from_fn(|axis| dims[axis]);
         if positions == 0 {
             return Ok(zeros_in_place_of(rows, dims));
         }
@@ -201,11 +188,49 @@ impl<B: ConvkitBackend> SparseTensor<B> {
     }
 }
 
+/// The sites of these `rows` of a dense `[batch, shape..]`, each with its batch index first.
+fn coordinates_of(rows: &[u32], batch: usize, shape: &[usize]) -> Vec<i64> {
+    let lens = [&[batch], shape].concat();
+    let mut coordinates = vec![0; rows.len() * lens.len()];
+    for (site, &row) in coordinates.chunks_mut(lens.len()).zip(rows) {
+        let mut rest = row as usize;
+        for (value, &len) in site.iter_mut().zip(&lens).rev() {
+            *value = (rest % len) as i64;
+            rest /= len;
+        }
+    }
+    coordinates
+}
+
+/// Where the site of `row` lies in a dense `[batch, shape..]` that starts at `origin`.
+fn dense_row(
+    sites: &Sites,
+    row: usize,
+    origin: &[i32],
+    shape: &[usize],
+) -> Result<u32, SparseError> {
+    let site = sites.site(row);
+    let mut position = site[0] as u32;
+    for (axis, &len) in shape.iter().enumerate() {
+        let offset = i64::from(site[1 + axis]) - i64::from(origin[axis]);
+        let stride = sites.grid().stride()[axis] as i64;
+        require_sparse!(
+            offset % stride == 0 && (0..len as i64).contains(&(offset / stride)),
+            InvalidSite at row,
+            "row {row}, the site {site:?}, is not a position of the shape {shape:?} at {origin:?}"
+        );
+        position = position * len as u32 + (offset / stride) as u32;
+    }
+    Ok(position)
+}
+
+/// The number of positions in a dense `[batch, shape..]`.
 fn dense_rows(batch: usize, shape: &[usize]) -> Result<usize, SparseError> {
     let rows = shape.iter().fold(batch, |rows, &len| rows.saturating_mul(len));
     require_sparse!(
         rows <= MAX_ROWS,
-        PastLimit, "{batch} items of shape {shape:?} are more than the limit of {MAX_ROWS} positions"
+        PastLimit,
+        "{batch} items of shape {shape:?} are more than the limit of {MAX_ROWS} positions"
     );
     Ok(rows)
 }

@@ -1,17 +1,18 @@
 //! Sparse operators as functions on features.
 
 use burn::prelude::*;
-use convkit_geometry::Op;
-use convkit_geometry::conv::Pass;
-use convkit_geometry::internal;
 use convkit_geometry::limits::require_tensor;
-use convkit_geometry::require_sparse;
-use convkit_geometry::sparse::{Map, Pool, Scale, SparseError};
+use convkit_geometry::operator::Input;
+use convkit_geometry::sparse::{
+    Map, PoolGeometry, Scale, SparseConv, SparseConvInputs, SparseError, SparseErrorKind,
+    SparseGeometry, SparseMax, SparseSum, sparse_error,
+};
+use convkit_geometry::{internal, require_sparse};
 use serde::{Deserialize, Serialize};
 
-use super::KernelMap;
-use crate::ConvkitBackend;
-use crate::call::Call;
+use super::kernel_map::KernelMap;
+use crate::backend::{ConvkitBackend, Runner};
+use crate::call::try_call;
 use crate::operands::{primitive, tensor};
 
 /// How a pool combines the inputs that are present. With none, it gives 0 and no gradient.
@@ -20,21 +21,11 @@ use crate::operands::{primitive, tensor};
 pub enum PoolMode {
     /// Their sum.
     Sum,
-    /// Their sum over their number, not over the kernel's volume.
+    /// Their sum, divided by their number and not by the kernel's volume.
     Average,
-    /// The largest, which alone gets the gradient. Of equals the first in site order wins, and NaN
+    /// The largest, which alone gets the gradient. In a tie the first in site order wins, and NaN
     /// loses to any number.
     Max,
-}
-
-impl From<PoolMode> for Pool {
-    fn from(mode: PoolMode) -> Self {
-        match mode {
-            PoolMode::Sum => Self::Sum(Scale::None),
-            PoolMode::Average => Self::Sum(Scale::ByResult),
-            PoolMode::Max => Self::Max,
-        }
-    }
 }
 
 /// Pools `features`, `[input rows, channels]`, into `[output rows, channels]`.
@@ -50,22 +41,35 @@ pub fn sparse_pool<B: ConvkitBackend>(
     pool(features, &map.map, mode)
 }
 
+/// Pools along `map` on the backend's kernels.
 pub(super) fn pool<B: ConvkitBackend>(
     features: Tensor<B, 2>,
     map: &Map,
     mode: PoolMode,
 ) -> Result<Tensor<B, 2>, SparseError> {
-    run(pool_call(features, map, mode)?)
+    pool_with(&Runner::kernels(), features, map, mode)
 }
 
-pub(super) fn pool_call<B: Backend>(
+pub(super) fn pool_with<B: Backend>(
+    runner: &Runner<B>,
     features: Tensor<B, 2>,
     map: &Map,
     mode: PoolMode,
-) -> Result<Call<B>, SparseError> {
+) -> Result<Tensor<B, 2>, SparseError> {
+    const NAME: &str = "sparse_pool";
     require_rows(&features, map)?;
-    let op = Op::SparsePool(map.clone(), features.dims()[1], mode.into());
-    Ok(Call::new("sparse_pool", op, primitive(features), []))
+    let [_, channels] = features.dims();
+    require_result(map, channels)?;
+    let geometry = PoolGeometry { map: map.clone(), channels };
+    let inputs = Input { input: primitive(features) };
+    let outputs = match mode {
+        PoolMode::Sum => try_call(runner, NAME, SparseSum { geometry, scale: Scale::None }, inputs),
+        PoolMode::Average => {
+            try_call(runner, NAME, SparseSum { geometry, scale: Scale::ByResult }, inputs)
+        }
+        PoolMode::Max => try_call(runner, NAME, SparseMax { geometry }, inputs),
+    };
+    Ok(tensor(outputs.map_err(device_error)?.output))
 }
 
 /// For each pair of the map, adds the input row times its tap's matrix to the output row.
@@ -91,50 +95,79 @@ pub fn sparse_conv<B: ConvkitBackend>(
     weight: Tensor<B, 3>,
     bias: Option<Tensor<B, 1>>,
 ) -> Result<Tensor<B, 2>, SparseError> {
-    run(conv_call(features, &map.map, weight, bias)?)
+    convolve(&Runner::kernels(), features, &map.map, weight, bias)
 }
 
 #[track_caller]
-pub(super) fn conv_call<B: Backend>(
+pub(super) fn convolve<B: Backend>(
+    runner: &Runner<B>,
     features: Tensor<B, 2>,
     map: &Map,
     weight: Tensor<B, 3>,
     bias: Option<Tensor<B, 1>>,
-) -> Result<Call<B>, SparseError> {
+) -> Result<Tensor<B, 2>, SparseError> {
     require_rows(&features, map)?;
-    let [_, given] = features.dims();
-    let shape @ [taps, inputs, outputs] = weight.dims();
-    require_sparse!(inputs > 0 && outputs > 0, InvalidOption, "the weight {shape:?} has no channels");
+    let [_, channels] = features.dims();
+    let bias_len = bias.as_ref().map(|bias| bias.dims()[0]);
+    let geometry = conv_geometry(map, channels, weight.dims(), bias_len)?;
+    let operator = SparseConv { geometry, transposed: false, bias: bias.is_some() };
+    let inputs = SparseConvInputs {
+        input: primitive(features),
+        weight: primitive(weight),
+        bias: bias.map(primitive),
+    };
+    let outputs = try_call(runner, "sparse_conv", operator, inputs).map_err(device_error)?;
+    Ok(tensor(outputs.output))
+}
+
+/// Checks the parameters' shapes against the map and the `channels` of the features.
+fn conv_geometry(
+    map: &Map,
+    channels: usize,
+    weight @ [taps, inputs, outputs]: [usize; 3],
+    bias: Option<usize>,
+) -> Result<SparseGeometry, SparseError> {
+    require_sparse!(
+        inputs > 0 && outputs > 0,
+        InvalidOption,
+        "the weight {weight:?} has no channels"
+    );
     require_sparse!(
         taps == map.tap_count(),
-        Mismatch, "the weight {shape:?} has {taps} taps, but the kernel has {}",
+        Mismatch,
+        "the weight {weight:?} has {taps} taps, but the kernel has {}",
         map.tap_count()
     );
     require_sparse!(
-        given == inputs,
-        Mismatch, "the features have {given} channels, but the weight {shape:?} takes {inputs}"
+        channels == inputs,
+        Mismatch,
+        "the features have {channels} channels, but the weight {weight:?} takes {inputs}"
     );
-    let entries = bias.as_ref().map_or(outputs, |bias| bias.dims()[0]);
+    let entries = bias.unwrap_or(outputs);
     require_sparse!(
         entries == outputs,
-        Mismatch, "the bias has {entries} entries, but there are {outputs} output channels"
+        Mismatch,
+        "the bias has {entries} entries, but there are {outputs} output channels"
     );
-    let op = Op::SparseConv(map.clone(), [inputs, outputs], Pass::Forward);
-    let parameters = [("weight", Some(primitive(weight))), ("bias", bias.map(primitive))];
-    Ok(Call::new("sparse_conv", op, primitive(features), parameters))
+    require_result(map, outputs)?;
+    Ok(SparseGeometry { map: map.clone(), inputs, outputs })
 }
 
 fn require_rows<B: Backend>(features: &Tensor<B, 2>, map: &Map) -> Result<(), SparseError> {
     let [rows, _] = features.dims();
     require_sparse!(
         rows == map.input_rows(),
-        Mismatch, "the features have {rows} rows, but there are {} inputs",
+        Mismatch,
+        "the features have {rows} rows, but there are {} inputs",
         map.input_rows()
     );
     Ok(())
 }
 
-fn run<B: ConvkitBackend>(call: Call<B>) -> Result<Tensor<B, 2>, SparseError> {
-    require_tensor("result", &call.op.result_shapes()[0]).map_err(internal::sparse_error)?;
-    call.try_run().map(tensor).map_err(internal::sparse_error)
+fn require_result(map: &Map, channels: usize) -> Result<(), SparseError> {
+    require_tensor("result", &[map.output_rows(), channels]).map_err(internal::from_problem)
+}
+
+fn device_error(problem: String) -> SparseError {
+    sparse_error(SparseErrorKind::Device, None, problem)
 }

@@ -21,7 +21,7 @@ impl KernelMap {
         Self { map, sites: Some(sites) }
     }
 
-    /// Of a convolution over `sites`. Without a `target`, the window decides the output sites.
+    /// The map of a convolution over `sites`. Without a `target`, the window decides the output sites.
     pub fn conv(
         sites: &Sites,
         window: &Window,
@@ -30,7 +30,8 @@ impl KernelMap {
         internal::down(sites, window, target, false).map(Self::between)
     }
 
-    /// Of a transposed convolution. Without a `target` it is generative: every tap becomes a site.
+    /// The map of a transposed convolution. Without a `target`, every position that a tap reaches
+    /// becomes an output site.
     pub fn conv_transpose(
         sites: &Sites,
         window: &Window,
@@ -39,7 +40,8 @@ impl KernelMap {
         internal::up(sites, window, target, false).map(Self::between)
     }
 
-    /// As [`Self::conv`], but where the kernel equals the stride the window is the output's own cell.
+    /// The map of a pool. It is that of [`Self::conv`], except where the kernel size equals the
+    /// stride: each output then pools exactly the inputs that are floored to it.
     pub fn pool(
         sites: &Sites,
         window: &Window,
@@ -57,7 +59,7 @@ impl KernelMap {
         internal::up(sites, window, target, true).map(Self::between)
     }
 
-    /// From one list of `(input row, output row)` for each tap.
+    /// A map from one list of `(input row, output row)` for each tap.
     ///
     /// # Errors
     ///
@@ -80,7 +82,7 @@ impl KernelMap {
         self.map.output_rows()
     }
 
-    /// The number of pairs over all taps, which is what an operator's time depends on.
+    /// The number of pairs over all taps. An operator's time is about proportional to it.
     pub fn pair_count(&self) -> usize {
         self.map.pair_count()
     }

@@ -20,14 +20,17 @@
 mod convert;
 pub(crate) mod functions;
 pub(crate) mod generic;
-mod kernel_map;
-mod tensor;
+pub(crate) mod kernel_map;
+pub(crate) mod tensor;
 
+// Released under these paths too. `checkpoint` documents them.
 #[cfg(feature = "store")]
-#[doc(no_inline)]
+#[doc(hidden)]
 pub use crate::checkpoint::{LoadError, Origin, load_weights};
 pub use convert::Merge;
-pub use convkit_geometry::sparse::{Grid, Sites, SparseError, Voxels, Window};
+pub use convkit_geometry::sparse::{
+    Grid, SiteRule, Sites, SparseError, SparseErrorKind, Voxels, Window,
+};
 pub use functions::PoolMode;
 pub use kernel_map::KernelMap;
 pub use tensor::SparseTensor;

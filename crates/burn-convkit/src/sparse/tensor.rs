@@ -6,10 +6,12 @@ use convkit_geometry::internal;
 use convkit_geometry::require_sparse;
 use convkit_geometry::sparse::{Map, Sites, SparseError, Window};
 
-use super::functions::pool;
-use super::{KernelMap, PoolMode};
-use crate::flat::divide_rows;
-use crate::{ConvkitBackend, empty};
+use super::functions::{PoolMode, pool};
+use super::kernel_map::KernelMap;
+use crate::backend::ConvkitBackend;
+use crate::empty;
+use crate::operands::or_panic;
+use crate::tensors::divide_rows;
 
 /// A row of features for each of a set of [`Sites`]. Clones are cheap.
 ///
@@ -31,7 +33,8 @@ impl<B: Backend> SparseTensor<B> {
         let [rows, _] = features.dims();
         require_sparse!(
             rows == sites.len(),
-            Mismatch, "the features have {rows} rows, but there are {} sites",
+            Mismatch,
+            "the features have {rows} rows, but there are {} sites",
             sites.len()
         );
         Ok(Self { sites, features })
@@ -55,7 +58,7 @@ impl<B: Backend> SparseTensor<B> {
     /// If the function changes the number of rows.
     #[track_caller]
     pub fn map_features(self, function: impl FnOnce(Tensor<B, 2>) -> Tensor<B, 2>) -> Self {
-        crate::operands::or_panic(Self::new(self.sites, function(self.features)))
+        or_panic(Self::new(self.sites, function(self.features)))
     }
 
     /// The sum with a tensor on the same sites.
@@ -66,7 +69,8 @@ impl<B: Backend> SparseTensor<B> {
     #[allow(clippy::should_implement_trait, reason = "it can fail")]
     pub fn add(self, other: Self) -> Result<Self, SparseError> {
         internal::require_same(&self.sites, &other.sites)?;
-        let [[_, own], [_, others]] = [self.features.dims(), other.features.dims()];
+        let [_, own] = self.features.dims();
+        let [_, others] = other.features.dims();
         require_sparse!(own == others, Mismatch, "cannot add {others} channels to {own}");
         Ok(self.map_features(|features| features + other.features))
     }
@@ -157,7 +161,8 @@ impl<B: ConvkitBackend> SparseTensor<B> {
         let [rows, _] = global.dims();
         require_sparse!(
             rows == sites.batch_size(),
-            Mismatch, "the global feature has {rows} rows, but the batch size is {}",
+            Mismatch,
+            "the global feature has {rows} rows, but the batch size is {}",
             sites.batch_size()
         );
         let mut levels = internal::levels_to_items(sites).iter().rev().map(Map::reversed);
@@ -180,7 +185,7 @@ impl<B: ConvkitBackend> SparseTensor<B> {
     }
 }
 
-/// So that a sum over several levels is not rounded to a half type between them.
+/// Runs `steps` in f32 if `values` has a half type, so that nothing is rounded between them.
 fn in_f32<B: Backend>(
     values: Tensor<B, 2>,
     steps: impl FnOnce(Tensor<B, 2>) -> Result<Tensor<B, 2>, SparseError>,

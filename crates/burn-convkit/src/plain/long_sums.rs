@@ -9,7 +9,7 @@ use std::ops::Add;
 use burn::prelude::*;
 use burn::tensor::IndexingUpdateOp;
 
-use crate::flat::{flatten, indices, reshape, zeros};
+use crate::tensors::{flatten, indices, reshape, zeros};
 
 /// The most terms in one running sum.
 const RUN: usize = 256;
@@ -40,15 +40,15 @@ impl<T: Add<Output = T>> Pairwise<T> {
     }
 }
 
-/// The sum of `terms`, of which there must be one.
-pub(crate) fn sum_all<T: Add<Output = T>>(terms: impl Iterator<Item = T>) -> T {
+/// The sum of `terms`, of which there must be at least one.
+pub(super) fn sum_all<T: Add<Output = T>>(terms: impl Iterator<Item = T>) -> T {
     let mut sum = Pairwise::new();
     terms.for_each(|term| sum.add(term));
     sum.total()
 }
 
 /// From `[outer, terms, inner]` to `[outer, inner]`.
-pub(crate) fn sum_middle<B: Backend>(values: Tensor<B, 3>) -> Tensor<B, 2> {
+pub(super) fn sum_middle<B: Backend>(values: Tensor<B, 3>) -> Tensor<B, 2> {
     let [outer, terms, inner] = values.dims();
     if terms <= RUN {
         return reshape(values.sum_dim(1), [outer, inner]);
@@ -61,14 +61,14 @@ pub(crate) fn sum_middle<B: Backend>(values: Tensor<B, 3>) -> Tensor<B, 2> {
 }
 
 /// From `[outer, channels, positions]` to the sum of each channel.
-pub(crate) fn channel_sums<B: Backend>(values: Tensor<B, 3>) -> Tensor<B, 1> {
+pub(super) fn channel_sums<B: Backend>(values: Tensor<B, 3>) -> Tensor<B, 1> {
     let [outer, channels, positions] = values.dims();
     let planes = sum_middle(reshape(values, [outer * channels, positions, 1]));
     flatten(sum_middle(reshape(planes, [1, outer, channels])))
 }
 
 /// The matrix product over the last two axes.
-pub(crate) fn matmul<B: Backend, const D: usize>(
+pub(super) fn matmul<B: Backend, const D: usize>(
     left: Tensor<B, D>,
     right: Tensor<B, D>,
 ) -> Tensor<B, D> {
@@ -84,7 +84,7 @@ pub(crate) fn matmul<B: Backend, const D: usize>(
 }
 
 /// Adds terms into the rows of a matrix, however many each row takes.
-pub(crate) struct Scatter<B: Backend> {
+pub(super) struct Scatter<B: Backend> {
     sums: Tensor<B, 2>,
     /// The terms that each row of `sums` has taken.
     counts: Vec<u32>,
@@ -94,12 +94,12 @@ pub(crate) struct Scatter<B: Backend> {
 
 impl<B: Backend> Scatter<B> {
     /// Starts from zeros of the type and on the device of `like`.
-    pub(crate) fn new<const D: usize>(shape: [usize; 2], like: &Tensor<B, D>) -> Self {
+    pub(super) fn new<const D: usize>(shape: [usize; 2], like: &Tensor<B, D>) -> Self {
         Self { sums: zeros(shape, like), counts: vec![0; shape[0]], full: Pairwise::new() }
     }
 
     /// As [`Self::new`], with one more row for terms that are thrown away, as the padding's are.
-    pub(crate) fn with_spare_row<const D: usize>(
+    pub(super) fn with_spare_row<const D: usize>(
         [rows, width]: [usize; 2],
         like: &Tensor<B, D>,
     ) -> Self {
@@ -107,7 +107,7 @@ impl<B: Backend> Scatter<B> {
     }
 
     /// Adds row `i` of `terms` to row `rows[i]`.
-    pub(crate) fn add(mut self, rows: &[usize], terms: Tensor<B, 2>) -> Self {
+    pub(super) fn add(mut self, rows: &[usize], terms: Tensor<B, 2>) -> Self {
         if !self.count(rows) {
             self.set_aside();
             if !self.count(rows) {
@@ -120,7 +120,7 @@ impl<B: Backend> Scatter<B> {
         self
     }
 
-    pub(crate) fn total(mut self) -> Tensor<B, 2> {
+    pub(super) fn total(mut self) -> Tensor<B, 2> {
         self.full.add(self.sums);
         self.full.total()
     }

@@ -1,0 +1,56 @@
+//! Who runs an operator: a backend's own kernels, or the generic path.
+
+use burn::prelude::*;
+use burn::tensor::ops::{FloatTensor, IntTensor};
+use burn::tensor::{DType, TensorMetadata};
+use convkit_geometry::operator::Engine;
+use convkit_geometry::plan::Choices;
+use convkit_geometry::{Op, RunsAny};
+
+use super::extension::ConvkitBackend;
+use crate::operands::{Tensors, leading, or_panic};
+use crate::plain;
+
+/// The items of [`ConvkitBackend`] as a value, so that code for any `Backend` can be handed them.
+pub(crate) struct Runner<B: Backend> {
+    choices: Choices,
+    check: fn(&Op, &B::Device, DType) -> Result<(), String>,
+    run: fn(&Op, Tensors<B>) -> Tensors<B>,
+}
+
+impl<B: ConvkitBackend> Runner<B> {
+    /// The backend's own kernels.
+    pub(crate) fn kernels() -> Self {
+        Self { choices: B::CONVKIT_CHOICES, check: B::convkit_check, run: B::convkit_run }
+    }
+}
+
+impl<B: Backend> Runner<B> {
+    /// Plain tensor operations.
+    pub(crate) fn generic() -> Self {
+        Self { choices: Choices::DIRECT, check: |_, _, _| Ok(()), run: plain::run::<B> }
+    }
+
+    pub(crate) fn choices(&self) -> Choices {
+        self.choices
+    }
+
+    /// Fails if the device cannot hold a tensor, or cannot compute in its type.
+    pub(crate) fn try_run(&self, op: &Op, inputs: Tensors<B>) -> Result<Tensors<B>, String> {
+        let input = leading(&inputs);
+        (self.check)(op, &B::float_device(input), input.dtype())?;
+        Ok((self.run)(op, inputs))
+    }
+}
+
+impl<B: Backend> Engine for Runner<B> {
+    type Float = FloatTensor<B>;
+    type Index = IntTensor<B>;
+}
+
+/// Gradient rules run on this.
+impl<B: Backend> RunsAny for Runner<B> {
+    fn run_any(&self, op: &Op, inputs: Tensors<B>) -> Tensors<B> {
+        or_panic(self.try_run(op, inputs).map_err(|problem| format!("{op}: {problem}")))
+    }
+}

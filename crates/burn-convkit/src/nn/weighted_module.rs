@@ -1,0 +1,110 @@
+//! Burn's `Module` derive, for layers that need a say in their record type.
+//!
+//! A derived record has an entry for every field, even those it does not save. One more option in
+//! a layer would therefore make files of the positional recorders unreadable, by Burn's own layer
+//! or by a later release.
+
+/// Implements `Module` for a layer whose fields are `weight`, `bias` and its `settings`.
+///
+/// - `empty_entries` are the fields of `record` besides the parameters.
+/// - `container` is a function of the layer, which gives its name to burn-store's adapters.
+macro_rules! weighted_module {
+    (
+        layer: $layer:ident,
+        settings: [$($setting:ident),*],
+        record: $record:ident,
+        empty_entries: [$($entry:ident),*],
+        container: $container:expr,
+    ) => {
+        const _: () = {
+            use burn::module::*;
+            use burn::tensor::backend::{AutodiffBackend, Backend};
+            use $crate::nn::{display, parameters};
+
+            impl<B: Backend> Module<B> for $layer<B> {
+                type Record = $record<B>;
+
+                fn collect_devices(&self, devices: Devices<B>) -> Devices<B> {
+                    self.bias.collect_devices(self.weight.collect_devices(devices))
+                }
+
+                fn fork(self, device: &B::Device) -> Self {
+                    Self { weight: self.weight.fork(device), bias: self.bias.fork(device), ..self }
+                }
+
+                fn to_device(self, device: &B::Device) -> Self {
+                    Self {
+                        weight: self.weight.to_device(device),
+                        bias: self.bias.to_device(device),
+                        ..self
+                    }
+                }
+
+                fn visit<V: ModuleVisitor<B>>(&self, visitor: &mut V) {
+                    parameters::visit($container(self), &self.weight, &self.bias, visitor);
+                }
+
+                fn map<M: ModuleMapper<B>>(self, mapper: &mut M) -> Self {
+                    let mapped = parameters::map($container(&self), self.weight, self.bias, mapper);
+                    Self { weight: mapped.weight, bias: mapped.bias, ..self }
+                }
+
+                fn load_record(self, record: Self::Record) -> Self {
+                    Self {
+                        weight: self.weight.load_record(record.weight),
+                        bias: self.bias.load_record(record.bias),
+                        ..self
+                    }
+                }
+
+                fn into_record(self) -> Self::Record {
+                    $record {
+                        weight: self.weight.into_record(),
+                        bias: self.bias.into_record(),
+                        $($entry: EmptyRecord,)*
+                    }
+                }
+            }
+
+            impl<B: AutodiffBackend> AutodiffModule<B> for $layer<B> {
+                type InnerModule = $layer<B::InnerBackend>;
+
+                fn valid(&self) -> Self::InnerModule {
+                    $layer {
+                        weight: self.weight.valid(),
+                        bias: self.bias.valid(),
+                        $($setting: self.$setting.clone(),)*
+                    }
+                }
+
+                fn from_inner(inner: Self::InnerModule) -> Self {
+                    Self {
+                        weight: AutodiffModule::<B>::from_inner(inner.weight),
+                        bias: AutodiffModule::<B>::from_inner(inner.bias),
+                        $($setting: inner.$setting,)*
+                    }
+                }
+            }
+
+            impl<B: AutodiffBackend> HasAutodiffModule<B> for $layer<B::InnerBackend> {
+                type TrainModule = $layer<B>;
+            }
+
+            impl<B: Backend> ModuleDisplayDefault for $layer<B> {
+                fn content(&self, content: Content) -> Option<Content> {
+                    display::describe(content, stringify!($layer), &[
+                        ("weight", &self.weight.lazy_shape().as_slice()),
+                        $((stringify!($setting), &self.$setting),)*
+                    ])
+                }
+
+                fn num_params(&self) -> usize {
+                    Module::num_params(self)
+                }
+            }
+
+            display::display_on_one_line!($layer);
+        };
+    };
+}
+pub(super) use weighted_module;
