@@ -1,52 +1,53 @@
-//! Times each pass without Burn: `cargo bench -p convkit-cubecl --features wgpu -- [FILTER]`.
+//! Times each pass without Burn: `cargo bench -p convkit-cubecl --bench conv -- [FILTER]`.
 //! `--sweep` compares the automatic algorithm with the others instead.
 //!
 //! Calls are queued in batches, so this is the kernels' throughput, not one call's latency.
 
+#[allow(dead_code, reason = "the tests use the rest")]
+#[path = "../tests/kernels/device.rs"]
+mod device;
+
 use std::time::Duration;
 
-use convkit_cubecl::{Gpu, fastest_conv};
+use convkit_cubecl::{CHOICES, Plan};
 use convkit_geometry::Op;
 use convkit_geometry::conv::{ConvGeometry, Pass};
 use convkit_reference::conv::algorithm_name;
 use convkit_reference::shapes::network_layers;
 use convkit_reference::sweep::compare_algorithms;
-use convkit_reference::{Rng, median_ms};
-use cubecl::ir::{ElemType, FloatKind};
-use cubecl::prelude::*;
+use convkit_reference::{Rng, median_ms, ops, random_values};
 use cubecl::wgpu::WgpuRuntime;
 
 const BATCH: usize = 32;
 
-/// The time in ms of each pass of each algorithm.
-fn times(algorithms: &[ConvGeometry]) -> Vec<[f64; 3]> {
-    let client = WgpuRuntime::client(&Default::default());
-    let gpu = Gpu::<WgpuRuntime>::new(&Default::default(), ElemType::Float(FloatKind::F32).into())
-        .unwrap();
+/// The time in ms of one call, planning included; infinite if the device refuses it.
+fn time(op: &Op) -> f64 {
+    let context = device::context();
+    if Plan::new(op, &context).is_err() {
+        return f64::INFINITY;
+    }
     let mut rng = Rng::with_seed(0);
-    let mut random = |len| {
-        client.create_from_slice(f32::as_bytes(
-            &(0..len).map(|_| rng.f32() - 0.5).collect::<Vec<_>>(),
-        ))
+    let values = op.inputs().map(|_, spec| random_values(&mut rng, spec.len()));
+    let inputs = device::upload_inputs(op, &values);
+    let batch = || {
+        for _ in 0..BATCH {
+            let plan = Plan::new(op, &context).unwrap();
+            plan.run::<WgpuRuntime>(&Default::default(), inputs.clone()).unwrap();
+        }
+        device::sync();
     };
-    let operands = Pass::ALL.map(|pass| (pass, algorithms[0].operand_lens(pass).map(&mut random)));
-    let time = |geometry: &ConvGeometry| {
-        operands.each_ref().map(|(pass, operands)| {
-            let op = Op::Conv(*geometry, *pass);
-            let batch = || {
-                (0..BATCH).for_each(|_| drop(gpu.run(&op, operands).unwrap()));
-                cubecl::future::block_on(client.sync()).unwrap();
-            };
-            gpu.check(&op)
-                .map_or(f64::INFINITY, |()| median_ms(Duration::ZERO, batch) / BATCH as f64)
-        })
-    };
-    algorithms.iter().map(time).collect()
+    median_ms(Duration::ZERO, batch) / BATCH as f64
+}
+
+/// The time of each pass of each algorithm.
+fn times(algorithms: &[ConvGeometry]) -> Vec<[f64; 3]> {
+    let passes = |&geometry| Pass::ALL.map(|pass| time(&ops::conv_pass(geometry, pass)));
+    algorithms.iter().map(passes).collect()
 }
 
 fn main() {
     if std::env::args().any(|argument| argument == "--sweep") {
-        return compare_algorithms(fastest_conv, times);
+        return compare_algorithms(CHOICES.fastest_conv, times);
     }
     let filter =
         std::env::args().skip(1).find(|argument| !argument.starts_with('-')).unwrap_or_default();

@@ -2,14 +2,13 @@
 //!
 //! Arithmetic on them wraps, so a negative number is stored as its two's complement.
 
-use convkit_geometry::Axis;
 use cubecl::prelude::*;
 
 /// Declares a struct that is passed to kernels field by field.
 macro_rules! kernel_argument {
     ($(#[$doc:meta])* $name:ident as $launch:ident { $($(#[$field_doc:meta])* $field:ident: $type:ident,)+ }) => {
         $(#[$doc])*
-        #[derive(CubeType, CubeLaunch, Clone, Copy)]
+        #[derive(CubeType, CubeLaunch, Clone, Copy, Debug)]
         pub(crate) struct $name {
             $($(#[$field_doc])* pub $field: $type,)+
         }
@@ -58,32 +57,6 @@ impl Quad {
     /// The lengths that remain when only every `steps`th is taken.
     pub(crate) fn every(self, steps: Self) -> [usize; 4] {
         std::array::from_fn(|digit| self.digits()[digit].div_ceil(steps.digits()[digit]))
-    }
-}
-
-kernel_argument! {
-    /// An [`Axis`].
-    Slide as SlideLaunch {
-        input: u32,
-        output: u32,
-        kernel: u32,
-        stride: u32,
-        dilation: u32,
-        pad_before: u32,
-        /// From one tap that reads an input to the next that does.
-        tap_step: u32,
-        /// Back from the window of the one to that of the next.
-        window_step: u32,
-    }
-}
-
-impl Slide {
-    pub(crate) fn new(axis: Axis) -> Self {
-        let [input, output, kernel, stride, dilation, pad_before] =
-            [axis.input, axis.output, axis.kernel, axis.stride, axis.dilation, axis.pad_before]
-                .map(|len| len as u32);
-        let [tap_step, window_step] = axis.tap_and_output_steps().map(|step| step as u32);
-        Self { input, output, kernel, stride, dilation, pad_before, tap_step, window_step }
     }
 }
 

@@ -1,29 +1,80 @@
 //! Sums over all that belongs to a channel: a bias's gradient, and what a normalisation needs.
 
+use convkit_geometry::Activation;
+use convkit_geometry::activation::Function;
+use convkit_geometry::channel_sum::ChannelSum;
+use convkit_geometry::operator::{Input, Output};
 use cubecl::prelude::*;
 
-use crate::activation::{Kind, chain};
-use crate::argument::{Real, kernel_argument};
+use crate::activation::{CubeActivation, activation_arg, chain};
+use crate::affine::{Affine, affine_of};
+use crate::allocation::Allocation;
+use crate::argument::kernel_argument;
+use crate::context::{Context, Device};
+use crate::epilogue::Destination;
 use crate::gpu::{Buffer, Gpu};
 use crate::grid::{UNITS, cubes, sum_along, units, units_across};
+use crate::kernel::Kernel;
 use crate::levels::{Levels, Sums};
 use crate::non_finite::is_nan;
-use crate::norm::{Affine, affine_of};
-use crate::shares::{Shares, Sum};
+use crate::split_k::{Reduction, SplitK};
+use crate::tuning::Tuning;
+
+#[derive(Clone, Debug)]
+pub(crate) struct ChannelSumPlan {
+    sums: ChannelSums,
+}
+
+impl Kernel for ChannelSumPlan {
+    type Operator = ChannelSum;
+
+    fn plan(operator: &ChannelSum, context: &Context) -> Self {
+        Self { sums: ChannelSums::new(operator.input.by_channel(), 1, &context.tuning) }
+    }
+
+    fn name(&self) -> &'static str {
+        "SumPerChannel"
+    }
+
+    fn allocations(&self, device: &Device) -> Vec<Allocation> {
+        vec![self.sums.split_k.allocation(device)]
+    }
+
+    fn launch<R: Runtime>(
+        &self,
+        gpu: &Gpu<R>,
+        Input { input }: Input<Buffer>,
+        Output { output }: Output<Buffer>,
+    ) {
+        self.sums.launch(gpu, &input, Terms::VALUES, &output);
+    }
+}
 
 /// What is summed.
-pub(crate) enum Terms<'a> {
-    Values,
-    /// Two sums: of the squared deviations from a mean, and of the deviations. This many
-    /// neighbouring channels share a mean.
-    Deviations(&'a Buffer, usize),
+#[derive(Clone, Copy)]
+pub(crate) struct Terms<'a> {
+    /// Means, or with a gradient each channel's [`Affine`].
+    table: Option<&'a Buffer>,
+    /// Neighbouring channels that share a mean.
+    sharing: usize,
+    grad: Option<&'a Buffer>,
+    activation: Activation,
+}
+
+impl<'a> Terms<'a> {
+    /// One sum: of the values.
+    pub(crate) const VALUES: Self =
+        Self { table: None, sharing: 1, grad: None, activation: Activation::Identity };
+
+    /// Two sums: of the squared deviations from a mean, and of the deviations.
+    pub(crate) fn deviations(means: &'a Buffer, sharing: usize) -> Self {
+        Self { table: Some(means), sharing, ..Self::VALUES }
+    }
+
     /// Two sums: of a normalised value's gradient times the standardised input, and of the gradient.
-    Gradients {
-        table: &'a Buffer,
-        grad: &'a Buffer,
-        kind: Kind,
-        slope: Real,
-    },
+    pub(crate) fn gradients(table: &'a Buffer, grad: &'a Buffer, activation: Activation) -> Self {
+        Self { table: Some(table), sharing: 1, grad: Some(grad), activation }
+    }
 }
 
 kernel_argument! {
@@ -32,78 +83,91 @@ kernel_argument! {
         positions: u32,
         /// Of one channel.
         terms: u32,
-        share_terms: u32,
+        split_terms: u32,
         /// Neighbouring units that take neighbouring channels.
         across: u32,
     }
 }
 
-impl<R: Runtime> Gpu<R> {
-    pub(crate) fn channel_sum(&self, layout: [usize; 3], values: &Buffer, result: &Buffer) {
-        self.sum_terms(layout, values, Terms::Values, result);
-    }
+/// Takes one or two sums for each channel, into `[sums, channels]`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ChannelSums {
+    layout: Layout,
+    split_k: SplitK,
+    cubes: usize,
+    results: usize,
+}
 
-    /// `values` is `[outer, channels, positions]`, and not empty.
-    pub(crate) fn sum_terms(
-        &self,
+impl ChannelSums {
+    /// Of values `[outer, channels, positions]`, which are not empty.
+    pub(crate) fn new(
         [outer, channels, positions]: [usize; 3],
-        values: &Buffer,
-        terms: Terms,
-        result: &Buffer,
-    ) {
+        sums: usize,
+        tuning: &Tuning,
+    ) -> Self {
         let across = if positions == 1 { units_across(channels) } else { 1 };
         let along = UNITS / across;
         let blocks = channels.div_ceil(across);
-        let count = outer * positions;
-        let shares = Shares::of(Sum {
-            terms: count,
-            step: along,
-            runs: along,
-            cubes: blocks,
-            results: result.len(),
-        });
-        let [channels, positions, count, share_terms, across] =
-            [channels, positions, count, shares.terms, across].map(|len| len as u32);
-        let layout = Layout { channels, positions, terms: count, share_terms, across };
-        let (table, sharing, grad, kind, slope) = match terms {
-            Terms::Values => (None, 1, None, Kind::Identity, Real::new(0.0)),
-            Terms::Deviations(means, sharing) => {
-                (Some(means), sharing, None, Kind::Identity, Real::new(0.0))
-            }
-            Terms::Gradients { table, grad, kind, slope } => {
-                (Some(table), 1, Some(grad), kind, slope)
-            }
+        let terms = outer * positions;
+        let results = sums * channels;
+        let reduction = Reduction { terms, step: along, units: along, cubes: blocks, results };
+        let split_k = SplitK::new(reduction, tuning);
+        let layout = Layout {
+            channels: channels as u32,
+            positions: positions as u32,
+            terms: terms as u32,
+            split_terms: split_k.terms as u32,
+            across: across as u32,
         };
-        self.in_shares(shares, result, None, |parts, _| {
-            sum_terms::launch(
-                &self.client,
-                cubes(blocks * shares.count),
-                units(),
-                values.arg(),
-                table.map(Buffer::arg).into(),
-                grad.map(Buffer::arg).into(),
-                parts.arg(),
-                layout.arg(),
-                sharing as u32,
-                slope.arg(),
-                kind,
-                [self.element, self.accumulator, parts.element()],
-            );
-        });
+        Self { layout, split_k, cubes: blocks * split_k.splits, results }
+    }
+
+    /// What [`Self::compute`] allocates.
+    pub(crate) fn allocations(&self, device: &Device) -> [Allocation; 2] {
+        [Allocation::scratch(self.results, device.accumulator()), self.split_k.allocation(device)]
+    }
+
+    /// The sums, in the accumulator's type.
+    pub(crate) fn compute<R: Runtime>(
+        &self,
+        gpu: &Gpu<R>,
+        values: &Buffer,
+        terms: Terms,
+    ) -> Buffer {
+        let sums = gpu.empty(self.results, gpu.accumulator);
+        self.launch(gpu, values, terms, &sums);
+        sums
+    }
+
+    fn launch<R: Runtime>(&self, gpu: &Gpu<R>, values: &Buffer, terms: Terms, output: &Buffer) {
+        let partial_sums = self.split_k.begin(gpu, Destination::plain(output));
+        sum_terms::launch(
+            &gpu.client,
+            cubes(self.cubes),
+            units(),
+            values.arg(),
+            terms.table.map(Buffer::arg).into(),
+            terms.grad.map(Buffer::arg).into(),
+            partial_sums.buffer().arg(),
+            self.layout.arg(),
+            terms.sharing as u32,
+            activation_arg(terms.activation),
+            [gpu.element, gpu.accumulator, partial_sums.buffer().element()],
+        );
+        partial_sums.add_up(gpu);
     }
 }
 
-/// A cube takes one share of `across` channels.
+/// A cube takes one split of `across` channels.
 #[cube(launch)]
 fn sum_terms<E: Float, A: Float, O: Float>(
     values: &Array<E>,
     table: &ComptimeOption<Array<A>>,
     grad: &ComptimeOption<Array<E>>,
-    parts: &mut Array<O>,
+    partial_sums: &mut Array<O>,
     layout: Layout,
     sharing: u32,
-    slope: Real,
-    #[comptime] kind: Kind,
+    activation: &CubeActivation,
     #[define(E, A, O)] _types: [StorageType; 3],
 ) {
     let channels = layout.channels;
@@ -111,13 +175,13 @@ fn sum_terms<E: Float, A: Float, O: Float>(
     let across = layout.across;
     let blocks = channels.div_ceil(across);
     let along = CUBE_DIM / across;
-    let share = CUBE_POS as u32 / blocks;
-    if share * layout.share_terms >= layout.terms {
+    let split = CUBE_POS as u32 / blocks;
+    if split * layout.split_terms >= layout.terms {
         terminate!();
     }
     let channel = CUBE_POS as u32 % blocks * across + UNIT_POS % across;
-    let first = share * layout.share_terms + UNIT_POS / across;
-    let end = select(channel < channels, layout.terms.min((share + 1) * layout.share_terms), 0u32);
+    let first = split * layout.split_terms + UNIT_POS / across;
+    let end = select(channel < channels, layout.terms.min((split + 1) * layout.split_terms), 0u32);
 
     let zero = A::from_int(0);
     let known = channel.min(channels - 1);
@@ -151,8 +215,7 @@ fn sum_terms<E: Float, A: Float, O: Float>(
                 let grad = chain::<A>(
                     fma(standard, affine.gamma, affine.beta),
                     A::cast_from(grad[at]),
-                    slope,
-                    kind,
+                    activation,
                 );
                 sums.add_product(0usize, grad, standard);
                 sums.add_term(1usize, grad);
@@ -174,7 +237,7 @@ fn sum_terms<E: Float, A: Float, O: Float>(
 
     let mut own_totals = Vector::<A, Const<2>>::new(sums.total(0usize));
     own_totals[1] = sums.total(1usize);
-    if comptime![kind != Kind::Identity] {
+    if comptime![activation.function != Function::Identity] {
         // Without a variance, the activation's slopes are not known either.
         own_totals[1] = select(is_nan::<A>(affine.factor), affine.factor, own_totals[1]);
     }
@@ -182,10 +245,10 @@ fn sum_terms<E: Float, A: Float, O: Float>(
     let totals = sum_along::<A, Const<2>>(&mut shared, own_totals, across);
     if UNIT_POS < across && channel < channels {
         if table.is_some() {
-            parts[(2 * share * channels + channel) as usize] = O::cast_from(totals[0]);
-            parts[((2 * share + 1) * channels + channel) as usize] = O::cast_from(totals[1]);
+            partial_sums[(2 * split * channels + channel) as usize] = O::cast_from(totals[0]);
+            partial_sums[((2 * split + 1) * channels + channel) as usize] = O::cast_from(totals[1]);
         } else {
-            parts[(share * channels + channel) as usize] = O::cast_from(totals[0]);
+            partial_sums[(split * channels + channel) as usize] = O::cast_from(totals[0]);
         }
     }
 }

@@ -1,48 +1,23 @@
-//! A device and a number type to compute in.
+//! What a launch needs: a device's client, and buffers of known lengths.
 
 use std::any::TypeId;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use convkit_geometry::operator::Spec;
 use cubecl::device::Device;
-use cubecl::ir::{ElemType, FloatKind, UIntKind};
 use cubecl::prelude::*;
 use cubecl::server::Handle;
 
-/// Kernels index with 32 bits, and need room to step past the end.
-const MAX_ELEMENTS: usize = i32::MAX as usize;
+use crate::error::ShortBuffer;
+use crate::types::{U32, accumulator, storage_type};
 
-/// Why a kernel cannot run.
-#[derive(Debug, thiserror::Error)]
-pub enum GpuError {
-    /// The device lacks the number type.
-    #[error("this device cannot compute in {0}")]
-    UnsupportedType(StorageType),
-    /// A tensor passes the device's buffer size or the kernels' index range.
-    #[error("a tensor of {len} elements is needed, but this device holds at most {limit} in one")]
-    TooLarge {
-        /// Elements in the tensor.
-        len: usize,
-        /// The most that would fit.
-        limit: usize,
-    },
-    /// A buffer is shorter than its shape.
-    #[error("a buffer of {bytes} bytes cannot hold {len} elements")]
-    ShortBuffer {
-        /// Size of the buffer.
-        bytes: u64,
-        /// Elements in its shape.
-        len: usize,
-    },
-}
-
-/// Launches kernels on one device, for tensors of one type.
-pub struct Gpu<R: Runtime> {
-    pub(crate) client: ComputeClient<R>,
+/// One device, for tensors of one type.
+pub(crate) struct Gpu<R: Runtime> {
+    pub client: ComputeClient<R>,
     /// Tells devices apart, for what is uploaded once and kept.
-    pub(crate) device: u64,
-    pub(crate) element: StorageType,
-    /// What sums are kept in: never narrower than f32.
-    pub(crate) accumulator: StorageType,
+    pub key: u64,
+    pub element: StorageType,
+    pub accumulator: StorageType,
 }
 
 /// A buffer known to hold `len` elements of `element`.
@@ -54,60 +29,42 @@ pub(crate) struct Buffer {
 }
 
 impl<R: Runtime> Gpu<R> {
-    /// Fails if the device lacks `element`.
-    pub fn new(device: &R::Device, element: StorageType) -> Result<Self, GpuError> {
-        let client = R::client(device);
-        let id = device.to_id();
-        if !client.properties().supports_type(element) {
-            return Err(GpuError::UnsupportedType(element));
-        }
-        let accumulator =
-            if element.size() > 4 { element } else { ElemType::Float(FloatKind::F32).into() };
+    pub(crate) fn new(device: &R::Device, element: StorageType) -> Self {
         let mut hasher = DefaultHasher::new();
-        (TypeId::of::<R>(), id).hash(&mut hasher);
-        Ok(Self { client, device: hasher.finish(), element, accumulator })
+        (TypeId::of::<R>(), device.to_id()).hash(&mut hasher);
+        let key = hasher.finish();
+        Self { client: R::client(device), key, element, accumulator: accumulator(element) }
     }
 
-    /// For tensors of the accumulator's type.
-    pub(crate) fn widened(&self) -> Self {
-        Self { client: self.client.clone(), element: self.accumulator, ..*self }
-    }
-
-    /// Fails if a tensor of `len` elements is too large for the device or the kernels.
-    pub(crate) fn check_len(&self, len: usize) -> Result<(), GpuError> {
-        let page = self.client.properties().memory.max_page_size / self.element.size() as u64;
-        let limit = page.min(MAX_ELEMENTS as u64) as usize;
-        if len > limit { Err(GpuError::TooLarge { len, limit }) } else { Ok(()) }
-    }
-
-    pub(crate) fn operand(&self, handle: &Handle, len: usize) -> Result<Buffer, GpuError> {
-        self.check_len(len)?;
-        match handle.size_in_used() {
-            bytes if bytes < (len * self.element.size()) as u64 => {
-                Err(GpuError::ShortBuffer { bytes, len })
-            }
-            _ if len == 0 => Ok(self.empty(0, self.element)),
-            _ => Ok(Buffer { handle: handle.clone(), len, element: self.element }),
+    pub(crate) fn input(
+        &self,
+        name: &'static str,
+        spec: &Spec,
+        handle: Handle,
+    ) -> Result<Buffer, ShortBuffer> {
+        let len = spec.len();
+        let element = storage_type(spec.kind, self.element);
+        let bytes = handle.size_in_used();
+        if bytes < len as u64 * element.size() as u64 {
+            return Err(ShortBuffer { name, len, bytes });
         }
+        Ok(if len == 0 { self.empty(0, element) } else { Buffer { handle, len, element } })
     }
 
-    /// `indices` must not be empty.
-    pub(crate) fn upload(&self, indices: &[u32]) -> Buffer {
-        Buffer {
-            handle: self.client.create_from_slice(u32::as_bytes(indices)),
-            len: indices.len(),
-            element: index_type(),
-        }
+    pub(crate) fn output(&self, spec: &Spec) -> Buffer {
+        self.empty(spec.len(), storage_type(spec.kind, self.element))
+    }
+
+    /// `values` must not be empty.
+    pub(crate) fn upload(&self, values: &[u32]) -> Buffer {
+        let handle = self.client.create_from_slice(u32::as_bytes(values));
+        Buffer { handle, len: values.len(), element: U32 }
     }
 
     pub(crate) fn empty(&self, len: usize, element: StorageType) -> Buffer {
         // A buffer of no bytes cannot be bound.
         Buffer { handle: self.client.empty(len.max(1) * element.size()), len, element }
     }
-}
-
-pub(crate) fn index_type() -> StorageType {
-    ElemType::UInt(UIntKind::U32).into()
 }
 
 impl Buffer {

@@ -4,8 +4,6 @@ use cubecl::prelude::*;
 
 /// Units in a cube: WebGPU's default limit.
 pub(crate) const UNITS: usize = 256;
-/// Cubes that keep a large GPU busy. A constant, so that sums split the same way on every device.
-pub(crate) const BUSY_CUBES: usize = 512;
 
 /// At least `count` cubes. The grid may overshoot, so kernels check their `CUBE_POS`.
 pub(crate) fn cubes(count: usize) -> CubeCount {

@@ -2,28 +2,49 @@
 //!
 //! Internal: depend on `burn-convkit` instead. Nothing here is covered by its stability promise.
 //!
+//! A [`Plan`] is made from an operator and a [`Context`], without touching a device, and then run.
+//! In CubeCL's words, a *unit* is a GPU thread and a *cube* is a workgroup of them.
+//!
 //! Kernels stay within WebGPU's default limits, use no atomics, and take sizes as arguments. A new
 //! image size compiles a new shader only where it gives a sum another number of levels.
 
 mod activation;
+mod activation_grad;
+mod affine;
+mod allocation;
 mod argument;
 mod channel_sum;
 mod columns;
+mod context;
 mod conv;
+mod epilogue;
+mod error;
 mod gpu;
 mod grid;
+mod hand_over;
+mod kernel;
+mod kernels;
 mod levels;
 mod matrix_units;
-mod moments;
 mod non_finite;
 mod norm;
-mod op;
+mod plan;
 mod product;
 mod row;
-mod shares;
 mod sparse;
+mod split_k;
+mod tile;
 mod transpose;
+mod tuning;
+mod types;
+mod windows;
+mod zeros;
 
-pub use conv::cost::fastest as fastest_conv;
-pub use gpu::{Gpu, GpuError};
+pub use context::{Context, Device};
+pub use conv::CHOICES;
+pub use error::{ShortBuffer, Unsupported};
+pub use hand_over::ImplicitGemm;
 pub use matrix_units::{Declined, MatrixUnits};
+pub use plan::Plan;
+pub use tile::{Tile, Tiles};
+pub use tuning::Tuning;

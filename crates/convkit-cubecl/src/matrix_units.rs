@@ -4,10 +4,11 @@
 //! its source shows to be right are handed over. Read it again when its version changes.
 
 use convkit_geometry::Axis;
-use convkit_geometry::conv::{ConvGeometry, Pass};
+use convkit_geometry::conv::{Conv, ConvGeometry, Pass};
 use cubecl::features::MmaConfig;
-use cubecl::ir::{DeviceProperties, ElemType, FloatKind};
-use cubecl::prelude::*;
+use cubecl::ir::{DeviceProperties, FloatKind, StorageType};
+
+use crate::types::float;
 
 /// Channels along a side of the smallest matrix that the units multiply.
 const MATRIX_SIDE: usize = 16;
@@ -16,7 +17,7 @@ const MATRIX_SIDE: usize = 16;
 const LONGEST_SUM: usize = 1 << 14;
 
 /// What the choice needs to know of a device.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct MatrixUnits {
     /// The products that they compute; none on a device without matrix units.
     pub products: Vec<MmaConfig>,
@@ -24,27 +25,51 @@ pub struct MatrixUnits {
     pub load_bits: usize,
 }
 
-/// Why a convolution stays on our own kernels.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Why an operator stays on our own kernels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Declined {
+    /// That includes a weight gradient: cubek would not split its sum over the whole batch.
+    #[error("it is neither a convolution nor its transpose")]
+    OtherOperator,
     /// Burn would lower f32 to TF32.
+    #[error("its type is not f16 or bf16")]
     NotHalfPrecision,
-    /// The device cannot multiply this type into f32 sums.
+    /// The device has no such units, or only ones that sum in half precision.
+    #[error("the device cannot multiply matrices of its type into f32 sums")]
     NoUnits,
+    /// The context names one of our own kernels.
+    #[error("another kernel is forced")]
+    OtherKernelForced,
     /// The caller chose Winograd's algorithm.
+    #[error("it uses Winograd's algorithm")]
     Winograd,
+    /// A second kernel would take another pass over memory, and round twice.
+    #[error("Burn's kernel applies no residual or activation")]
+    Epilogue,
     /// Burn has no such kernel, or the channels would not fill a matrix.
+    #[error("Burn has no kernel for its rank, groups, stride or bias, or it has too few channels")]
     NoKernel,
     /// Burn pads both ends of an axis alike.
+    #[error("its padding is not symmetric")]
     UnevenPadding,
-    /// cubek never cuts a sum, and that of a weight gradient runs over the whole batch.
+    /// cubek never splits a sum.
+    #[error("its sums have more than {LONGEST_SUM} terms")]
     LongSum,
     /// cubek checks positions only if there is padding, but an input gradient reads past the edge of
     /// the output's gradient without any.
+    #[error("it is an input gradient without padding")]
     UncheckedPositions,
     /// cubek rounds an input gradient's output channels up to whole loads, but decides from the input
     /// channels whether to check them.
+    #[error("it is an input gradient whose output channels do not fill whole loads")]
     UncheckedChannels,
+}
+
+impl Declined {
+    /// Whether no change of the layer's shape or options would help, so that it is not worth a log.
+    pub(crate) fn is_routine(self) -> bool {
+        matches!(self, Self::OtherOperator | Self::NotHalfPrecision | Self::NoUnits)
+    }
 }
 
 impl MatrixUnits {
@@ -56,27 +81,25 @@ impl MatrixUnits {
         }
     }
 
-    /// Whether to hand over `pass` on tensors of `element`.
-    pub fn accept(
-        &self,
-        geometry: &ConvGeometry,
-        pass: Pass,
-        has_bias: bool,
-        element: StorageType,
-    ) -> Result<(), Declined> {
+    /// Whether to hand over `conv` on tensors of `element`.
+    ///
+    /// # Errors
+    ///
+    /// With the first reason not to.
+    pub fn accept(&self, conv: &Conv, element: StorageType) -> Result<(), Declined> {
+        let Conv { geometry, transposed, epilogue } = conv;
         let half_types = [FloatKind::F16, FloatKind::BF16].map(float);
         require(half_types.contains(&element), Declined::NotHalfPrecision)?;
         require(self.multiply(element), Declined::NoUnits)?;
         require(geometry.winograd().is_none(), Declined::Winograd)?;
+        require(!epilogue.is_fused(), Declined::Epilogue)?;
         require(has_kernel(geometry), Declined::NoKernel)?;
         require(geometry.axes().iter().all(is_padded_evenly), Declined::UnevenPadding)?;
-        let summed_channels = match pass {
-            Pass::Forward => geometry.group_inputs(),
-            Pass::InputGrad => {
-                self.accept_input_grad(geometry, has_bias, element)?;
-                geometry.group_outputs()
-            }
-            Pass::WeightGrad => return Err(Declined::LongSum),
+        let summed_channels = if *transposed {
+            self.accept_input_grad(geometry, epilogue.bias, element)?;
+            geometry.group_outputs()
+        } else {
+            geometry.group_inputs()
         };
         require(summed_channels * geometry.taps() <= LONGEST_SUM, Declined::LongSum)
     }
@@ -119,10 +142,6 @@ impl MatrixUnits {
             _ => true,
         }
     }
-}
-
-fn float(kind: FloatKind) -> StorageType {
-    ElemType::Float(kind).into()
 }
 
 fn require(holds: bool, otherwise: Declined) -> Result<(), Declined> {

@@ -5,25 +5,24 @@ use cubecl::prelude::*;
 use crate::gpu::{Buffer, Gpu};
 use crate::grid::{cubes_for, unit_number, units};
 
-impl<R: Runtime> Gpu<R> {
-    /// `[.., rows, columns]` to `[.., columns, rows]`.
-    pub(crate) fn transposed(&self, matrices: &Buffer, [rows, columns]: [usize; 2]) -> Buffer {
-        let result = self.empty(matrices.len(), self.element);
-        let grid = cubes_for(result.len());
-        let rows = rows as u32;
-        let columns = columns as u32;
-        transpose::launch(
-            &self.client,
-            grid,
-            units(),
-            matrices.arg(),
-            result.arg(),
-            rows,
-            columns,
-            self.element,
-        );
-        result
-    }
+/// `[.., rows, columns]` to `[.., columns, rows]`.
+pub(crate) fn transposed<R: Runtime>(
+    gpu: &Gpu<R>,
+    matrices: &Buffer,
+    [rows, columns]: [usize; 2],
+) -> Buffer {
+    let result = gpu.empty(matrices.len(), matrices.element());
+    transpose::launch(
+        &gpu.client,
+        cubes_for(result.len()),
+        units(),
+        matrices.arg(),
+        result.arg(),
+        rows as u32,
+        columns as u32,
+        matrices.element(),
+    );
+    result
 }
 
 #[cube(launch)]

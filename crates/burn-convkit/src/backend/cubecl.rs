@@ -1,55 +1,53 @@
 //! Any CubeCL runtime on the GPU kernels.
 
 use burn::tensor::DType;
-use burn::tensor::ops::FloatTensor;
 use burn_cubecl::cubecl::server::Handle;
 use burn_cubecl::kernel::into_contiguous;
 use burn_cubecl::tensor::CubeTensor;
 use burn_cubecl::{BoolElement, CubeBackend, CubeRuntime, FloatElement, IntElement};
-use convkit_cubecl::Gpu;
+use convkit_cubecl::{Context, Plan, Unsupported};
 use convkit_geometry::Op;
-use convkit_geometry::conv::ConvGeometry;
+use convkit_geometry::plan::Choices;
 
-use crate::ConvkitBackend;
-use crate::operands::{or_panic, result_dtype};
+use super::extension::ConvkitBackend;
+use crate::implicit_gemm::implicit_gemm;
+use crate::operands::{Tensors, dtype_of, leading, or_panic};
 
 impl<R: CubeRuntime, F: FloatElement, I: IntElement, Bool: BoolElement> ConvkitBackend
     for CubeBackend<R, F, I, Bool>
 {
-    fn convkit_fastest(geometry: &ConvGeometry) -> ConvGeometry {
-        convkit_cubecl::fastest_conv(geometry)
-    }
+    const CONVKIT_CHOICES: Choices = convkit_cubecl::CHOICES;
 
     fn convkit_check(op: &Op, device: &Self::Device, dtype: DType) -> Result<(), String> {
-        Gpu::<R>::new(device, dtype.into())
-            .and_then(|gpu| gpu.check(op))
-            .map_err(|error| error.to_string())
+        plan::<R>(op, device, dtype).map(drop).map_err(|error| error.to_string())
     }
 
-    /// On dense copies of any operands that are permuted, broadcast or pitched.
-    fn convkit_run(op: &Op, operands: Vec<FloatTensor<Self>>) -> Vec<FloatTensor<Self>> {
-        if let Op::Conv(geometry, pass) = op
-            && let Some(result) = super::matrix_units::conv(geometry, *pass, &operands)
-        {
-            return vec![result];
+    fn convkit_run(op: &Op, inputs: Tensors<Self>) -> Tensors<Self> {
+        let CubeTensor { client, device, dtype, .. } = leading(&inputs).clone();
+        let plan = or_panic(plan::<R>(op, &device, dtype));
+        if let Some(outputs) = plan.hand_over(&inputs, implicit_gemm) {
+            return outputs;
         }
-        let CubeTensor { client, device, dtype, .. } = operands[0].clone();
-        let dense = |operand: CubeTensor<R>| {
-            if operand.meta.num_elements() == 0 { operand } else { into_contiguous(operand) }
-        };
-        let handles: Vec<Handle> =
-            operands.into_iter().map(|operand| dense(operand).handle).collect();
-        let results =
-            or_panic(Gpu::<R>::new(&device, dtype.into()).and_then(|gpu| gpu.run(op, &handles)));
-        let tensor = |(handle, shape): (Handle, Vec<usize>)| {
-            CubeTensor::new_contiguous(
-                client.clone(),
-                device.clone(),
-                shape.into(),
-                handle,
-                result_dtype(op, dtype),
-            )
-        };
-        results.into_iter().zip(op.result_shapes()).map(tensor).collect()
+
+        let inputs = inputs.map(|_, input| input.map(dense, dense));
+        let specs = op.outputs();
+        or_panic(plan.run::<R>(&device, inputs)).map(|name, output| {
+            let spec = &specs[name];
+            let tensor = |handle| {
+                let shape = spec.shape.clone().into();
+                let dtype = dtype_of(spec.kind, dtype);
+                CubeTensor::new_contiguous(client.clone(), device.clone(), shape, handle, dtype)
+            };
+            output.map(tensor, tensor)
+        })
     }
+}
+
+fn plan<R: CubeRuntime>(op: &Op, device: &R::Device, dtype: DType) -> Result<Plan, Unsupported> {
+    Plan::new(op, &Context::of::<R>(device, dtype.into()))
+}
+
+/// The tensor's buffer, or a dense copy if it is permuted, broadcast or pitched.
+fn dense<R: CubeRuntime>(tensor: CubeTensor<R>) -> Handle {
+    if tensor.meta.num_elements() == 0 { tensor.handle } else { into_contiguous(tensor).handle }
 }

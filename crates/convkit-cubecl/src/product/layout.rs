@@ -4,6 +4,13 @@ use cubecl::prelude::*;
 
 use crate::argument::{Quad, kernel_argument};
 
+/// Which walk moves through the image's memory in order, so that neighbouring units should follow it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Contiguous {
+    Columns,
+    Depth,
+}
+
 kernel_argument! {
     /// An index with four digits: a channel and a tap, or a batch item and a position.
     Walk as WalkLaunch {
@@ -78,6 +85,11 @@ impl Product {
         let spatial = |quad: Quad| [quad.z, quad.y, quad.x];
         spatial(self.origin) != [0; 3]
             || [self.depth.lens, self.columns.lens, self.image_lens].map(spatial) != [[1; 3]; 3]
+    }
+
+    /// Elements of the result.
+    pub(crate) fn result_len(&self) -> usize {
+        self.groups as usize * self.rows as usize * self.columns.lens.volume()
     }
 
     /// Columns of the widest phase.

@@ -4,12 +4,12 @@
 use cubecl::prelude::*;
 
 use super::layout::Product;
-use super::view::{Grid, Site, Variant, View, digits};
+use super::view::{Address, Grid, Variant, View, digits};
+use crate::epilogue::{Epilogue, Results, bias_of, finish};
 use crate::grid::{UNITS, read_if, sum_across_units};
 use crate::levels::Sums;
-use crate::shares::bias_of;
+use crate::tuning::Tuning;
 
-pub(super) const MOST_ROWS: usize = 4;
 /// Columns of one cube of [`sum_per_cube`]: a divisor of 3x3 taps.
 pub(super) const SUM_COLUMNS: usize = 9;
 
@@ -22,10 +22,10 @@ pub(super) struct Patch {
 }
 
 impl Patch {
-    pub(super) fn of(product: &Product) -> Self {
-        const LONGEST_SIDE: usize = 5;
+    pub(super) fn of(product: &Product, tuning: &Tuning) -> Self {
+        let side = tuning.narrow_patch_side;
         let [_, _, height, width] =
-            product.phase_terms().map(|taps| taps.div_ceil(taps.div_ceil(LONGEST_SIDE)));
+            product.phase_terms().map(|taps| taps.div_ceil(taps.div_ceil(side)));
         Self { rows: product.rows as usize, height, width }
     }
 
@@ -40,20 +40,13 @@ impl Patch {
     }
 }
 
-/// The terms by which [`column_per_unit`] is cut into shares: whole channels, and enough of them
-/// that a short sum stays in one launch.
-pub(super) fn share_step(product: &Product) -> usize {
-    const FEWEST_TERMS: usize = 64;
-    FEWEST_TERMS.next_multiple_of(product.phase_taps())
-}
-
-/// A unit sums all the rows of one column over a share of the channels.
+/// A unit sums all the rows of one column over one split of the channels.
 #[cube(launch_unchecked)]
 pub(super) fn column_per_unit<E: Float, A: Float, O: Float>(
     matrix: &Array<E>,
     image: &Array<E>,
-    bias: &ComptimeOption<Array<E>>,
-    result: &mut Array<O>,
+    epilogue: &Epilogue<O>,
+    results: &mut Results<O>,
     product: &Product,
     grid: &Grid,
     #[comptime] variant: Variant,
@@ -68,7 +61,7 @@ pub(super) fn column_per_unit<E: Float, A: Float, O: Float>(
     let rows = comptime![patch.rows];
     let mut sums = Sums::<A>::new(rows, comptime![variant.levels]);
     let lens = view.depth_lens;
-    let window = view.column_site(column);
+    let window = view.column_address(column);
     for channel in view.first_term..view.end_term.min(lens[0]) {
         for z in 0..lens[1] {
             for first_y in range_stepped(0u32, lens[2], comptime![patch.height as u32]) {
@@ -79,7 +72,8 @@ pub(super) fn column_per_unit<E: Float, A: Float, O: Float>(
                         let x = first_x + comptime![(tap % patch.width) as u32];
                         let term = digits(channel, z, y, x);
                         let wanted = y < lens[2] && x < lens[3];
-                        let value = view.read::<E, A>(image, window + view.term_site(term), wanted);
+                        let value =
+                            view.read::<E, A>(image, window + view.term_address(term), wanted);
                         let offset = view.matrix_offset(term);
                         #[unroll]
                         for row in 0..rows {
@@ -99,17 +93,19 @@ pub(super) fn column_per_unit<E: Float, A: Float, O: Float>(
     let offset = view.result_offset(column);
     #[unroll]
     for row in 0..rows {
-        let total = sums.total(row) + bias_of::<E, A>(bias, view.channel + row as u32);
-        result[(offset + row as u32 * product.result_row_pitch) as usize] = O::cast_from(total);
+        let at = offset + row as u32 * product.result_row_pitch;
+        let bias = bias_of::<O, A>(&epilogue.bias, view.channel + row as u32);
+        finish::<A, O>(epilogue, results, at as usize, sums.total(row), bias);
     }
 }
 
+/// The units of a cube each take some terms of a few columns of one row.
 #[cube(launch_unchecked)]
 pub(super) fn sum_per_cube<E: Float, A: Float, O: Float>(
     matrix: &Array<E>,
     image: &Array<E>,
-    bias: &ComptimeOption<Array<E>>,
-    result: &mut Array<O>,
+    epilogue: &Epilogue<O>,
+    results: &mut Results<O>,
     product: &Product,
     grid: &Grid,
     #[comptime] variant: Variant,
@@ -121,11 +117,11 @@ pub(super) fn sum_per_cube<E: Float, A: Float, O: Float>(
     let view = View::new(product, grid, variant);
     let row = view.row_tile;
     let first_column = view.column_tile * comptime![SUM_COLUMNS as u32];
-    let mut sites = Array::<Site>::new(SUM_COLUMNS);
+    let mut addresses = Array::<Address>::new(SUM_COLUMNS);
     let mut sums = Sums::<A>::new(SUM_COLUMNS, comptime![variant.levels]);
     #[unroll]
     for i in 0..SUM_COLUMNS {
-        sites[i] = view.column_site(first_column + i as u32);
+        addresses[i] = view.column_address(first_column + i as u32);
     }
 
     let step = view.term(CUBE_DIM);
@@ -134,10 +130,10 @@ pub(super) fn sum_per_cube<E: Float, A: Float, O: Float>(
         let factor = A::cast_from(
             matrix[(view.matrix_offset(term) + row * product.matrix_row_pitch) as usize],
         );
-        let site = view.term_site(term);
+        let address = view.term_address(term);
         #[unroll]
         for i in 0..SUM_COLUMNS {
-            sums.add_product(i, factor, view.read::<E, A>(image, site + sites[i], true));
+            sums.add_product(i, factor, view.read::<E, A>(image, address + addresses[i], true));
         }
         sums.end_step();
         term = view.advance(term, step);
@@ -150,8 +146,8 @@ pub(super) fn sum_per_cube<E: Float, A: Float, O: Float>(
     }
     sum_across_units(&mut totals, SUM_COLUMNS);
     if (UNIT_POS as usize) < SUM_COLUMNS && first_column + UNIT_POS < view.columns {
-        let total = totals[UNIT_POS as usize * UNITS] + bias_of::<E, A>(bias, view.channel + row);
+        let bias = bias_of::<O, A>(&epilogue.bias, view.channel + row);
         let at = view.result_offset(first_column + UNIT_POS) + row * product.result_row_pitch;
-        result[at as usize] = O::cast_from(total);
+        finish::<A, O>(epilogue, results, at as usize, totals[UNIT_POS as usize * UNITS], bias);
     }
 }

@@ -6,54 +6,21 @@
 
 use cubecl::prelude::*;
 
-use super::Contiguous;
-use super::layout::Product;
-use super::view::{Grid, Site, Variant, View};
+use super::layout::{Contiguous, Product};
+use super::view::{Address, Grid, Variant, View};
+use crate::epilogue::{Epilogue, Results, bias_of, finish};
 use crate::grid::read_if;
 use crate::levels::Sums;
-use crate::shares::bias_of;
+use crate::tile::Tile;
 
 type Four<A> = Vector<A, Const<4>>;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Tile {
-    pub rows: usize,
-    pub columns: usize,
-    /// Terms in one slice.
-    pub depth: usize,
-    unit_rows: usize,
-    unit_columns: usize,
-}
-
-impl Tile {
-    const fn new(
-        [rows, columns, depth]: [usize; 3],
-        [unit_rows, unit_columns]: [usize; 2],
-    ) -> Self {
-        Self { rows, columns, depth, unit_rows, unit_columns }
-    }
-
-    pub(super) fn select(rows: usize, columns: usize, contiguous: Contiguous) -> Self {
-        match (rows, columns) {
-            (_, ..=32) => Self::new([32, 32, 16], [4, 4]),
-            (..=16, _) => Self::new([16, 128, 16], [4, 4]),
-            (..=32, _) => Self::new([32, 128, 16], [4, 4]),
-            _ if contiguous == Contiguous::Depth => Self::new([64, 64, 16], [8, 4]),
-            _ => Self::new([64, 64, 8], [4, 8]),
-        }
-    }
-
-    pub(super) fn units(self) -> usize {
-        self.rows / self.unit_rows * (self.columns / self.unit_columns)
-    }
-}
 
 #[cube(launch_unchecked)]
 pub(super) fn tiled<E: Float, A: Float, O: Float>(
     matrix: &Array<E>,
     image: &Array<E>,
-    bias: &ComptimeOption<Array<E>>,
-    result: &mut Array<O>,
+    epilogue: &Epilogue<O>,
+    results: &mut Results<O>,
     product: &Product,
     grid: &Grid,
     #[comptime] variant: Variant,
@@ -90,11 +57,11 @@ pub(super) fn tiled<E: Float, A: Float, O: Float>(
         let row = first_row + (4 * matrix_four + comptime![i / 4 * 4 * fetchers + i % 4]) as u32;
         row_offsets[i] = row.min(product.rows - 1) * product.matrix_row_pitch;
     }
-    let mut column_sites = Array::<Site>::new(comptime![4 * image_fetches]);
+    let mut column_addresses = Array::<Address>::new(comptime![4 * image_fetches]);
     #[unroll]
     for i in 0..comptime![4 * image_fetches] {
         let column = image_four + comptime![i / 4 * fetchers + i % 4 * column_fours];
-        column_sites[i] = view.column_site(first_column + column as u32);
+        column_addresses[i] = view.column_address(first_column + column as u32);
     }
 
     let unit_row_fours = comptime![tile.unit_rows / 4];
@@ -126,15 +93,18 @@ pub(super) fn tiled<E: Float, A: Float, O: Float>(
             }
             next_matrix[fetch] = four;
         }
-        let site = view.term_site(image_digits);
+        let address = view.term_address(image_digits);
         let wanted = first + (image_term as u32) < view.end_term;
         #[unroll]
         for fetch in 0..image_fetches {
             let mut four = Four::<A>::empty();
             #[unroll]
             for i in 0..4usize {
-                four[i] =
-                    view.read::<E, A>(image, site + column_sites[comptime![4 * fetch + i]], wanted);
+                four[i] = view.read::<E, A>(
+                    image,
+                    address + column_addresses[comptime![4 * fetch + i]],
+                    wanted,
+                );
             }
             next_image[fetch] = four;
         }
@@ -173,7 +143,7 @@ pub(super) fn tiled<E: Float, A: Float, O: Float>(
     let mut biases = Array::<A>::new(tile.unit_rows);
     #[unroll]
     for row in 0..tile.unit_rows {
-        biases[row] = bias_of::<E, A>(bias, view.channel + own_row + row as u32);
+        biases[row] = bias_of::<O, A>(&epilogue.bias, view.channel + own_row + row as u32);
     }
     #[unroll]
     for i in 0..tile.unit_columns {
@@ -186,7 +156,8 @@ pub(super) fn tiled<E: Float, A: Float, O: Float>(
                 if own_row + (row as u32) < product.rows {
                     let four = sums.total(comptime![row * unit_column_fours + i / 4]);
                     let at = offset + (own_row + row as u32) * product.result_row_pitch;
-                    result[at as usize] = O::cast_from(four[comptime![i % 4]] + biases[row]);
+                    let sum = four[comptime![i % 4]];
+                    finish::<A, O>(epilogue, results, at as usize, sum, biases[row]);
                 }
             }
         }

@@ -1,19 +1,18 @@
-//! One cube's part of a [`Product`], and the index arithmetic that the kernels share.
+//! One cube's part of a [`Product`], and the index arithmetic that its kernels share.
 //!
-//! Indices are split into digits once; loops then step them with carries and never divide.
+//! Indices are broken into digits once; loops then step them with carries and never divide.
 
 use cubecl::prelude::*;
 
-use super::Contiguous;
-use super::layout::Product;
-use crate::argument::Quad;
+use super::layout::{Contiguous, Product};
+use crate::argument::{Quad, kernel_argument};
 use crate::grid::read_if;
 use crate::levels::Levels;
 
 /// Outer, z, y and x.
 pub(super) type Digits = Vector<u32, Const<4>>;
 /// An offset into the image, and the z, y and x that tell whether it is inside.
-pub(super) type Site = Vector<u32, Const<4>>;
+pub(super) type Address = Vector<u32, Const<4>>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Variant {
@@ -24,15 +23,16 @@ pub(super) struct Variant {
     pub levels: Levels,
 }
 
-/// Cubes are numbered by share, group, column tile, phase and row tile, the last fastest.
-#[derive(CubeType, CubeLaunch)]
-pub(super) struct Grid {
-    pub row_tiles: u32,
-    pub column_tiles: u32,
-    pub cubes: u32,
-    /// For `column_per_unit`, a term is a whole channel.
-    pub share_terms: u32,
-    pub result_len: u32,
+kernel_argument! {
+    /// Cubes are numbered by split, group, column tile, phase and row tile, the last fastest.
+    Grid as GridLaunch {
+        row_tiles: u32,
+        column_tiles: u32,
+        cubes: u32,
+        /// For `column_per_unit`, a term is a whole channel.
+        split_terms: u32,
+        result_len: u32,
+    }
 }
 
 #[derive(CubeType)]
@@ -42,7 +42,7 @@ pub(super) struct View {
     /// Row 0 of this group, counted across groups.
     pub channel: u32,
     pub columns: u32,
-    /// This share's terms.
+    /// This split's terms.
     pub first_term: u32,
     pub end_term: u32,
     pub depth_lens: Digits,
@@ -98,8 +98,8 @@ impl View {
 
         let column_tile = rest % grid.column_tiles;
         let group = rest / grid.column_tiles % product.groups;
-        let share = rest / grid.column_tiles / product.groups;
-        let first_term = share * grid.share_terms;
+        let split_number = rest / grid.column_tiles / product.groups;
+        let first_term = split_number * grid.split_terms;
         origin[0] = group * product.group_pitches.image;
         View {
             row_tile: CUBE_POS as u32 % grid.row_tiles,
@@ -107,14 +107,14 @@ impl View {
             channel: group * product.rows,
             columns: volume(column_lens),
             first_term,
-            end_term: volume(depth_lens).min(first_term + grid.share_terms),
+            end_term: volume(depth_lens).min(first_term + grid.split_terms),
             depth_lens,
             column_lens,
             matrix_start: matrix_start + group * product.group_pitches.matrix,
             matrix_pitches,
             result_start: result_start
                 + group * product.group_pitches.result
-                + share * grid.result_len,
+                + split_number * grid.result_len,
             result_pitches,
             depth_steps: spatial_or(&product.depth.steps, 0u32, variant),
             column_steps: spatial_or(&product.columns.steps, 0u32, variant),
@@ -125,7 +125,7 @@ impl View {
 
     pub(super) fn term(&self, index: u32) -> Digits {
         // A phase with no taps has no terms, but must not divide by zero either.
-        split(index, self.depth_lens.max(Vector::new(1u32)))
+        digits_of(index, self.depth_lens.max(Vector::new(1u32)))
     }
 
     /// The term `step` after `term`.
@@ -146,35 +146,41 @@ impl View {
     }
 
     pub(super) fn result_offset(&self, column: u32) -> u32 {
-        self.result_start + dot(split(column, self.column_lens), self.result_pitches)
+        self.result_start + dot(digits_of(column, self.column_lens), self.result_pitches)
     }
 
-    /// Add a column's site to a term's to find their image entry.
-    pub(super) fn term_site(&self, term: Digits) -> Site {
-        self.site(term * self.depth_steps)
+    /// Add a column's address to a term's to find their image entry.
+    pub(super) fn term_address(&self, term: Digits) -> Address {
+        self.address(term * self.depth_steps)
     }
 
     /// Columns past the end repeat the last, so that loops need not check them.
-    pub(super) fn column_site(&self, column: u32) -> Site {
-        self.site(
-            split(column.min(self.columns - 1), self.column_lens) * self.column_steps + self.origin,
+    pub(super) fn column_address(&self, column: u32) -> Address {
+        self.address(
+            digits_of(column.min(self.columns - 1), self.column_lens) * self.column_steps
+                + self.origin,
         )
     }
 
-    fn site(&self, coordinates: Digits) -> Site {
-        let mut site = coordinates;
-        site[0] += (coordinates[1] * self.image_lens[2] + coordinates[2]) * self.image_lens[3]
+    fn address(&self, coordinates: Digits) -> Address {
+        let mut address = coordinates;
+        address[0] += (coordinates[1] * self.image_lens[2] + coordinates[2]) * self.image_lens[3]
             + coordinates[3];
-        site
+        address
     }
 
-    /// The image at `site`; zero outside it, or if not `wanted`.
-    pub(super) fn read<E: Float, A: Float>(&self, image: &Array<E>, site: Site, wanted: bool) -> A {
+    /// The image at `address`; zero outside it, or if not `wanted`.
+    pub(super) fn read<E: Float, A: Float>(
+        &self,
+        image: &Array<E>,
+        address: Address,
+        wanted: bool,
+    ) -> A {
         let lens = self.image_lens;
         read_if::<E, A>(
             image,
-            site[0],
-            wanted && site[1] < lens[1] && site[2] < lens[2] && site[3] < lens[3],
+            address[0],
+            wanted && address[1] < lens[1] && address[2] < lens[2] && address[3] < lens[3],
         )
     }
 }
@@ -203,7 +209,7 @@ fn spatial_or(quad: &Quad, constant: u32, #[comptime] variant: Variant) -> Digit
 }
 
 #[cube]
-fn split(index: u32, lens: Digits) -> Digits {
+fn digits_of(index: u32, lens: Digits) -> Digits {
     let row = index / lens[3];
     let plane = row / lens[2];
     let outer = plane / lens[1];

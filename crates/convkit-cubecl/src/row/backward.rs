@@ -3,24 +3,28 @@
 //! A unit visits input steps. Each output gradient that it gathers for a step goes both into that
 //! step's gradient and, times the input, into its own sum for the tap.
 
-use convkit_geometry::row::RowGeometry;
+use convkit_geometry::Activation;
+use convkit_geometry::row::{RowGrad, RowGradInputs, RowGrads};
 use cubecl::prelude::*;
 
-use super::{Rows, item_lens, locate};
-use crate::activation::Kind;
+use super::forward::RowPlan;
+use super::layout::{Layout, Rows, item_lens, locate};
+use crate::allocation::Allocation;
+use crate::context::{Context, Device};
+use crate::epilogue::Destination;
 use crate::gpu::{Buffer, Gpu};
 use crate::grid::{UNITS, cubes, read_vector_if, sum_along, units, units_across};
+use crate::kernel::Kernel;
 use crate::levels::{Levels, Runs, Sums};
-use crate::shares::{Shares, Sum};
+use crate::split_k::{Reduction, SplitK};
 
-/// Sums that a unit keeps in registers. A longer kernel is split over several cubes.
-const MOST_TAPS: usize = 16;
+/// Short kernels all take this many taps, so that they share a shader.
+const FEWEST_TAPS: usize = 4;
 
 /// What picks the shader.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct Variant {
     channels_first: bool,
-    input_grad: bool,
     /// Of a cube; none without the parameters' gradients.
     taps: usize,
     /// Of the parameters' gradients, which sum over steps.
@@ -29,69 +33,121 @@ struct Variant {
     tap_levels: Levels,
 }
 
-impl<R: Runtime> Gpu<R> {
-    pub(crate) fn row_grad(
-        &self,
-        geometry: &RowGeometry,
-        operands: &[Buffer],
-        [input_grad, parameters]: [Option<&Buffer>; 2],
-    ) {
-        let call = self.row_call("Backward", geometry, &operands[1]);
-        let time = geometry.time();
-        let mut grad = operands[0].clone();
-        if call.kind != Kind::Identity {
-            grad = self.empty(grad.len(), self.accumulator);
-            self.filter(&call, &operands[2], operands.get(3), Some(&operands[0]), &grad);
-        }
+#[derive(Clone, Debug)]
+pub(crate) struct RowGradPlan {
+    forward: RowPlan,
+    /// Neighbouring units that take neighbouring columns.
+    across: usize,
+    /// A kernel whose taps do not fit in registers is spread over this many cubes.
+    tap_groups: usize,
+    cubes: usize,
+    split_k: SplitK,
+    variant: Variant,
+}
 
-        let columns = call.rows.columns as usize;
-        let across = if call.channels_first { 1 } else { units_across(columns) };
-        let taps = parameters.map_or(0, |_| time.kernel.next_power_of_two().clamp(4, MOST_TAPS));
-        let tap_groups = parameters.map_or(1, |_| time.kernel.div_ceil(taps));
-        let share_cubes = tap_groups * columns.div_ceil(across);
+impl Kernel for RowGradPlan {
+    type Operator = RowGrad;
+
+    fn plan(RowGrad { geometry, wanted, .. }: &RowGrad, context: &Context) -> Self {
+        let tuning = &context.tuning;
+        let forward = RowPlan::new(geometry, tuning);
+        let time = geometry.time();
+        let columns = forward.layout.rows.columns as usize;
+        let across = if geometry.channels_first() { 1 } else { units_across(columns) };
         let along = UNITS / across;
-        let unused = self.empty(call.width, self.element);
-        let shares = Shares::of(Sum {
+        let taps = time.kernel.next_power_of_two().max(FEWEST_TAPS).min(tuning.row_taps);
+        let tap_groups = if wanted.parameters { time.kernel.div_ceil(taps) } else { 1 };
+        let split_cubes = tap_groups * columns.div_ceil(across);
+        let reduction = Reduction {
             terms: geometry.batch() * time.input.max(time.output),
             step: along,
-            runs: along,
-            cubes: share_cubes,
-            results: parameters.unwrap_or(&unused).len(),
-        });
-        let summed_steps = parameters.map_or(0, |_| shares.terms / along);
-        let summed_taps = input_grad.map_or(0, |_| time.kernel);
+            units: along,
+            cubes: split_cubes,
+            results: if wanted.parameters { geometry.channels() * (time.kernel + 1) } else { 0 },
+        };
+        let split_k = SplitK::new(reduction, tuning);
+        let summed_steps = if wanted.parameters { split_k.terms / along } else { 0 };
+        let summed_taps = if wanted.input { time.kernel } else { 0 };
         let variant = Variant {
-            channels_first: call.channels_first,
-            input_grad: input_grad.is_some(),
-            taps,
+            channels_first: geometry.channels_first(),
+            taps: if wanted.parameters { taps } else { 0 },
             step_levels: Runs::LONG.levels(summed_steps, 1),
             tap_levels: Runs::LONG.levels(summed_taps, 1),
         };
-        let launch = |parts: &Buffer| {
-            backward::launch(
-                &self.client,
-                cubes(share_cubes * shares.count),
-                units(),
-                call.width,
-                grad.arg(),
-                call.weight.arg(),
-                parameters.map(|_| operands[2].arg()).into(),
-                call.lengths.as_ref().map(Buffer::arg).into(),
-                input_grad.unwrap_or(&unused).arg(),
-                parts.arg(),
-                call.rows.arg(),
-                across as u32,
-                tap_groups as u32,
-                shares.terms as u32,
-                variant,
-                [self.element, self.accumulator, grad.element(), parts.element()],
-            )
-        };
-        match parameters {
-            Some(result) => self.in_shares(shares, result, None, |parts, _| launch(parts)),
-            None => launch(&unused),
-        }
+        Self { forward, across, tap_groups, cubes: split_cubes * split_k.splits, split_k, variant }
     }
+
+    fn name(&self) -> &'static str {
+        self.forward.name()
+    }
+
+    fn allocations(&self, device: &Device) -> Vec<Allocation> {
+        let mut allocations = self.forward.allocations(device);
+        allocations.push(self.split_k.allocation(device));
+        if self.is_activated() {
+            let len = self.forward.layout.geometry.output_shape().iter().product();
+            allocations.push(Allocation::scratch(len, device.accumulator()));
+        }
+        allocations
+    }
+
+    fn launch<R: Runtime>(
+        &self,
+        gpu: &Gpu<R>,
+        RowGradInputs { mut grad, weight, input, bias }: RowGradInputs<Buffer>,
+        grads: RowGrads<Buffer>,
+    ) {
+        let layout @ Layout { rows, width, .. } = &self.forward.layout;
+        let packed = layout.pack(gpu, &weight);
+        if self.is_activated() {
+            let input = input.as_ref().expect("an activation's gradient reads the input");
+            let argument_grad = gpu.empty(grad.len(), gpu.accumulator);
+            self.forward.filter(gpu, &packed, input, bias.as_ref(), Some(&grad), &argument_grad);
+            grad = argument_grad;
+        }
+
+        let begin = |output| self.split_k.begin(gpu, Destination::plain(output));
+        let weight_sums = grads.weight.as_ref().map(begin);
+        let bias_sums = grads.bias.as_ref().map(begin);
+        let parameters = weight_sums.as_ref().zip(bias_sums.as_ref()).map(|(weight, bias)| {
+            ParameterSumsLaunch::new(weight.buffer().arg(), bias.buffer().arg())
+        });
+        let sum_type = weight_sums.as_ref().map_or(gpu.element, |sums| sums.buffer().element());
+        backward::launch(
+            &gpu.client,
+            cubes(self.cubes),
+            units(),
+            *width,
+            grad.arg(),
+            packed.weight.arg(),
+            input.filter(|_| parameters.is_some()).as_ref().map(Buffer::arg).into(),
+            packed.lengths.as_ref().map(Buffer::arg).into(),
+            grads.input.as_ref().map(Buffer::arg).into(),
+            parameters.into(),
+            rows.arg(),
+            self.across as u32,
+            self.tap_groups as u32,
+            self.split_k.terms as u32,
+            self.variant,
+            [gpu.element, gpu.accumulator, grad.element(), sum_type],
+        );
+        weight_sums.into_iter().chain(bias_sums).for_each(|sums| sums.add_up(gpu));
+    }
+}
+
+impl RowGradPlan {
+    fn is_activated(&self) -> bool {
+        self.forward.layout.geometry.activation() != Activation::Identity
+    }
+}
+
+/// Each split's part of the parameters' gradients.
+#[derive(CubeType, CubeLaunch)]
+struct ParameterSums<O: Float> {
+    /// `[splits, channels, taps]`.
+    weight: Array<O>,
+    /// `[splits, channels]`.
+    bias: Array<O>,
 }
 
 /// The output that a tap joins to an input step, if `remainder` is 0.
@@ -111,24 +167,21 @@ impl Reader {
     }
 }
 
-/// A cube takes a share of the steps of `across` columns, for one group of taps. Those of the first
+/// A cube takes one split of the steps of `across` columns, for one group of taps. Those of the first
 /// group also write the input's gradient and sum the bias's.
 #[cube(launch)]
-#[allow(
-    clippy::collapsible_if,
-    reason = "the outer condition is settled before the shader is built"
-)]
+#[allow(clippy::collapsible_if, reason = "the outer test is settled before the shader is built")]
 fn backward<E: Float, A: Float, G: Float, O: Float, N: Size>(
     grad: &Array<Vector<G, N>>,
     weight: &Array<Vector<E, N>>,
     input: &ComptimeOption<Array<Vector<E, N>>>,
     lengths: &ComptimeOption<Array<u32>>,
-    input_grad: &mut Array<Vector<E, N>>,
-    parts: &mut Array<O>,
+    input_grad: &mut ComptimeOption<Array<Vector<E, N>>>,
+    parameters: &mut ComptimeOption<ParameterSums<O>>,
     rows: Rows,
     across: u32,
     tap_groups: u32,
-    share_terms: u32,
+    split_terms: u32,
     #[comptime] variant: Variant,
     #[define(E, A, G, O)] _types: [StorageType; 4],
 ) {
@@ -137,15 +190,15 @@ fn backward<E: Float, A: Float, G: Float, O: Float, N: Size>(
     let taps = comptime![variant.taps];
     let steps = time.input.max(time.output);
     let blocks = rows.columns.div_ceil(across);
-    let share = cube / blocks / tap_groups;
+    let split = cube / blocks / tap_groups;
     let first_tap = cube / blocks % tap_groups * comptime![taps as u32];
-    let first = share * share_terms;
+    let first = split * split_terms;
     let terms = rows.batch * steps;
     if first >= terms {
         terminate!();
     }
     let column = cube % blocks * across + UNIT_POS % across;
-    let end = select(column < rows.columns, terms.min(first + share_terms), 0u32);
+    let end = select(column < rows.columns, terms.min(first + split_terms), 0u32);
     let whole = time.dilation / time.stride;
     let part = time.dilation % time.stride;
     let zero = Vector::<A, N>::new(A::from_int(0));
@@ -177,7 +230,7 @@ fn backward<E: Float, A: Float, G: Float, O: Float, N: Size>(
                 let gathered =
                     read_vector_if::<G, A, N>(grad, grads + reader.output * pitch, reads);
                 sums.add_product(own, gathered, select(reads, values, zero));
-                if comptime![variant.input_grad] {
+                if input_grad.is_some() {
                     let weights =
                         read_vector_if::<E, A, N>(weight, tap * rows.columns + column, reads);
                     step_grad.add_product(0usize, gathered, weights);
@@ -189,7 +242,8 @@ fn backward<E: Float, A: Float, G: Float, O: Float, N: Size>(
             sums.add_term(taps, bias_term);
             sums.end_step();
         }
-        if comptime![variant.input_grad] {
+        #[comptime]
+        if let ComptimeOption::Some(input_grad) = input_grad {
             if first_tap == 0 && step < time.input {
                 for tap in comptime![taps as u32]..time.kernel {
                     let reads = reader.remainder == 0 && reader.output < outputs;
@@ -206,27 +260,38 @@ fn backward<E: Float, A: Float, G: Float, O: Float, N: Size>(
         }
     }
 
-    if comptime![taps > 0] {
-        let channels = rows.columns * N::value() as u32;
-        let weights = share * channels * (time.kernel + 1);
+    #[comptime]
+    if let ComptimeOption::Some(parameters) = parameters {
         let owns = UNIT_POS < across && column < rows.columns;
+        // Counted through all the splits.
+        let first_channel = (split * rows.columns + column) * N::value() as u32;
         let mut shared = SharedMemory::<Vector<A, N>>::new(UNITS);
         #[unroll]
-        for own in 0..=taps {
+        for own in 0..taps {
             let sum = sum_along::<A, N>(&mut shared, sums.total(own), across);
             let tap = first_tap + own as u32;
-            #[unroll]
-            for lane in 0..N::value() {
-                let channel = column * N::value() as u32 + lane as u32;
-                let (at, exists) = if comptime![own < taps] {
-                    (channel * time.kernel + tap, tap < time.kernel)
-                } else {
-                    (channels * time.kernel + channel, first_tap == 0)
-                };
-                if owns && exists {
-                    parts[(weights + at) as usize] = O::cast_from(sum[lane]);
-                }
+            if owns && tap < time.kernel {
+                let first = first_channel * time.kernel + tap;
+                scatter::<A, O, N>(&mut parameters.weight, first, time.kernel, sum);
             }
         }
+        let sum = sum_along::<A, N>(&mut shared, sums.total(taps), across);
+        if owns && first_tap == 0 {
+            scatter::<A, O, N>(&mut parameters.bias, first_channel, 1u32, sum);
+        }
+    }
+}
+
+/// Stores the lanes of `values`, `pitch` apart.
+#[cube]
+fn scatter<A: Float, O: Float, N: Size>(
+    result: &mut Array<O>,
+    first: u32,
+    pitch: u32,
+    values: Vector<A, N>,
+) {
+    #[unroll]
+    for lane in 0..N::value() {
+        result[(first + lane as u32 * pitch) as usize] = O::cast_from(values[lane]);
     }
 }

@@ -1,51 +1,94 @@
-//! Runs operations on wgpu, in f32.
+//! Runs operators on wgpu, in f32.
 
-use convkit_cubecl::Gpu;
+use std::sync::{PoisonError, RwLock};
+
+use convkit_cubecl::{Context, Plan};
 use convkit_geometry::Op;
+use convkit_geometry::operator::{Kind, Named, Operand, Operands};
+use convkit_reference::Sample;
 use cubecl::ir::{ElemType, FloatKind};
 use cubecl::prelude::*;
 use cubecl::server::Handle;
 use cubecl::wgpu::WgpuRuntime;
 
-fn client() -> ComputeClient<WgpuRuntime> {
+/// Inputs or outputs. Indices are held as f64 too.
+pub type Values = Named<Vec<f64>>;
+
+/// A test that measures the device's memory takes this for writing, and all others for reading.
+pub static MEMORY: RwLock<()> = RwLock::new(());
+
+pub fn client() -> ComputeClient<WgpuRuntime> {
     WgpuRuntime::client(&Default::default())
 }
 
-pub fn gpu() -> Gpu<WgpuRuntime> {
-    Gpu::new(&Default::default(), ElemType::Float(FloatKind::F32).into()).unwrap()
+pub fn context() -> Context {
+    Context::of::<WgpuRuntime>(&Default::default(), ElemType::Float(FloatKind::F32).into())
 }
 
-pub fn upload(values: &[f64]) -> Handle {
+/// Only this reports a launch that failed.
+pub fn sync() {
+    cubecl::future::block_on(client().sync()).unwrap();
+}
+
+fn upload(kind: Kind, values: &[f64]) -> Operand<Handle, Handle> {
     // A buffer cannot be empty.
-    let values = if values.is_empty() { &[0.0] } else { values };
-    let values: Vec<f32> = values.iter().map(|&value| value as f32).collect();
-    client().create_from_slice(f32::as_bytes(&values))
+    let values = if values.is_empty() { &[0.0] } else { values }.iter();
+    match kind {
+        Kind::Element | Kind::Wide => {
+            let floats: Vec<_> = values.map(|&value| value as f32).collect();
+            Operand::Float(client().create_from_slice(f32::as_bytes(&floats)))
+        }
+        Kind::Index => {
+            let indices: Vec<_> = values.map(|&value| value as i32).collect();
+            Operand::Index(client().create_from_slice(i32::as_bytes(&indices)))
+        }
+    }
 }
 
-fn download(handle: Handle, len: usize) -> Vec<f64> {
-    let client = client();
-    // Only this reports a launch that failed.
-    cubecl::future::block_on(client.sync()).unwrap();
-    let bytes = client.read_one(handle).unwrap();
-    f32::from_bytes(&bytes)[..len].iter().map(|&value| value.into()).collect()
+pub fn upload_inputs(op: &Op, inputs: &Values) -> Operands<Handle, Handle> {
+    op.inputs().map(|name, spec| upload(spec.kind, &inputs[name]))
 }
 
-/// The results of `op`.
-pub fn run(op: &Op, operands: &[Vec<f64>]) -> Vec<Vec<f64>> {
-    let operands: Vec<_> = operands.iter().map(|values| upload(values)).collect();
-    let lens = op.result_lens();
-    // The results are likely to reuse this memory, so an entry that is never written shows.
-    drop(lens.iter().map(|&len| upload(&vec![f64::NAN; len])).collect::<Vec<_>>());
-    let results = gpu().run(op, &operands).unwrap();
-    results.into_iter().zip(lens).map(|(result, len)| download(result, len)).collect()
+fn download(output: Operand<Handle, Handle>, len: usize) -> Vec<f64> {
+    let read = |handle| client().read_one(handle).unwrap();
+    match output.map(read, read) {
+        Operand::Float(bytes) => f32::from_bytes(&bytes)[..len].iter().map(|&x| x.into()).collect(),
+        Operand::Index(bytes) => i32::from_bytes(&bytes)[..len].iter().map(|&x| x.into()).collect(),
+    }
 }
 
-/// The right results of `op`.
-pub fn reference(op: &Op, operands: &[Vec<f64>]) -> Vec<Vec<f64>> {
-    convkit_reference::compute(op, &operands.iter().map(Vec::as_slice).collect::<Vec<_>>())
+/// The outputs of `op`, as `context` plans it.
+pub fn run_in(context: &Context, op: &Op, inputs: &Values) -> Values {
+    let _shared = MEMORY.read().unwrap_or_else(PoisonError::into_inner);
+    let plan = Plan::new(op, context).unwrap();
+    let inputs = upload_inputs(op, inputs);
+    let specs = op.outputs();
+    // The outputs are likely to reuse this memory, so an entry that is never written shows.
+    drop(specs.as_ref().map(|_, spec| upload(Kind::Element, &vec![f64::NAN; spec.len()])));
+    let outputs = plan.run::<WgpuRuntime>(&Default::default(), inputs).unwrap();
+    sync();
+    outputs.map(|name, output| download(output, specs[name].len()))
+}
+
+/// The outputs of `op`.
+pub fn run(op: &Op, inputs: &Values) -> Values {
+    run_in(&context(), op, inputs)
+}
+
+/// Compares the kernels with the reference.
+#[track_caller]
+pub fn check_in(context: &Context, sample: &Sample) {
+    let outputs = run_in(context, &sample.op, &sample.inputs);
+    let path = context.forced.unwrap_or("wgpu");
+    sample.assert_results(&outputs, sample.f32_tolerance(), path);
 }
 
 /// `len` values that repeat `pattern`.
 pub fn repeated(pattern: &[f32], len: usize) -> Vec<f64> {
     pattern.iter().cycle().take(len).map(|&value| value.into()).collect()
+}
+
+/// Tells -0 from 0, and lets NaN equal itself.
+pub fn bits(values: &[f64]) -> Vec<u64> {
+    values.iter().map(|value| value.to_bits()).collect()
 }

@@ -1,7 +1,12 @@
-//! The kernels on wgpu, against the f64 reference.
+//! The plans on devices that are only described, and the kernels on wgpu against the f64 reference.
 
+mod described;
 mod device;
+mod epilogue;
+mod forced;
 mod geometries;
 mod long_sums;
 mod matrix_units;
 mod norm_range;
+mod plans;
+mod scratch;

@@ -1,20 +1,20 @@
 //! What is handed to Burn's implicit GEMM, on devices that are only described.
 
-use convkit_cubecl::{Declined, MatrixUnits};
-use convkit_geometry::Axis;
-use convkit_geometry::conv::{ConvGeometry, Pass};
-use convkit_reference::Rng;
+use convkit_cubecl::{Context, Declined, MatrixUnits, Plan, Unsupported};
+use convkit_geometry::conv::{Conv, ConvGeometry, Epilogue, Pass};
+use convkit_geometry::operator::Operand;
+use convkit_geometry::plan::recorder::plans_run_by;
+use convkit_geometry::{Activation, Axis, Op};
 use convkit_reference::shapes::Shape;
+use convkit_reference::{Rng, ops};
 use cubecl::features::MmaConfig;
+use cubecl::ir::FloatKind;
 use cubecl::ir::FloatKind::{BF16, F16, F32, F64, TF32};
-use cubecl::ir::{ElemType, FloatKind, StorageType};
 
-fn float(kind: FloatKind) -> StorageType {
-    ElemType::Float(kind).into()
-}
+use crate::described::{self, float};
 
-/// A device with these `(factor, sum)` types.
-fn device(types: &[(FloatKind, FloatKind)]) -> MatrixUnits {
+/// For tensors of `element`, on a device that multiplies these `(factor, sum)` types.
+fn context(element: FloatKind, types: &[(FloatKind, FloatKind)]) -> Context {
     let product = |&(factor, sum)| MmaConfig {
         a_type: float(factor),
         b_type: float(factor),
@@ -23,12 +23,37 @@ fn device(types: &[(FloatKind, FloatKind)]) -> MatrixUnits {
         n: 16,
         k: 16,
     };
-    MatrixUnits { products: types.iter().map(product).collect(), load_bits: 128 }
+    let mut context = described::context(element);
+    context.device.matrix_units =
+        MatrixUnits { products: types.iter().map(product).collect(), load_bits: 128 };
+    context
+}
+
+fn capable() -> Context {
+    context(F16, &[(F16, F32)])
+}
+
+/// Whether the plan of `op` is for matrix units. Forcing them tells why not.
+fn choice_in(context: &Context, op: &Op) -> Result<(), Declined> {
+    let is_chosen = Plan::new(op, context).unwrap().summary().kernel == "MatrixUnits";
+    match Plan::new(op, &context.clone().forcing("MatrixUnits")) {
+        Ok(_) if is_chosen => Ok(()),
+        Err(Unsupported::MatrixUnits(declined)) if !is_chosen => Err(declined),
+        other => panic!("forcing matrix units on {op} gives {other:?}"),
+    }
 }
 
 /// In f16 and without a bias, on a device that has the units.
 fn choice(shape: Shape, pass: Pass) -> Result<(), Declined> {
-    device(&[(F16, F32)]).accept(&shape.geometry(), pass, false, float(F16))
+    choice_in(&capable(), &ops::conv_pass(shape.geometry(), pass))
+}
+
+fn with_epilogue(shape: Shape, transposed: bool, epilogue: Epilogue) -> Op {
+    Conv { geometry: shape.geometry(), transposed, epilogue }.into()
+}
+
+fn biased() -> Epilogue {
+    Epilogue { bias: true, ..Epilogue::default() }
 }
 
 fn plain() -> Shape {
@@ -37,17 +62,56 @@ fn plain() -> Shape {
 
 #[test]
 fn only_half_types_with_f32_sums_are_handed_over() {
-    let accept = |units: &MatrixUnits, kind| {
-        units.accept(&plain().geometry(), Pass::Forward, true, float(kind))
-    };
-    let every_type = device(&[(F16, F32), (BF16, F32), (TF32, F32), (F32, F32), (F64, F64)]);
-    assert_eq!(accept(&every_type, F16), Ok(()));
-    assert_eq!(accept(&every_type, BF16), Ok(()));
-    assert_eq!(accept(&every_type, F32), Err(Declined::NotHalfPrecision));
-    assert_eq!(accept(&every_type, F64), Err(Declined::NotHalfPrecision));
-    assert_eq!(accept(&device(&[]), F16), Err(Declined::NoUnits));
-    assert_eq!(accept(&device(&[(F16, F16)]), F16), Err(Declined::NoUnits));
-    assert_eq!(accept(&device(&[(F16, F32)]), BF16), Err(Declined::NoUnits));
+    let op = with_epilogue(plain(), false, biased());
+    let choice = |element, types: &[_]| choice_in(&context(element, types), &op);
+    let every_type = [(F16, F32), (BF16, F32), (TF32, F32), (F32, F32), (F64, F64)];
+    assert_eq!(choice(F16, &every_type), Ok(()));
+    assert_eq!(choice(BF16, &every_type), Ok(()));
+    assert_eq!(choice(F32, &every_type), Err(Declined::NotHalfPrecision));
+    assert_eq!(choice(F64, &every_type), Err(Declined::NotHalfPrecision));
+    assert_eq!(choice(F16, &[]), Err(Declined::NoUnits));
+    assert_eq!(choice(F16, &[(F16, F16)]), Err(Declined::NoUnits));
+    assert_eq!(choice(BF16, &[(F16, F32)]), Err(Declined::NoUnits));
+}
+
+#[test]
+fn the_implicit_gemm_is_called_only_by_its_plan_and_may_decline() {
+    let op = with_epilogue(Shape { batch: 11, ..plain() }, false, biased());
+    let inputs = op.inputs().map(|name, _| Operand::Float(name.to_owned()));
+    let plan = Plan::new(&op, &capable()).unwrap();
+    let plans = plans_run_by(|| {
+        let outputs = plan.hand_over(&inputs, |_, inputs| {
+            Ok(format!("{} * {} + {}", inputs.input, inputs.weight, inputs.bias.unwrap()))
+        });
+        assert_eq!(outputs.unwrap()["output"], Operand::Float("input * weight + bias".into()));
+        assert_eq!(plan.hand_over(&inputs, |_, _| Err("no kernel".into())), None);
+
+        let own = Plan::new(&op, &capable().forcing("Tiled")).unwrap();
+        assert_eq!(own.hand_over(&inputs, |_, _| panic!("it was handed over")), None);
+    });
+    let own = plans.iter().filter(|(run, _)| run.to_string() == op.to_string());
+    assert_eq!(own.map(|(_, summary)| summary.kernel).collect::<Vec<_>>(), ["MatrixUnits"]);
+}
+
+#[test]
+fn the_plan_states_the_copies_that_the_implicit_gemm_makes() {
+    let op = with_epilogue(Shape { size: [40; 3], ..plain() }, false, biased());
+    let plan = Plan::new(&op, &capable()).unwrap();
+    assert_eq!(plan.scratch_bytes(), 2 * op.inputs()["input"].len());
+    assert_eq!(plan.packed_bytes(), 2 * op.inputs()["weight"].len());
+}
+
+#[test]
+fn a_residual_or_an_activation_is_kept() {
+    let epilogues = [
+        Epilogue { residual: true, ..biased() },
+        Epilogue { activation: Activation::Relu, ..biased() },
+        Epilogue { keeps_argument: true, ..biased() },
+    ];
+    for epilogue in epilogues {
+        let op = with_epilogue(plain(), false, epilogue);
+        assert_eq!(choice_in(&capable(), &op), Err(Declined::Epilogue), "{epilogue:?}");
+    }
 }
 
 #[test]
@@ -82,7 +146,7 @@ fn an_input_gradient_whose_channels_do_not_fill_their_loads_is_kept() {
 
 #[test]
 fn long_sums_are_kept() {
-    assert_eq!(choice(plain(), Pass::WeightGrad), Err(Declined::LongSum));
+    assert_eq!(choice(plain(), Pass::WeightGrad), Err(Declined::OtherOperator));
     let wide = |channels| Shape { channels, ..plain() };
     assert_eq!(choice(wide([512, 512]), Pass::Forward), Ok(()));
     assert_eq!(choice(wide([1024, 16]), Pass::Forward), Err(Declined::LongSum));
@@ -92,7 +156,7 @@ fn long_sums_are_kept() {
 #[test]
 fn what_burn_cannot_express_is_kept() {
     let grouped = Shape { groups: 2, channels: [32, 32], ..plain() };
-    for shape in [grouped, Shape { channels: [3, 32], ..plain() }, Shape { batch: 0, ..plain() }] {
+    for shape in [grouped, Shape { channels: [3, 32], ..plain() }] {
         assert_eq!(choice(shape, Pass::Forward), Err(Declined::NoKernel), "{shape:?}");
     }
     let strided = Shape { stride: [1, 2, 1], ..plain() };
@@ -100,12 +164,12 @@ fn what_burn_cannot_express_is_kept() {
     let causal = Shape { padding: [(2, 0); 3], ..plain() };
     assert_eq!(choice(causal, Pass::Forward), Err(Declined::UnevenPadding));
 
-    let units = device(&[(F16, F32)]);
-    let geometry = plain().geometry();
-    let transposed_with_bias = units.accept(&geometry, Pass::InputGrad, true, float(F16));
-    assert_eq!(transposed_with_bias, Err(Declined::NoKernel));
-    let tiled = geometry.with_winograd([2; 3]).unwrap();
-    assert_eq!(units.accept(&tiled, Pass::Forward, false, float(F16)), Err(Declined::Winograd));
+    let transposed_with_bias = with_epilogue(plain(), true, biased());
+    assert_eq!(choice_in(&capable(), &transposed_with_bias), Err(Declined::NoKernel));
+    let tiled = ops::conv_pass(plain().geometry().with_winograd([2; 3]).unwrap(), Pass::Forward);
+    assert_eq!(choice_in(&capable(), &tiled), Err(Declined::Winograd));
+    let empty = ops::conv_pass(Shape { batch: 0, ..plain() }.geometry(), Pass::Forward);
+    assert_eq!(Plan::new(&empty, &capable()).unwrap().summary().kernel, "Zeros");
 }
 
 /// Whether cubek's `Im2colLayout` gives some position outside the image that it reads.

@@ -2,9 +2,9 @@
 
 use convkit_geometry::norm::Sets;
 use convkit_geometry::{Activation, Op};
-use convkit_reference::ops;
+use convkit_reference::{compute, ops};
 
-use crate::device::{reference, repeated, run};
+use crate::device::{Values, bits, repeated, run};
 
 const ACTIVATIONS: [Activation; 4] =
     [Activation::Identity, Activation::Relu, Activation::LeakyRelu(0.25), Activation::Silu];
@@ -13,45 +13,20 @@ const LAYOUTS: [(Sets, &[usize]); 3] =
 const LEN: usize = 416;
 const CHANNELS: usize = 4;
 
-/// A norm's results on one input.
-struct Results {
-    means: Vec<f64>,
-    variances: Vec<f64>,
-    output: Vec<f64>,
-    input_grad: Vec<f64>,
-    parameter_grads: Vec<f64>,
-}
-
-type Compute = fn(&Op, &[Vec<f64>]) -> Vec<Vec<f64>>;
-
-impl Results {
-    /// Runs the three `passes` as a layer does: the later ones take the moments of the first.
-    fn of(passes: &[Op], input: &[f64], compute: Compute) -> Self {
-        let moments = compute(&passes[0], &[input.to_vec()]).remove(0);
-        let (means, variances) = moments.split_at(moments.len() / 2);
-        let gamma = repeated(&[1.5], CHANNELS);
-        let beta = repeated(&[0.25], CHANNELS);
-        let grad = repeated(&[0.5, -1.0, 2.0, 0.25, 1.0], LEN);
-        let operands = [input.to_vec(), gamma, beta, moments.clone(), grad];
-        let mut grads = compute(&passes[2], &operands);
-        Self {
-            means: means.to_vec(),
-            variances: variances.to_vec(),
-            output: compute(&passes[1], &operands[..4]).remove(0),
-            input_grad: grads.remove(0),
-            parameter_grads: grads.remove(0),
-        }
-    }
-
-    fn all(&self) -> [(&str, &[f64]); 5] {
-        [
-            ("means", &self.means),
-            ("variances", &self.variances),
-            ("output", &self.output),
-            ("input gradient", &self.input_grad),
-            ("parameter gradients", &self.parameter_grads),
-        ]
-    }
+/// Runs the three `passes` as a layer does: the later ones take the moments of the first.
+///
+/// Gives every output by its name, which for a gradient is that of the input.
+fn outputs_of(passes: &[Op], input: &[f64], compute: fn(&Op, &Values) -> Values) -> Values {
+    let [moments, forward, backward] = passes else { panic!("three passes") };
+    let given = [
+        ("input", input.to_vec()),
+        ("gamma", repeated(&[1.5], CHANNELS)),
+        ("beta", repeated(&[0.25], CHANNELS)),
+        ("grad", repeated(&[0.5, -1.0, 2.0, 0.25, 1.0], LEN)),
+    ];
+    let moments = compute(moments, &given.clone().into_iter().collect());
+    let inputs = given.into_iter().chain(moments.clone()).collect();
+    [moments, compute(forward, &inputs), compute(backward, &inputs)].into_iter().flatten().collect()
 }
 
 /// Compares every layout and activation with the reference, on an input that repeats `pattern`.
@@ -60,11 +35,11 @@ fn check(pattern: &[f32], allows_nan: bool) {
     for (sets, shape) in LAYOUTS {
         for activation in ACTIVATIONS {
             let passes = ops::norm(sets, shape, activation, ops::BOTH);
-            let got = Results::of(&passes, &input, run);
-            let want = Results::of(&passes, &input, reference);
-            for ((name, got), (_, want)) in got.all().into_iter().zip(want.all()) {
+            let got = outputs_of(&passes, &input, run);
+            let want = outputs_of(&passes, &input, compute);
+            for (name, want) in want.iter() {
                 let largest = want.iter().fold(0.0, |largest: f64, value| largest.max(value.abs()));
-                for (got, want) in got.iter().zip(want) {
+                for (got, want) in got[name].iter().zip(want) {
                     assert!(
                         (got - want).abs() <= 1e-5 * largest || (allows_nan && got.is_nan()),
                         "{name} of {pattern:?}, {shape:?} by {sets:?}, {activation:?}: {got:e} for {want:e}"
@@ -76,6 +51,7 @@ fn check(pattern: &[f32], allows_nan: bool) {
 }
 
 #[test]
+#[ignore = "needs a GPU adapter"]
 fn values_whose_squares_overflow_give_the_right_answer_or_nan() {
     for scale in [3e18, 2e19, 1e20, 1e30, f32::MAX] {
         check(&[scale, -scale, 0.7 * scale], true);
@@ -84,13 +60,14 @@ fn values_whose_squares_overflow_give_the_right_answer_or_nan() {
 }
 
 #[test]
+#[ignore = "needs a GPU adapter"]
 fn one_no_data_value_gives_the_right_answer_or_nan() {
     let mut input = [1.0, 0.5, -0.25].repeat(LEN);
     input[7] = f32::MIN;
     let passes = ops::norm(Sets::Channels, &[104, 4], Activation::Relu, ops::BOTH);
     let input = repeated(&input, LEN);
-    let got = Results::of(&passes, &input, run).output;
-    let want = Results::of(&passes, &input, reference).output;
+    let got = outputs_of(&passes, &input, run).take("output").unwrap();
+    let want = outputs_of(&passes, &input, compute).take("output").unwrap();
     for (at, (got, want)) in got.iter().zip(want).enumerate() {
         let shares_its_channel = at % CHANNELS == 7 % CHANNELS;
         assert!((got - want).abs() <= 1e-5 || (shares_its_channel && got.is_nan()), "{at}: {got}");
@@ -98,26 +75,35 @@ fn one_no_data_value_gives_the_right_answer_or_nan() {
 }
 
 #[test]
+#[ignore = "needs a GPU adapter"]
 fn large_values_whose_squares_fit_give_the_right_answer() {
     check(&[1e17, -1e17, 7e16], false);
 }
 
 #[test]
+#[ignore = "needs a GPU adapter"]
 fn equal_values_have_exactly_their_mean() {
     for value in [0.1, 1e9, 1e20] {
         let input = repeated(&[value], LEN);
         for (sets, shape) in LAYOUTS {
             let passes = ops::norm(sets, shape, Activation::Identity, ops::BOTH);
-            let output = Results::of(&passes, &input, run).output;
-            assert_eq!(output, [0.25; LEN], "beta alone, for {value} in {shape:?}");
+            let output = outputs_of(&passes, &input, run).take("output").unwrap();
+            assert_eq!(bits(&output), bits(&[0.25; LEN]), "beta alone, for {value} in {shape:?}");
         }
     }
 }
 
 #[test]
+#[ignore = "needs a GPU adapter"]
 fn a_running_variance_that_overflowed_gives_nan() {
     let passes = ops::norm(Sets::Fixed, &[2, 1], Activation::Relu, ops::BOTH);
-    let moments = vec![0.0, f64::INFINITY];
-    let output = run(&passes[1], &[vec![1e20, -1e20], vec![1.0], vec![0.0], moments]).remove(0);
+    let inputs = [
+        ("input", vec![1e20, -1e20]),
+        ("gamma", vec![1.0]),
+        ("beta", vec![0.0]),
+        ("mean", vec![0.0]),
+        ("variance", vec![f64::INFINITY]),
+    ];
+    let output = &run(&passes[1], &inputs.into_iter().collect())["output"];
     assert!(output.iter().all(|value| value.is_nan()), "{output:?}");
 }

@@ -4,8 +4,8 @@ use convkit_geometry::winograd::{Tile, Transform};
 use cubecl::prelude::*;
 
 use crate::argument::{Quad, kernel_argument};
+use crate::epilogue::{Epilogue, Results, bias_of, finish};
 use crate::grid::unit_number;
-use crate::shares::bias_of;
 
 kernel_argument! {
     /// Where a transform reads or writes. Entry `k` of a tile has, on each axis, the coordinate
@@ -38,7 +38,7 @@ kernel_argument! {
 pub(super) struct Stage {
     pub tiles: [Tile; 3],
     pub transform: Transform,
-    /// Whether to add to the destination.
+    /// Whether to add to the destination, which then has no residual or activation.
     pub adds: bool,
 }
 
@@ -103,8 +103,8 @@ fn entry(
 #[cube(launch)]
 pub(super) fn transform<I: Float, A: Float, O: Float>(
     source: &Array<I>,
-    bias: &ComptimeOption<Array<O>>,
-    result: &mut Array<O>,
+    epilogue: &Epilogue<O>,
+    results: &mut Results<O>,
     from: &Side,
     to: &Side,
     batch: &Batch,
@@ -155,7 +155,7 @@ pub(super) fn transform<I: Float, A: Float, O: Float>(
     }
 
     let write = place(to, batch, channel, tile);
-    let offset = bias_of::<O, A>(bias, channel);
+    let bias = bias_of::<O, A>(&epilogue.bias, channel);
     #[unroll]
     for y in 0..comptime![stage.rows(1)] {
         let mut line = Array::<A>::new(width);
@@ -165,10 +165,14 @@ pub(super) fn transform<I: Float, A: Float, O: Float>(
         }
         #[unroll]
         for x in 0..comptime![stage.rows(2)] {
-            let value = O::cast_from(combine(&line, 0usize, 1usize, stage, 2usize, x) + offset);
+            let value = combine(&line, 0usize, 1usize, stage, 2usize, x);
             let (at, exists) = entry(to, &write, plane, y, x);
             if exists {
-                result[at] = if comptime![stage.adds] { result[at] + value } else { value };
+                if comptime![stage.adds] {
+                    results.output[at] += O::cast_from(value + bias);
+                } else {
+                    finish::<A, O>(epilogue, results, at, value, bias);
+                }
             }
         }
     }

@@ -1,0 +1,76 @@
+//! Everything besides its operator that a plan depends on.
+
+use cubecl::ir::{DeviceProperties, StorageType};
+use cubecl::prelude::Runtime;
+
+use crate::error::Unsupported;
+use crate::matrix_units::MatrixUnits;
+use crate::tuning::Tuning;
+use crate::types::accumulator;
+
+/// Kernels index with 32 bits, and need room to step past the end.
+const MAX_ELEMENTS: u64 = i32::MAX as u64;
+
+/// A device, and the number type to compute in. A test can describe one that it does not have.
+#[derive(Clone, Debug)]
+pub struct Device {
+    /// The type of the call's tensors.
+    pub element: StorageType,
+    /// Whether the device can compute in that type.
+    pub has_element: bool,
+    /// The most bytes in one buffer.
+    pub buffer_bytes: u64,
+    /// What it can multiply as whole matrices.
+    pub matrix_units: MatrixUnits,
+}
+
+impl Device {
+    /// Describes a real device.
+    pub fn of(properties: &DeviceProperties, element: StorageType) -> Self {
+        Self {
+            element,
+            has_element: properties.supports_type(element),
+            buffer_bytes: properties.memory.max_page_size,
+            matrix_units: MatrixUnits::of(properties),
+        }
+    }
+
+    pub(crate) fn accumulator(&self) -> StorageType {
+        accumulator(self.element)
+    }
+
+    /// Refuses a buffer that is too large for the device or the kernels.
+    pub(crate) fn check_len(&self, len: usize, element: StorageType) -> Result<(), Unsupported> {
+        let limit = (self.buffer_bytes / element.size() as u64).min(MAX_ELEMENTS) as usize;
+        if len > limit { Err(Unsupported::TooLarge { len, limit }) } else { Ok(()) }
+    }
+}
+
+/// What a [`Plan`](crate::Plan) is made for.
+#[derive(Clone, Debug)]
+pub struct Context {
+    /// Where it will run.
+    pub device: Device,
+    /// Its block sizes and budgets.
+    pub tuning: Tuning,
+    /// The name of the kernel that it must use, in place of the one that its shape would pick.
+    pub forced: Option<&'static str>,
+}
+
+impl Context {
+    /// With the default tuning, and no kernel forced.
+    pub fn new(device: Device) -> Self {
+        Self { device, tuning: Tuning::default(), forced: None }
+    }
+
+    /// The same for a real device, and tensors of `element`.
+    pub fn of<R: Runtime>(device: &R::Device, element: StorageType) -> Self {
+        Self::new(Device::of(R::client(device).properties(), element))
+    }
+
+    /// With the kernel of this name, or no plan at all.
+    #[must_use]
+    pub fn forcing(self, kernel: &'static str) -> Self {
+        Self { forced: Some(kernel), ..self }
+    }
+}

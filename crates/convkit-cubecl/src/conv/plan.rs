@@ -1,0 +1,137 @@
+//! The plans of a convolution and of its weight's gradient. The geometry names the algorithm.
+
+#![allow(unsafe_code)]
+
+use convkit_geometry::conv::{Conv, ConvInputs, ConvOutputs, ConvWeightGrad, Pass};
+use convkit_geometry::operator::{InputAndGrad, Output};
+use convkit_geometry::plan::Choices;
+use cubecl::prelude::Runtime;
+
+use super::{direct, winograd};
+use crate::allocation::Allocation;
+use crate::context::{Context, Device};
+use crate::epilogue::Destination;
+use crate::gpu::{Buffer, Gpu};
+use crate::kernel::Kernel;
+use crate::product::ProductPlan;
+
+/// What a GPU picks from shapes alone.
+///
+/// That is the direct algorithm: Winograd's takes four launches, and has not been shown to repay them.
+pub const CHOICES: Choices = Choices::DIRECT;
+
+#[derive(Clone, Debug)]
+#[allow(clippy::large_enum_variant, reason = "a call makes one, and never moves it far")]
+enum Algorithm<W> {
+    Direct(ProductPlan),
+    Winograd(W),
+}
+
+impl<W> Algorithm<W> {
+    fn name(&self) -> &'static str {
+        match self {
+            Self::Direct(product) => product.name(),
+            Self::Winograd(_) => "Winograd",
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct ConvPlan {
+    conv: Conv,
+    algorithm: Algorithm<winograd::Correlation>,
+}
+
+impl Kernel for ConvPlan {
+    type Operator = Conv;
+
+    fn plan(conv: &Conv, context: &Context) -> Self {
+        let geometry = &conv.geometry;
+        let pass = conv.pass();
+        let algorithm = match geometry.winograd() {
+            None => Algorithm::Direct(direct::plan(geometry, pass, context)),
+            Some(tiles) => {
+                Algorithm::Winograd(winograd::Correlation::new(geometry, tiles, pass, context))
+            }
+        };
+        Self { conv: *conv, algorithm }
+    }
+
+    fn name(&self) -> &'static str {
+        self.algorithm.name()
+    }
+
+    fn allocations(&self, device: &Device) -> Vec<Allocation> {
+        match &self.algorithm {
+            Algorithm::Direct(product) => vec![product.allocation(device)],
+            Algorithm::Winograd(winograd) => winograd.allocations(device),
+        }
+    }
+
+    fn launch<R: Runtime>(
+        &self,
+        gpu: &Gpu<R>,
+        ConvInputs { input, weight, bias, residual }: ConvInputs<Buffer>,
+        ConvOutputs { output, argument }: ConvOutputs<Buffer>,
+    ) {
+        let [_, _, positions] = self.conv.geometry.result_layout(self.conv.pass());
+        let destination = Destination {
+            output: &output,
+            positions,
+            bias: bias.as_ref(),
+            residual: residual.as_ref(),
+            argument: argument.as_ref(),
+            activation: self.conv.epilogue.activation,
+        };
+        match &self.algorithm {
+            // SAFETY: the product addresses tensors of this geometry, whose lengths the buffers have.
+            Algorithm::Direct(product) => unsafe {
+                product.launch(gpu, &weight, &input, destination)
+            },
+            Algorithm::Winograd(winograd) => winograd.launch(gpu, &input, &weight, destination),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct WeightGradPlan {
+    algorithm: Algorithm<winograd::WeightGrad>,
+}
+
+impl Kernel for WeightGradPlan {
+    type Operator = ConvWeightGrad;
+
+    fn plan(ConvWeightGrad { geometry }: &ConvWeightGrad, context: &Context) -> Self {
+        let algorithm = match geometry.winograd() {
+            None => Algorithm::Direct(direct::plan(geometry, Pass::WeightGrad, context)),
+            Some(tiles) => Algorithm::Winograd(winograd::WeightGrad::new(geometry, tiles, context)),
+        };
+        Self { algorithm }
+    }
+
+    fn name(&self) -> &'static str {
+        self.algorithm.name()
+    }
+
+    fn allocations(&self, device: &Device) -> Vec<Allocation> {
+        match &self.algorithm {
+            Algorithm::Direct(product) => vec![product.allocation(device)],
+            Algorithm::Winograd(winograd) => winograd.allocations(device),
+        }
+    }
+
+    fn launch<R: Runtime>(
+        &self,
+        gpu: &Gpu<R>,
+        InputAndGrad { input, grad }: InputAndGrad<Buffer>,
+        Output { output }: Output<Buffer>,
+    ) {
+        match &self.algorithm {
+            // SAFETY: the product addresses tensors of this geometry, whose lengths the buffers have.
+            Algorithm::Direct(product) => unsafe {
+                product.launch(gpu, &grad, &input, Destination::plain(&output))
+            },
+            Algorithm::Winograd(winograd) => winograd.launch(gpu, &input, &grad, &output),
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! What the last kernel of a convolution does to each sum while that is in a register.
+
+use convkit_geometry::Activation;
+use cubecl::prelude::*;
+
+use crate::activation::{CubeActivation, activate, activation_arg};
+use crate::gpu::Buffer;
+
+/// Where sums go, and what happens to them on the way. All its buffers have one type.
+#[derive(Clone, Copy)]
+pub(crate) struct Destination<'a> {
+    /// `[.., channels, positions]`.
+    pub output: &'a Buffer,
+    pub positions: usize,
+    pub bias: Option<&'a Buffer>,
+    /// As long as the output.
+    pub residual: Option<&'a Buffer>,
+    /// As long as the output. It gets what the activation is applied to.
+    pub argument: Option<&'a Buffer>,
+    pub activation: Activation,
+}
+
+impl<'a> Destination<'a> {
+    /// Takes the sums as they are.
+    pub(crate) fn plain(output: &'a Buffer) -> Self {
+        Self {
+            output,
+            positions: 1,
+            bias: None,
+            residual: None,
+            argument: None,
+            activation: Activation::Identity,
+        }
+    }
+
+    pub(crate) fn epilogue_arg<O: Float, R: Runtime>(self) -> EpilogueLaunch<O, R> {
+        EpilogueLaunch::new(
+            self.bias.map(Buffer::arg).into(),
+            self.residual.map(Buffer::arg).into(),
+            activation_arg(self.activation),
+        )
+    }
+
+    pub(crate) fn results_arg<O: Float, R: Runtime>(self) -> ResultsLaunch<O, R> {
+        ResultsLaunch::new(self.output.arg(), self.argument.map(Buffer::arg).into())
+    }
+}
+
+/// What a kernel reads of a [`Destination`].
+#[derive(CubeType, CubeLaunch)]
+pub(crate) struct Epilogue<O: Float> {
+    pub bias: ComptimeOption<Array<O>>,
+    residual: ComptimeOption<Array<O>>,
+    activation: CubeActivation,
+}
+
+/// What it writes. These are apart because the residual is often the convolution's input too, and
+/// WebGPU lets a buffer be bound twice only for reading.
+#[derive(CubeType, CubeLaunch)]
+pub(crate) struct Results<O: Float> {
+    pub output: Array<O>,
+    argument: ComptimeOption<Array<O>>,
+}
+
+/// The bias of a channel, which may be counted across batch items; zero without one.
+#[cube]
+pub(crate) fn bias_of<E: Float, A: Float>(bias: &ComptimeOption<Array<E>>, channel: u32) -> A {
+    #[comptime]
+    match bias {
+        ComptimeOption::Some(bias) => A::cast_from(bias[channel as usize % bias.len()]),
+        ComptimeOption::None => A::from_int(0),
+    }
+}
+
+/// Stores `activation(sum + bias + residual)`. The caller loads the `bias`, once for many sums.
+#[cube]
+pub(crate) fn finish<A: Float, O: Float>(
+    epilogue: &Epilogue<O>,
+    results: &mut Results<O>,
+    at: usize,
+    sum: A,
+    bias: A,
+) {
+    let mut value = sum + bias;
+    #[comptime]
+    if let ComptimeOption::Some(residual) = &epilogue.residual {
+        value += A::cast_from(residual[at]);
+    }
+    #[comptime]
+    if let ComptimeOption::Some(argument) = &mut results.argument {
+        argument[at] = O::cast_from(value);
+    }
+    results.output[at] = O::cast_from(activate::<A>(value, &epilogue.activation));
+}

@@ -1,0 +1,15 @@
+//! Normalisation with an activation.
+//!
+//! A cell is what shares a mean and a gamma: a channel, or for groups a channel of one item. Long
+//! sums are taken for each cell, and small kernels combine cells.
+//!
+//! A variance that overflows becomes NaN. As infinity, it would scale every value to 0 in silence.
+
+mod backward;
+mod cells;
+mod forward;
+mod moments;
+
+pub(crate) use backward::NormGradPlan;
+pub(crate) use forward::NormPlan;
+pub(crate) use moments::MomentsPlan;

@@ -1,0 +1,54 @@
+//! Kernels and block sizes that the shape would not pick.
+
+use convkit_cubecl::{Context, Tile, Tuning};
+use convkit_geometry::conv::Pass;
+use convkit_geometry::plan::recorder::plans_run_by;
+use convkit_geometry::{Activation, Op};
+use convkit_reference::shapes::Shape;
+use convkit_reference::{Rng, Sample, ops};
+
+use crate::device::{check_in, context};
+
+/// Checks the outputs of `op`, and that `kernel` and nothing else computed them.
+#[track_caller]
+pub fn check_forced(context: &Context, kernel: &'static str, op: Op) {
+    let sample = Sample::new(&mut Rng::with_seed(4), op);
+    let plans = plans_run_by(|| check_in(&context.clone().forcing(kernel), &sample));
+    let own = plans.iter().filter(|(op, _)| op.to_string() == sample.op.to_string());
+    assert_eq!(own.map(|(_, summary)| summary.kernel).collect::<Vec<_>>(), [kernel]);
+}
+
+#[test]
+#[ignore = "needs a GPU adapter"]
+fn every_product_kernel_computes_every_pass() {
+    let shape = Shape { groups: 2, stride: [1, 2, 1], ..Shape::new(2, [4, 6], [2, 5, 6], [2; 3]) };
+    for kernel in ["Tiled", "ColumnPerUnit", "SumPerCube"] {
+        for pass in Pass::ALL {
+            check_forced(&context(), kernel, ops::conv_pass(shape.geometry(), pass));
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU adapter"]
+fn other_block_sizes_match_the_reference() {
+    let mut tuning = Tuning { row_outputs: 3, row_taps: 2, fold_planes: 3, ..Tuning::default() };
+    tuning.narrow_patch_side = 2;
+    tuning.tiles.few_columns = Tile::new([8, 64, 4], [4, 4]);
+    let context = Context { tuning, ..context() };
+
+    let shape = Shape::new(1, [5, 11], [1, 7, 9], [1, 3, 3]);
+    check_forced(&context, "Tiled", ops::conv_pass(shape.geometry(), Pass::Forward));
+    let head = Shape { channels: [5, 2], ..shape };
+    check_forced(&context, "ColumnPerUnit", ops::conv_pass(head.geometry(), Pass::Forward));
+    for op in ops::columns(ops::columns_geometry(&shape, 2)) {
+        check_forced(&context, "Gather", op);
+    }
+    for (kernel, channels_first) in [("ChannelUnits", false), ("TimeUnits", true)] {
+        let mut request = ops::causal(5, channels_first);
+        request.activation = Activation::Silu;
+        for op in ops::row(ops::row_geometry(request, [2, 6, 23], 5), ops::BOTH) {
+            check_forced(&context, kernel, op);
+        }
+    }
+}
