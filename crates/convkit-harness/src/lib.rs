@@ -3,6 +3,8 @@
 mod backend;
 mod files;
 mod gradient;
+#[cfg(any(test, doctest))]
+mod markdown;
 mod palette;
 mod save;
 mod steps;
