@@ -1,28 +1,30 @@
 //! Prints the error of each algorithm in f32: `cargo bench -p convkit-cpu --bench accuracy`.
 
-use convkit_cpu::{Element, Isa};
+use convkit_cpu::{Element, run};
 use convkit_geometry::Op;
 use convkit_geometry::conv::Pass;
+use convkit_geometry::operator::Named;
 use convkit_reference::conv::algorithm_name;
+use convkit_reference::operands::{narrow, slices, widen};
+use convkit_reference::ops::conv_pass;
 use convkit_reference::shapes::Shape;
 use convkit_reference::{Rng, random_values, relative_error};
 
 const CHANNELS: [usize; 4] = [64, 128, 256, 512];
 
-/// The larger error of two trials: all values in `[-1, 1)`, and the first operand as after a ReLU.
+fn output<T: Element>(op: &Op, inputs: &Named<Vec<f64>>) -> Vec<f64> {
+    widen(run(op, slices(&narrow(op, inputs, T::from_f64))))["output"].clone()
+}
+
+/// The larger error of two trials: all values in `[-1, 1)`, and the input as after a ReLU.
 fn error(shape: Shape, algorithm: usize, pass: Pass) -> f64 {
-    let direct = shape.geometry();
-    let geometry = shape.geometry().algorithms()[algorithm];
+    let direct = conv_pass(shape.geometry(), pass);
+    let measured = conv_pass(shape.geometry().algorithms()[algorithm], pass);
     let mut rng = Rng::with_seed(0);
     let trial = |floor: f64| {
-        let [mut a, b] = direct.operand_lens(pass).map(|len| random_values(&mut rng, len));
-        a.iter_mut().for_each(|value| *value = value.max(floor));
-        let [single_a, single_b] =
-            [&a, &b].map(|values| values.iter().map(|&value| value as f32).collect::<Vec<_>>());
-        let got =
-            f32::run(Isa::best(), &Op::Conv(geometry, pass), &[&single_a, &single_b]).remove(0);
-        let want = f64::run(Isa::best(), &Op::Conv(direct, pass), &[&a, &b]).remove(0);
-        relative_error(&got.into_iter().map(f64::from).collect::<Vec<_>>(), &want)
+        let mut inputs = direct.inputs().map(|_, spec| random_values(&mut rng, spec.len()));
+        inputs["input"].iter_mut().for_each(|value| *value = value.max(floor));
+        relative_error(&output::<f32>(&measured, &inputs), &output::<f64>(&direct, &inputs))
     };
     [-1.0, 0.0].map(trial).into_iter().fold(0.0, f64::max)
 }

@@ -4,7 +4,9 @@
 use std::hint::black_box;
 use std::time::Duration;
 
-use convkit_cpu::{Element, Isa};
+use convkit_cpu::{Isa, run};
+use convkit_geometry::operator::Spec;
+use convkit_reference::operands::{for_timing, slices};
 use convkit_reference::ops::memory_bound_layers;
 use convkit_reference::{Rng, median_ms};
 use rayon::prelude::*;
@@ -18,17 +20,15 @@ fn main() {
     let filter =
         std::env::args().skip(1).find(|argument| !argument.starts_with('-')).unwrap_or_default();
     let mut rng = Rng::with_seed(0);
-    println!("ms of each pass, and of a copy, on {:?}", Isa::best());
+    println!("ms of each pass, and of a copy, on {}", Isa::best().name());
     for (name, ops) in memory_bound_layers().into_iter().filter(|(name, _)| name.contains(&filter))
     {
         print!("{name:20}");
         for op in ops {
-            let lens = op.operand_lens().0;
-            let operands: Vec<Vec<f32>> =
-                lens.iter().map(|&len| (0..len).map(|_| rng.f32()).collect()).collect();
-            let operands: Vec<&[f32]> = operands.iter().map(Vec::as_slice).collect();
-            let ms = least_ms(|| drop(black_box(f32::run(Isa::best(), &op, &operands))));
-            let moved: usize = lens.iter().chain(&op.result_lens()).sum();
+            let inputs = for_timing(&op, &mut rng);
+            let ms = least_ms(|| drop(black_box(run(&op, slices(&inputs)))));
+            let moved: usize =
+                op.inputs().values().chain(op.outputs().values()).map(Spec::len).sum();
             print!("{ms:9.2}{:6.2}", copy_ms(moved / 2));
         }
         println!();

@@ -6,6 +6,8 @@
 use std::hint::black_box;
 use std::sync::Once;
 
+use crate::effects::Effect;
+
 pub(crate) const HUGE_PAGE: usize = 2 << 20;
 
 /// Has glibc reuse freed memory of any size, for the rest of the process. Tells whether it will.
@@ -24,7 +26,9 @@ pub fn keep_freed_memory() -> bool {
 pub(crate) fn expect_large_blocks() {
     const LARGEST_ADAPTED_TO: usize = (32 << 20) - (64 << 10);
     static ONCE: Once = Once::new();
-    ONCE.call_once(|| drop(black_box(Vec::<u8>::with_capacity(LARGEST_ADAPTED_TO))));
+    if Effect::AllocatorHint.is_on() {
+        ONCE.call_once(|| drop(black_box(Vec::<u8>::with_capacity(LARGEST_ADAPTED_TO))));
+    }
 }
 
 /// Asks for 2 MiB pages under a large new buffer. Faulting it in 4 KiB at a time can take longer
@@ -32,7 +36,7 @@ pub(crate) fn expect_large_blocks() {
 pub(crate) fn advise_huge_pages<T>(buffer: &mut [T]) {
     let skipped = buffer.as_ptr().addr().wrapping_neg() % HUGE_PAGE;
     let bytes = size_of_val(buffer).saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
-    if bytes > 0 {
+    if bytes > 0 && Effect::HugePages.is_on() {
         #[cfg(target_os = "linux")]
         // SAFETY: the range lies inside `buffer`, and the advice leaves its contents alone.
         // A refusal only costs speed.

@@ -2,6 +2,9 @@
 //!
 //! Internal: depend on `burn-convkit` instead. Nothing here is covered by its stability promise.
 //!
+//! A call has three steps. [`Plan::new`] picks a kernel and its block sizes from the shapes and a
+//! [`Context`]. [`Plan::pack`] reorders the weights for that kernel. [`Packed::run`] computes.
+//!
 //! Results have the same bits for any number of threads: how a sum is split depends on the shape
 //! alone, and threads only decide who computes which part.
 
@@ -9,22 +12,37 @@ mod activation;
 mod allocator;
 mod channel_sum;
 mod columns;
-pub mod conv;
-mod element;
+mod context;
+mod conv;
+mod copy;
+mod effects;
+mod float;
 mod index;
+mod kernel;
 mod long_sums;
 mod microkernel;
 mod norm;
+mod operators;
 mod output;
 mod parallel;
 mod parts;
+mod plan;
+mod prefetch;
 mod row;
-mod rows;
 mod scratch;
 mod simd;
 mod sparse;
+mod split_sum;
 mod transpose;
+pub mod tuning;
+mod unroll;
+mod windows;
 
 pub use allocator::keep_freed_memory;
-pub use element::Element;
+pub use context::Context;
+pub use conv::CHOICES;
+pub use effects::Effect;
+pub use float::Float;
+pub use plan::{Element, Packed, Plan, Unsupported, run};
+pub use scratch::release_scratch;
 pub use simd::Isa;

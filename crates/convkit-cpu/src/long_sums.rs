@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use bytemuck::{Pod, cast_slice_mut};
 
-use crate::Element;
+use crate::float::Float;
 use crate::microkernel::Store;
 use crate::parts::{even_part, parts};
 
@@ -22,6 +22,11 @@ pub(crate) fn runs(terms: usize) -> impl ExactSizeIterator<Item = Range<usize>> 
     parts(0..terms, even_part(terms.max(1), RUN))
 }
 
+/// The scratch that `bytes` of sums need with their totals, if each takes this many `additions`.
+pub(crate) fn with_totals(bytes: usize, additions: usize) -> usize {
+    if additions > ADDITIONS { 2 * bytes } else { bytes }
+}
+
 /// Watches over one buffer of sums, of scalars or of vectors, which every method must be given.
 ///
 /// It allocates nothing unless the sums turn out to be long.
@@ -31,7 +36,7 @@ pub(crate) struct LongSums<T> {
     additions: usize,
 }
 
-impl<T: Element> LongSums<T> {
+impl<T: Float> LongSums<T> {
     pub(crate) fn new() -> Self {
         Self { totals: Vec::new(), additions: 0 }
     }

@@ -4,37 +4,51 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use crate::output::finish_streams;
+use crate::context::Context;
+use crate::copy::finish_streams;
 
-/// Scratch that the workers of one call may hold together.
-const WORKER_SCRATCH_BYTES: usize = 24 << 20;
-/// Multiply-adds that take about as long as waking a thread.
-const WORK_PER_WAKE_UP: f64 = 1e6;
+/// Each thread past this many may hold more scratch, as `docs/limits.md` promises.
+const THREADS_WITHIN_BUDGET: usize = 16;
+const FURTHER_THREAD_BYTES: usize = 4 << 20;
 /// How long the caller polls for its helpers before it sleeps; waking up again takes about as long.
 const POLL: Duration = Duration::from_micros(200);
 
-/// How many threads may share one call.
+/// The threads that share some tasks.
 #[derive(Clone, Copy)]
-pub(crate) struct Workers(usize);
+pub(crate) struct Workers {
+    count: usize,
+    /// The scratch that each holds.
+    bytes: usize,
+    /// The most that they may hold together.
+    budget: usize,
+}
 
 impl Workers {
     /// As many as `multiply_adds` of work keep busy.
-    pub(crate) fn for_work(multiply_adds: f64) -> Self {
-        Self(rayon::current_num_threads()).at_most((multiply_adds / WORK_PER_WAKE_UP) as usize)
+    pub(crate) fn for_work(context: &Context, multiply_adds: f64) -> Self {
+        let further_threads = context.threads.saturating_sub(THREADS_WITHIN_BUDGET);
+        let budget = context.tuning.threads_bytes + further_threads * FURTHER_THREAD_BYTES;
+        let busy = (multiply_adds / context.tuning.work_per_thread) as usize;
+        Self { count: context.threads, bytes: 0, budget }.at_most(busy)
     }
 
     /// As many of these as the scratch limit allows, when each needs `bytes`.
     pub(crate) fn with_scratch(self, bytes: usize) -> Self {
-        self.at_most(WORKER_SCRATCH_BYTES / bytes.max(1))
+        Self { bytes, ..self }.at_most(self.budget / bytes.max(1))
+    }
+
+    /// The scratch that they hold together.
+    pub(crate) fn scratch_bytes(self) -> usize {
+        self.count * self.bytes
     }
 
     fn at_most(self, count: usize) -> Self {
-        Self(self.0.min(count).max(1))
+        Self { count: self.count.min(count).max(1), ..self }
     }
 
     /// Enough tasks that the last one to finish does not leave the others idle for long.
     pub(crate) fn balanced_tasks(self) -> usize {
-        if self.0 == 1 { 1 } else { 12 * self.0 }
+        if self.count == 1 { 1 } else { 12 * self.count }
     }
 
     /// Runs every task once, in any order.
@@ -53,7 +67,7 @@ impl Workers {
         state: impl Fn() -> W + Sync,
         run: impl Fn(&mut W, T) + Sync,
     ) {
-        let helpers = self.at_most(tasks.len()).0 - 1;
+        let helpers = self.at_most(tasks.len()).count - 1;
         let tasks = Mutex::new(tasks);
         let next = || tasks.lock().unwrap_or_else(PoisonError::into_inner).next();
         run_with_helpers(helpers, &|| {

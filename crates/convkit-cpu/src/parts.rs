@@ -1,4 +1,4 @@
-//! Cuts ranges into parts.
+//! Cuts ranges and tensors into parts.
 
 use std::ops::Range;
 
@@ -18,4 +18,39 @@ pub(crate) fn parts(
     size: usize,
 ) -> impl ExactSizeIterator<Item = Range<usize>> {
     range.clone().step_by(size).map(move |start| start..range.end.min(start + size))
+}
+
+/// The `index`th point of a box in row-major order.
+pub(crate) fn unravel<const N: usize>(mut index: usize, dims: [usize; N]) -> [usize; N] {
+    let mut point = [0; N];
+    for axis in (0..N).rev() {
+        point[axis] = index % dims[axis];
+        index /= dims[axis];
+    }
+    point
+}
+
+/// Some evenly spaced rows of a tensor's elements.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Area {
+    /// The first element of the first row.
+    pub start: usize,
+    pub rows: usize,
+    /// Elements from one row to the next.
+    pub pitch: usize,
+    /// Elements in a row.
+    pub len: usize,
+}
+
+impl Area {
+    /// One row.
+    pub(crate) fn of(elements: Range<usize>) -> Self {
+        Self { start: elements.start, rows: 1, pitch: elements.len(), len: elements.len() }
+    }
+
+    /// Whether it lies within the first `len` elements.
+    pub(crate) fn fits(&self, len: usize) -> bool {
+        let last_row = self.rows.saturating_sub(1).saturating_mul(self.pitch);
+        self.start.saturating_add(last_row).saturating_add(self.len) <= len
+    }
 }

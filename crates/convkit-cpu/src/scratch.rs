@@ -7,6 +7,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use bytemuck::Pod;
 
 use crate::allocator::advise_huge_pages;
+use crate::effects::Effect;
 
 /// The most that stays allocated while no kernel runs.
 const IDLE_BYTES: usize = 32 << 20;
@@ -27,6 +28,11 @@ fn idle() -> MutexGuard<'static, Vec<Vec<u8>>> {
     IDLE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// Frees the scratch that the kernels keep between calls.
+pub fn release_scratch() {
+    *idle() = Vec::new();
+}
+
 impl<T: Pod> Scratch<T> {
     pub(crate) fn new(len: usize) -> Self {
         let needed = len * size_of::<T>() + CACHE_LINE;
@@ -43,11 +49,17 @@ impl<T: Pod> Scratch<T> {
             fresh
         });
         let start = bytes.as_ptr().addr().wrapping_neg() % CACHE_LINE;
-        if cfg!(debug_assertions) {
+        if cfg!(feature = "testing") {
             // NaN, so that tests notice a read of something never written.
             bytes.fill(0xff);
         }
         Self { bytes, start, len, element: PhantomData }
+    }
+
+    pub(crate) fn zeros(len: usize) -> Self {
+        let mut scratch = Self::new(len);
+        scratch.fill(T::zeroed());
+        scratch
     }
 }
 
@@ -55,7 +67,7 @@ impl<T> Drop for Scratch<T> {
     fn drop(&mut self) {
         /// Bounds the search in `new`.
         const IDLE_BUFFERS: usize = 256;
-        if self.bytes.len() <= IDLE_BYTES {
+        if self.bytes.len() <= IDLE_BYTES && Effect::ScratchPool.is_on() {
             let mut idle = idle();
             idle.push(std::mem::take(&mut self.bytes));
             while idle.len() > IDLE_BUFFERS || idle.iter().map(Vec::len).sum::<usize>() > IDLE_BYTES

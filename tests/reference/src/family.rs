@@ -58,8 +58,8 @@ impl Family {
         })
     }
 
-    /// The operators of one list differ only in their algorithm.
-    pub(crate) fn large_ops(self, rng: &mut Rng) -> Vec<Vec<Op>> {
+    /// The operators of [`Self::large`]. Those of one list differ only in their algorithm.
+    pub fn large_ops(self, rng: &mut Rng) -> Vec<Vec<Op>> {
         let ops = match self {
             Self::Conv => large::conv(),
             Self::Winograd => return large::winograd(),
@@ -79,7 +79,8 @@ impl Family {
         self.long_sum_ops().into_iter().flat_map(both)
     }
 
-    pub(crate) fn long_sum_ops(self) -> Vec<Op> {
+    /// The operators of [`Self::long_sums`].
+    pub fn long_sum_ops(self) -> Vec<Op> {
         match self {
             Self::Conv => long_sums::conv(),
             Self::Winograd => long_sums::winograd(),

@@ -11,6 +11,7 @@ mod huge;
 mod large;
 mod long_sums;
 mod norm;
+pub mod operands;
 pub mod ops;
 mod random;
 mod row;

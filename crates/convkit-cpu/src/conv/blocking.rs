@@ -1,21 +1,21 @@
-//! Cuts a correlation's result into boxes that fit the cache.
+//! Cuts a correlation's result into blocks that fit the cache.
 
 use std::array::from_fn;
 
-use super::correlation::{Correlation, Dims, Layout, dot, rows, unravel, volume};
-use crate::parts::even_part;
+use super::correlation::{Correlation, Dims, Layout, dot, rows, volume};
+use crate::parts::{even_part, unravel};
 use crate::simd::Simd;
 
-/// A grid of equal boxes of cells; those at the far edges are cut short.
+/// A grid of equal blocks of cells; those at the far edges are cut short.
 pub(super) struct Blocking {
-    /// Cells along each side of a box.
+    /// Cells along each side of a block.
     pub size: Dims,
     counts: Dims,
     phases: Dims,
     result: Layout,
 }
 
-/// One box of the grid.
+/// One block of the grid.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Block {
     pub first_cell: Dims,
@@ -27,14 +27,14 @@ pub(super) struct Block {
 
 /// `len` positions that are consecutive both in a tensor and in a buffer.
 #[derive(Clone, Copy)]
-pub(super) struct Run {
+pub(super) struct Span {
     pub tensor: usize,
     pub buffer: usize,
     pub len: usize,
 }
 
 impl Blocking {
-    /// Boxes of at most `cells` cells. Rows stay whole where they can; depth and height share the
+    /// Blocks of at most `cells` cells. Rows stay whole where they can; depth and height share the
     /// rest so that the halo is small.
     pub(super) fn new(correlation: &Correlation, cells: usize) -> Self {
         /// Split rows stay whole vectors, and whole cache lines.
@@ -63,7 +63,7 @@ impl Blocking {
         volume(self.counts)
     }
 
-    /// Vectors that hold a box's cells when each row starts a new one.
+    /// Vectors that hold a block's cells when each row starts a new one.
     pub(super) fn row_vectors<S: Simd>(&self) -> usize {
         volume(self.size) / self.size[3] * self.size[3].div_ceil(S::LANES)
     }
@@ -78,26 +78,26 @@ impl Blocking {
         Block { first_cell, extent, start: dot(first, self.result.pitches) }
     }
 
-    /// Cells of a box of `extent` positions that have a position in `phase`.
+    /// Cells of a block of `extent` positions that have a position in `phase`.
     pub(super) fn cells_in_phase(&self, extent: Dims, phase: Dims) -> Dims {
         from_fn(|axis| extent[axis].saturating_sub(phase[axis]).div_ceil(self.phases[axis]))
     }
 
-    /// The longest runs that copy a box of `extent` between the result and a dense buffer.
-    pub(super) fn runs(&self, extent: Dims) -> Vec<Run> {
-        let mut runs: Vec<Run> = Vec::new();
+    /// The longest spans that copy a block of `extent` between the result and a dense buffer.
+    pub(super) fn spans(&self, extent: Dims) -> Vec<Span> {
+        let mut spans: Vec<Span> = Vec::new();
         for (row, point) in rows(extent).enumerate() {
             let tensor = dot(point, self.result.pitches);
-            match runs.last_mut() {
+            match spans.last_mut() {
                 Some(last) if last.tensor + last.len == tensor => last.len += extent[3],
-                _ => runs.push(Run { tensor, buffer: row * extent[3], len: extent[3] }),
+                _ => spans.push(Span { tensor, buffer: row * extent[3], len: extent[3] }),
             }
         }
-        runs
+        spans
     }
 }
 
-/// Tables that depend only on a box's extent, rebuilt when it changes.
+/// Tables that depend only on a block's extent, rebuilt when it changes.
 pub(super) struct PerExtent<T>(Option<(Dims, T)>);
 
 impl<T> PerExtent<T> {

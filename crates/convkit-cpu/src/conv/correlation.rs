@@ -160,15 +160,6 @@ pub(super) fn dot(a: Dims, b: Dims) -> usize {
     a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
 
-/// The `index`th point of a box in row-major order.
-pub(super) fn unravel<const N: usize>(mut index: usize, dims: [usize; N]) -> [usize; N] {
-    let mut point = [0; N];
-    for axis in (0..N).rev() {
-        (index, point[axis]) = (index / dims[axis], index % dims[axis]);
-    }
-    point
-}
-
 /// Every point of a box in row-major order.
 pub(super) fn points(dims: Dims) -> impl Iterator<Item = Dims> {
     let mut next = [0; 4];

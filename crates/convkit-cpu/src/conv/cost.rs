@@ -1,15 +1,14 @@
 //! Picks between the direct path and Winograd's, from the shape alone so that results repeat.
 
 use convkit_geometry::conv::{ConvGeometry, Pass};
+use convkit_geometry::plan::Choices;
 use convkit_geometry::winograd::Tiling;
 
 /// The model's vector width. A constant, so that every processor picks the same.
 const LANES: usize = 8;
 
-/// `geometry` with the algorithm that should be fastest on a CPU.
-pub fn fastest(geometry: &ConvGeometry) -> ConvGeometry {
-    geometry.cheapest_by(nanoseconds)
-}
+/// What is fastest on a CPU.
+pub const CHOICES: Choices = Choices { fastest_conv: |geometry| geometry.cheapest_by(nanoseconds) };
 
 /// The time of one pass on two AVX2 cores: a least-squares fit to the `algorithms` benchmark.
 fn nanoseconds(geometry: &ConvGeometry) -> f64 {

@@ -1,4 +1,4 @@
-//! The zero-padded piece of the source that one box of cells reads.
+//! The zero-padded piece of the source that one block of cells reads.
 //!
 //! Each axis is stored as segments of every `step`th source position. So whatever the stride and
 //! dilation, neighbouring cells read neighbouring entries, a tap is a constant offset, and nothing
@@ -7,11 +7,12 @@
 use std::array::from_fn;
 use std::ops::Range;
 
-use super::blocking::Run;
+use super::blocking::Span;
 use super::correlation::{Correlation, Dims, Layout, Line, dense_pitches, dot, points, volume};
-use crate::Element;
+use crate::copy::gather;
+use crate::float::Float;
 use crate::index::{Listed, Table};
-use crate::rows::{gather, prefetch};
+use crate::prefetch::prefetch;
 use crate::scratch::Scratch;
 use crate::simd::Simd;
 
@@ -19,7 +20,7 @@ use crate::simd::Simd;
 const OVERHANG: usize = 16;
 
 struct Segment {
-    /// Source position of the first entry, for a box that starts at cell 0.
+    /// Source position of the first entry, for a block that starts at cell 0.
     source: isize,
     start: usize,
     len: usize,
@@ -27,7 +28,7 @@ struct Segment {
 
 struct SlabAxis {
     segments: Vec<Segment>,
-    /// For each position in the kernel, the entry that the box's first cell reads.
+    /// For each position in the kernel, the entry that the block's first cell reads.
     tap_entries: Vec<usize>,
     len: usize,
     step: usize,
@@ -66,14 +67,14 @@ impl SlabAxis {
     }
 
     /// The parts of the segments that lie inside the source.
-    fn inside(&self, first_cell: usize, source_len: usize) -> impl Iterator<Item = Run> {
+    fn inside(&self, first_cell: usize, source_len: usize) -> impl Iterator<Item = Span> {
         self.segments.iter().filter_map(move |segment| {
             let first = segment.source + (first_cell * self.step) as isize;
             let entries_before =
                 |position: isize| ((position - first).max(0) as usize).div_ceil(self.step);
             let skipped = entries_before(0);
             let end = entries_before(source_len as isize).min(segment.len);
-            (skipped < end).then(|| Run {
+            (skipped < end).then(|| Span {
                 tensor: (first + (skipped * self.step) as isize) as usize,
                 buffer: segment.start + skipped,
                 len: end - skipped,
@@ -82,7 +83,7 @@ impl SlabAxis {
     }
 }
 
-/// Where a slab keeps things; the same for every box of a call.
+/// Where a slab keeps things; the same for every block of a call.
 pub(super) struct SlabLayout {
     axes: [SlabAxis; 4],
     pitches: Dims,
@@ -133,17 +134,22 @@ impl SlabLayout {
         Self { axes, pitches: dense_pitches(lens), source: correlation.source(), channel_pitch }
     }
 
+    /// The memory that a slab of `channels` takes.
+    pub(super) fn bytes<T>(&self, channels: usize) -> usize {
+        channels * self.channel_pitch * size_of::<T>()
+    }
+
     /// Offset of a cell's window.
     pub(super) fn origin(&self, cell: Dims) -> usize {
         dot(cell, self.pitches)
     }
 
-    /// The window of every cell of a box.
+    /// The window of every cell of a block.
     pub(super) fn cell_origins(&self, cells: Dims) -> Table {
         points(cells).map(|cell| self.origin(cell)).collect()
     }
 
-    /// The window of every `lanes`th cell of each row of a box.
+    /// The window of every `lanes`th cell of each row of a block.
     pub(super) fn vector_origins(
         &self,
         [batch, depth, height, width]: Dims,
@@ -189,18 +195,18 @@ pub(super) struct Slab<'a, T> {
     layout: &'a SlabLayout,
     source: &'a [T],
     entries: Scratch<T>,
-    /// The box that `runs` and the zeros between them were prepared for.
+    /// The block that `spans` and the zeros between them were prepared for.
     first_cell: Option<Dims>,
-    runs: Vec<Run>,
+    spans: Vec<Span>,
 }
 
-impl<'a, T: Element> Slab<'a, T> {
+impl<'a, T: Float> Slab<'a, T> {
     pub(super) fn new(layout: &'a SlabLayout, source: &'a [T], channels: usize) -> Self {
         let entries = Scratch::new(channels * layout.channel_pitch);
-        Self { layout, source, entries, first_cell: None, runs: Vec::new() }
+        Self { layout, source, entries, first_cell: None, spans: Vec::new() }
     }
 
-    /// Copies `channels` of the box at `first_cell`.
+    /// Copies `channels` of the block at `first_cell`.
     pub(super) fn load(
         &mut self,
         simd: impl Simd<Elem = T>,
@@ -212,7 +218,7 @@ impl<'a, T: Element> Slab<'a, T> {
         }
         let step = self.layout.axes[3].step;
         let pitch = self.layout.source.channel_pitch;
-        let runs = &self.runs[..];
+        let spans = &self.spans[..];
         for (channel, entries) in
             channels.zip(self.entries.chunks_exact_mut(self.layout.channel_pitch))
         {
@@ -220,13 +226,13 @@ impl<'a, T: Element> Slab<'a, T> {
             simd.vectorize(
                 #[inline(always)]
                 move || {
-                    for run in runs {
-                        // The hardware cannot guess that the next channel's box follows.
-                        prefetch(source, pitch + run.tensor, run.len * step.min(4));
+                    for span in spans {
+                        // The hardware cannot guess that the next channel's block follows.
+                        prefetch(source, pitch + span.tensor, span.len * step.min(4));
                         gather(
                             simd,
-                            &mut entries[run.buffer..][..run.len],
-                            &source[run.tensor..],
+                            &mut entries[span.buffer..][..span.len],
+                            &source[span.tensor..],
                             step,
                         );
                     }
@@ -240,26 +246,26 @@ impl<'a, T: Element> Slab<'a, T> {
         let SlabLayout { axes, pitches, source, .. } = self.layout;
         let inside = |axis: usize| axes[axis].inside(first_cell[axis], source.lens[axis]);
         let outer: [Vec<(usize, usize)>; 3] = from_fn(|axis| {
-            let entries = |run: Run| {
-                (0..run.len).map(move |i| (run.tensor + i * axes[axis].step, run.buffer + i))
+            let entries = |span: Span| {
+                (0..span.len).map(move |i| (span.tensor + i * axes[axis].step, span.buffer + i))
             };
             let offsets =
                 |(tensor, buffer)| (tensor * source.pitches[axis], buffer * pitches[axis]);
             inside(axis).flat_map(entries).map(offsets).collect()
         });
-        let row: Vec<Run> = inside(3).collect();
+        let row: Vec<Span> = inside(3).collect();
 
-        let previous = std::mem::take(&mut self.runs);
+        let previous = std::mem::take(&mut self.spans);
         let choices = points([outer[0].len(), outer[1].len(), outer[2].len(), row.len()]);
-        self.runs.extend(choices.map(|[n, d, h, w]| Run {
+        self.spans.extend(choices.map(|[n, d, h, w]| Span {
             tensor: outer[0][n].0 + outer[1][d].0 + outer[2][h].0 + row[w].tensor,
             buffer: outer[0][n].1 + outer[1][d].1 + outer[2][h].1 + row[w].buffer,
             len: row[w].len,
         }));
-        // Boxes that meet the padding in the same places keep the zeros.
-        let footprint = |run: &Run| (run.buffer, run.len);
+        // Blocks that meet the padding in the same places keep the zeros.
+        let footprint = |span: &Span| (span.buffer, span.len);
         if self.first_cell.is_none()
-            || !previous.iter().map(footprint).eq(self.runs.iter().map(footprint))
+            || !previous.iter().map(footprint).eq(self.spans.iter().map(footprint))
         {
             self.entries.fill(T::ZERO);
         }

@@ -1,237 +1,291 @@
 //! All three gradients in one pass.
 //!
 //! Step `u` of a block stands for output `u`, whose gradient it adds to the parameters', and for the
-//! `stride` inputs from `u * stride` on. The inputs with one remainder, a phase, share their taps,
-//! so each phase is a filter of stride 1 over the output's gradient.
+//! `stride` inputs from `u * stride` on.
 
-use std::collections::BTreeMap;
+#![allow(unsafe_code)]
 
-use convkit_geometry::row::RowGeometry;
-use convkit_geometry::{Activation, Wanted};
+use std::ops::Range;
 
-use super::filter::Filter;
+use convkit_geometry::Activation;
+use convkit_geometry::operator::{Operator, Spec, Wanted};
+use convkit_geometry::row::{RowGrad, RowGradInputs, RowGrads};
+
+use super::blocking::{Block, Blocking};
 use super::layout::{Layout, Steps};
 use super::lines::{Convolver, Lines, Parameters};
-use super::plan::{Block, Plan, Task};
-use super::strips::Strips;
-use crate::Element;
+use super::phases::Phases;
 use crate::activation::chain;
-use crate::long_sums::LongSums;
-use crate::output::Output;
-use crate::parts::parts;
-use crate::rows::Region;
+use crate::context::Context;
+use crate::kernel::{AnyKernel, Kernel};
+use crate::long_sums::{LongSums, with_totals};
+use crate::output::{Output, Region};
+use crate::parts::{Area, parts};
+use crate::prefetch::Prefetcher;
 use crate::simd::Simd;
+use crate::split_sum::{SplitSum, Splitting, Task};
 
-pub(super) fn run<S: Simd, L: Layout<S>>(
+pub(super) fn plan<S: Simd, L: Layout<S>>(
     simd: S,
-    geometry: &RowGeometry,
-    wanted: Wanted,
-    operands: &[&[S::Elem]],
-) -> Vec<Vec<S::Elem>> {
-    log::trace!("Backward of {geometry}: {} on {}", L::NAME, S::NAME);
+    operator: &RowGrad,
+    context: &Context,
+) -> AnyKernel<S::Elem> {
+    let RowGrad { ref geometry, wanted, .. } = *operator;
     let time = geometry.time();
-    let channels = geometry.channels();
-    let plan = Plan::<S, L>::new(geometry, time.output.max(time.input.div_ceil(time.stride)));
-    let input = operands.get(2).copied().unwrap_or_default();
-    let pass = Pass::new(simd, &plan, wanted, operands[0], input);
+    let steps = time.output.max(time.input.div_ceil(time.stride));
+    let blocking = Blocking::<S, L>::new(simd, context, geometry, steps);
+    let phases = Phases::new::<S, L>(time, blocking.block, wanted.input);
+    // A tile has the sum of each tap and of the bias, for each channel of a band.
+    let splitting = Splitting {
+        splits: blocking.splits(),
+        tiles: blocking.bands(),
+        tile_len: blocking.lines * L::WIDTH * (time.kernel + 1),
+        task_tiles: 1,
+        compensated: false,
+    };
+    let split_sum = SplitSum::new::<S::Elem>(
+        context,
+        splitting,
+        blocking.workers(),
+        Worker::bytes(&blocking, &phases),
+    );
+    Plan { blocking, phases, wanted, outputs: operator.outputs(), split_sum }.erased()
+}
 
-    // For each task and channel, the sum of each tap and of the bias.
-    let sums_len = plan.lines * L::WIDTH * (time.kernel + 1);
-    let mut sums = vec![S::Elem::ZERO; plan.tasks().len() * sums_len];
-    let kernel = |input_grad: &Output<S::Elem>| {
-        let tasks = plan.tasks().zip(sums.chunks_mut(sums_len));
-        plan.workers().for_each_with(
-            tasks,
-            || pass.state(),
-            |state, (task, sums)| {
-                state.convolver.start(&task.channels, operands[1], operands.get(3).copied());
-                state.weights.load::<L>(
-                    simd,
-                    parts(task.channels.clone(), L::WIDTH),
-                    operands[1],
-                    None,
-                    time.kernel,
-                );
-                pass.run(state, &task, input_grad, sums);
+struct Plan<S, L> {
+    blocking: Blocking<S, L>,
+    phases: Phases,
+    wanted: Wanted,
+    outputs: RowGrads<Spec>,
+    split_sum: SplitSum,
+}
+
+impl<S: Simd, L: Layout<S>> Kernel<S::Elem> for Plan<S, L> {
+    type Operator = RowGrad;
+
+    fn name(&self) -> &'static str {
+        L::NAME
+    }
+
+    fn scratch_bytes(&self) -> usize {
+        self.split_sum.scratch_bytes()
+    }
+
+    fn run(&self, inputs: RowGradInputs<&[S::Elem]>, _: &[S::Elem]) -> RowGrads<Vec<S::Elem>> {
+        let RowGrads { input, weight, bias } = &self.outputs;
+        let allocate = |spec: &Spec| Output::new(&self.blocking.context, spec.len());
+        let [input, weight, bias] = [input, weight, bias].map(|spec| spec.as_ref().map(allocate));
+        self.split_sum.run(
+            || Worker::new(self, inputs),
+            // SAFETY: each task comes here once.
+            |worker, task, sums| unsafe { worker.accumulate(task, input.as_ref(), sums) },
+            // SAFETY: each band comes here once.
+            |band, totals| unsafe {
+                self.write_parameters(band, totals, weight.as_ref(), bias.as_ref())
             },
         );
-    };
-    let len = if wanted.input { geometry.input_shape().iter().product() } else { 0 };
-    #[allow(unsafe_code)]
-    // SAFETY: the phases of the blocks cover each input step of each channel of each item once.
-    let input_grad = unsafe { Output::fill(len, kernel) };
+        // SAFETY: the phases of the blocks cover the input, and the bands cover the parameters.
+        let [input, weight, bias] =
+            [input, weight, bias].map(|output| Some(unsafe { output?.finish() }));
+        RowGrads { input, weight, bias }
+    }
+}
 
-    let mut parameters = vec![S::Elem::ZERO; geometry.weight_len() + channels];
-    let (weight_grad, bias_grad) = parameters.split_at_mut(geometry.weight_len());
-    for (task, sums) in plan.tasks().zip(sums.chunks(sums_len)) {
-        for (channel, sums) in task.channels.zip(sums.chunks(time.kernel + 1)) {
-            let totals = weight_grad[channel * time.kernel..][..time.kernel].iter_mut();
-            totals
-                .chain([&mut bias_grad[channel]])
-                .zip(sums)
-                .for_each(|(total, &sum)| *total += sum);
+impl<S: Simd, L: Layout<S>> Plan<S, L> {
+    /// The steps of the input that `block` stands for.
+    fn input_steps(&self, block: &Block) -> Range<usize> {
+        let time = self.blocking.geometry.time();
+        let input = |step: usize| (step * time.stride).min(time.input);
+        input(block.steps.start)..input(block.steps.end)
+    }
+
+    /// # Safety
+    ///
+    /// No other call may have the same `band`.
+    unsafe fn write_parameters(
+        &self,
+        band: usize,
+        totals: &[S::Elem],
+        weight: Option<&Output<S::Elem>>,
+        bias: Option<&Output<S::Elem>>,
+    ) {
+        let taps = self.blocking.geometry.time().kernel;
+        let channels = self.blocking.channels_of(band);
+        for (output, slots) in [(weight, 0..taps), (bias, taps..taps + 1)] {
+            let Some(output) = output else { continue };
+            let len = slots.len();
+            let area = Area { start: channels.start * len, rows: channels.len(), pitch: len, len };
+            // SAFETY: the caller's contract, and bands share no channel.
+            let mut region = unsafe { output.region(area) };
+            for (row, totals) in totals.chunks(taps + 1).take(channels.len()).enumerate() {
+                region.write::<S>(row, 0, &totals[slots.clone()]);
+            }
         }
     }
-    wanted.pick(input_grad, parameters)
 }
 
-struct Pass<'a, S: Simd, L> {
-    simd: S,
-    plan: &'a Plan<'a, S, L>,
-    wanted: Wanted,
-    grad: &'a [S::Elem],
-    input: &'a [S::Elem],
-    /// Of the output's gradient: an offset for each tap, then 0 for the block's own outputs.
-    strips: Strips,
-    /// By phase, each with its first tap in `taps`. A phase that no tap reaches has none.
-    filters: BTreeMap<usize, (Filter, usize)>,
-    taps: Vec<usize>,
-}
-
-struct State<'a, S: Simd, L> {
+/// One thread's buffers.
+struct Worker<'a, S: Simd, L> {
+    plan: &'a Plan<S, L>,
+    inputs: RowGradInputs<&'a [S::Elem]>,
     convolver: Convolver<'a, S, L>,
     /// Of the phases.
     weights: Parameters<'a, S>,
     grads: Lines<S, L>,
     results: Lines<S, L>,
-    /// As the convolver's parameters.
+    /// In the order of the convolver's parameters.
     sums: Vec<S::Vector>,
 }
 
-impl<'a, S: Simd, L: Layout<S>> Pass<'a, S, L> {
-    fn new(
-        simd: S,
-        plan: &'a Plan<'a, S, L>,
-        wanted: Wanted,
-        grad: &'a [S::Elem],
-        input: &'a [S::Elem],
-    ) -> Self {
-        let time = plan.geometry.time();
-        let stride = time.stride as isize;
-        let taps = if wanted.input { time.kernel } else { 0 };
-        let offsets: Vec<isize> =
-            (0..taps).map(|tap| -time.tap_offset(tap).div_euclid(stride)).chain([0]).collect();
-        let strips = Strips::new(&offsets, 1, plan.block);
-        let mut phases = BTreeMap::<usize, Vec<_>>::new();
-        for tap in 0..taps {
-            let phase = time.tap_offset(tap).rem_euclid(stride) as usize;
-            phases.entry(phase).or_default().push((tap, strips.slots[tap] * L::WIDTH));
-        }
-        let mut filters = BTreeMap::new();
-        let mut taps = Vec::new();
-        for (phase, own) in phases {
-            let filter = Filter::new::<S>(own.into_iter());
-            let first = taps.len();
-            taps.extend(&filter.taps);
-            filters.insert(phase, (filter, first));
-        }
-        Self { simd, plan, wanted, grad, input, strips, filters, taps }
-    }
-
-    fn state(&self) -> State<'_, S, L> {
-        let Self { simd, plan, .. } = *self;
-        State {
-            convolver: Convolver::new(simd, plan),
-            weights: Parameters::new(plan.lines, &self.taps),
-            grads: Lines::new(plan, self.strips.len),
-            results: Lines::new(plan, plan.block),
-            sums: vec![simd.zero(); plan.lines * (plan.geometry.time().kernel + 1)],
+impl<'a, S: Simd, L: Layout<S>> Worker<'a, S, L> {
+    fn new(plan: &'a Plan<S, L>, inputs: RowGradInputs<&'a [S::Elem]>) -> Self {
+        let Plan { blocking, phases, .. } = plan;
+        Self {
+            plan,
+            inputs,
+            convolver: Convolver::new(blocking),
+            weights: Parameters::new(blocking.lines, &phases.taps),
+            grads: Lines::new(blocking, phases.strips.len),
+            results: Lines::new(blocking, blocking.block),
+            sums: vec![
+                blocking.simd.zero();
+                blocking.lines * (blocking.geometry.time().kernel + 1)
+            ],
         }
     }
 
-    fn run(
-        &self,
-        state: &mut State<S, L>,
-        task: &Task,
-        input_grad: &Output<S::Elem>,
+    fn bytes(blocking: &Blocking<S, L>, phases: &Phases) -> usize {
+        let weights = Parameters::<S>::bytes(blocking.lines, blocking.geometry.time().kernel);
+        let lines =
+            Lines::bytes(blocking, phases.strips.len) + Lines::bytes(blocking, blocking.block);
+        Convolver::bytes(blocking) + weights + lines + with_totals(weights, blocking.split_blocks)
+    }
+
+    /// The input, which is absent if nothing reads it.
+    fn input(&self) -> &'a [S::Elem] {
+        self.inputs.input.unwrap_or_default()
+    }
+
+    /// Writes the task's part of `input_grad`, and its `sums` for the parameters.
+    ///
+    /// # Safety
+    ///
+    /// No other call may have the same `task`.
+    unsafe fn accumulate(
+        &mut self,
+        task: Task,
+        input_grad: Option<&Output<S::Elem>>,
         sums: &mut [S::Elem],
     ) {
+        let plan = self.plan;
+        let task = plan.blocking.task(task.tiles.start, task.split);
+        self.start(&task.channels);
         let mut long_sums = LongSums::<S::Elem>::new();
-        state.sums.fill(self.simd.zero());
-        for (block, next) in self.plan.blocks(task) {
-            let count = block.steps.len().next_multiple_of(Plan::<S, L>::TILE);
-            self.stage_grads(state, &block, count);
-            if self.wanted.input {
-                self.write_input_grad(state, &block, next.as_ref(), count, input_grad);
+        for (block, next) in plan.blocking.blocks(&task) {
+            let count = block.steps.len().next_multiple_of(Blocking::<S, L>::TILE);
+            self.stage_grads(&block, count);
+            if let Some(input_grad) = input_grad {
+                // SAFETY: any two blocks differ in their item, their band or their steps.
+                let region =
+                    unsafe { input_grad.region(L::area(&block.input, plan.input_steps(&block))) };
+                self.write_input_grad(&block, next.as_ref(), count, region);
             }
-            if self.wanted.parameters {
-                long_sums.make_room(1, &mut state.sums);
-                self.add_parameter_grads(state, &block, count);
+            if plan.wanted.parameters {
+                long_sums.make_room(1, &mut self.sums);
+                self.add_parameter_grads(&block, count);
             }
         }
-        long_sums.finish(&mut state.sums);
-        let slots = self.plan.geometry.time().kernel + 1;
-        for (channel, sums) in sums.chunks_mut(slots).take(task.channels.len()).enumerate() {
-            let order = self.plan.filter.taps.iter().copied().chain([slots - 1]);
-            for (slot, &vector) in order.zip(&state.sums[channel / L::WIDTH * slots..]) {
+        long_sums.finish(&mut self.sums);
+        self.collect_sums(sums);
+    }
+
+    /// Turns to another band.
+    fn start(&mut self, channels: &Range<usize>) {
+        let Blocking { simd, ref geometry, .. } = self.plan.blocking;
+        let RowGradInputs { weight, bias, .. } = self.inputs;
+        self.convolver.start(channels, weight, bias);
+        self.weights.load::<L>(
+            simd,
+            parts(channels.clone(), L::WIDTH),
+            weight,
+            None,
+            geometry.time().kernel,
+        );
+        self.sums.fill(simd.zero());
+    }
+
+    /// Reduces the vectors of sums to one number for each tap, and the bias, of each channel.
+    fn collect_sums(&self, sums: &mut [S::Elem]) {
+        let taps = &self.plan.blocking.filter.taps;
+        let slots = taps.len() + 1;
+        for (channel, sums) in sums.chunks_mut(slots).enumerate() {
+            let order = taps.iter().copied().chain([taps.len()]);
+            for (slot, &vector) in order.zip(&self.sums[channel / L::WIDTH * slots..]) {
                 sums[slot] = L::collect(vector, channel % L::WIDTH);
             }
         }
     }
 
-    /// The gradient before the activation, whose argument is computed again rather than kept.
-    fn stage_grads(&self, state: &mut State<S, L>, block: &Block, count: usize) {
-        let simd = self.simd;
-        let activation = self.plan.geometry.activation();
-        for strip in &self.strips.strips {
+    /// Stages the gradient before the activation, whose argument is computed again rather than kept.
+    fn stage_grads(&mut self, block: &Block, count: usize) {
+        let Plan { blocking, phases, .. } = self.plan;
+        for strip in &phases.strips.strips {
             let steps = Steps::run(block.steps.start as isize + strip.offset, count + strip.halo);
-            state.grads.load(simd, self.grad, &block.output, steps, strip.slot);
-            if activation == Activation::Identity {
-                continue;
-            }
-            for run in parts(steps.within(block.output.len), self.plan.block) {
-                let outputs = Steps::run(steps.at(run.start) as isize, run.len());
-                state.convolver.convolve(
-                    self.input,
-                    &block.input,
-                    outputs,
-                    &mut state.results,
-                    &mut [],
-                );
-                let lines =
-                    state.results.lines(&block.output).zip(state.grads.lines_mut(&block.output));
-                let at = (strip.slot + run.start) * L::WIDTH;
-                let len = run.len() * L::WIDTH;
-                simd.vectorize(
-                    #[inline(always)]
-                    || {
-                        for (values, grads) in lines {
-                            chain(activation, &values[..len], &mut grads[at..][..len]);
-                        }
-                    },
-                );
+            self.grads.load(blocking.simd, self.inputs.grad, &block.output, steps, strip.slot);
+            if blocking.geometry.activation() != Activation::Identity {
+                for run in parts(steps.within(block.output.len), blocking.block) {
+                    let outputs = Steps::run(steps.at(run.start) as isize, run.len());
+                    self.apply_derivative(block, outputs, strip.slot + run.start);
+                }
             }
         }
     }
 
+    /// To the staged gradients of `outputs`, which start at `slot`.
+    fn apply_derivative(&mut self, block: &Block, outputs: Steps, slot: usize) {
+        let blocking = &self.plan.blocking;
+        self.convolver.convolve(self.input(), &block.input, outputs, &mut self.results, &mut []);
+        let lines = self.results.lines(&block.output).zip(self.grads.lines_mut(&block.output));
+        let len = outputs.count * L::WIDTH;
+        blocking.simd.vectorize(
+            #[inline(always)]
+            || {
+                for (values, grads) in lines {
+                    chain(
+                        blocking.geometry.activation(),
+                        &values[..len],
+                        &mut grads[slot * L::WIDTH..][..len],
+                    );
+                }
+            },
+        );
+    }
+
     fn write_input_grad(
-        &self,
-        State { weights, grads, results, .. }: &mut State<S, L>,
+        &mut self,
         block: &Block,
         next: Option<&Block>,
         count: usize,
-        input_grad: &Output<S::Elem>,
+        mut region: Region<S::Elem>,
     ) {
-        let simd = self.simd;
-        let time = self.plan.geometry.time();
+        let Plan { blocking, phases, wanted, .. } = self.plan;
+        let simd = blocking.simd;
+        let stride = blocking.geometry.time().stride;
         let band = &block.input;
-        let [first, end] =
-            [block.steps.start, block.steps.end].map(|step| (step * time.stride).min(time.input));
+        let inputs = self.plan.input_steps(block);
+        let grad_of = |next: &Block| {
+            Prefetcher::new(self.inputs.grad.as_ptr(), L::area(&next.output, next.steps.clone()))
+        };
+        let own_input = wanted.parameters.then(|| blocking.inputs_of(block, self.input()));
         let mut ahead = [
-            input_grad.ahead(|tensor| L::region(tensor, band, first..end)),
-            next.map_or_else(Region::default, |next| {
-                L::region(self.grad.as_ptr(), &next.output, next.steps.clone())
-            }),
-            if self.wanted.parameters {
-                self.plan.inputs_of(block, self.input)
-            } else {
-                Region::default()
-            },
+            region.prefetcher(),
+            next.map(grad_of).unwrap_or_default(),
+            own_input.unwrap_or_default(),
         ];
-        let no_taps = (Filter::default(), 0);
-        for phase in 0..time.stride.min(end - first) {
-            let (filter, first_tap) = self.filters.get(&phase).unwrap_or(&no_taps);
-            let lines = grads.lines(band).zip(weights.lines()).zip(results.lines_mut(band));
+        for phase in 0..stride.min(inputs.len()) {
+            let (filter, first_tap) = phases.filter(phase);
+            let lines =
+                self.grads.lines(band).zip(self.weights.lines()).zip(self.results.lines_mut(band));
             simd.vectorize(
                 #[inline(always)]
                 || {
@@ -242,36 +296,42 @@ impl<'a, S: Simd, L: Layout<S>> Pass<'a, S, L> {
                     }
                 },
             );
-            let count = (end - first - phase).div_ceil(time.stride);
-            let steps = Steps { first: (first + phase) as isize, stride: time.stride, count };
-            results.store(simd, input_grad, band, steps);
+            let count = (inputs.len() - phase).div_ceil(stride);
+            let steps = Steps { first: (inputs.start + phase) as isize, stride, count };
+            self.results.store(simd, band, steps, &mut region, inputs.start);
         }
     }
 
-    fn add_parameter_grads(&self, state: &mut State<S, L>, block: &Block, count: usize) {
-        let simd = self.simd;
-        let taps = self.plan.geometry.time().kernel;
+    fn add_parameter_grads(&mut self, block: &Block, count: usize) {
+        let Plan { blocking, phases, .. } = self.plan;
+        let simd = blocking.simd;
+        let taps = blocking.geometry.time().kernel;
         let band = &block.input;
-        state.convolver.stage(self.input, band, Steps::run(block.steps.start as isize, count));
-        let own = self.strips.slots[self.strips.slots.len() - 1] * L::WIDTH;
-        let lines = state.convolver.input.lines(band).zip(state.grads.lines(band));
-        let lines = lines.zip(state.sums.chunks_exact_mut(taps + 1));
+        self.convolver.stage(self.input(), band, Steps::run(block.steps.start as isize, count));
+        let own = phases.own_slot() * L::WIDTH;
+        let lines = self.convolver.input.lines(band).zip(self.grads.lines(band));
+        let lines = lines.zip(self.sums.chunks_exact_mut(taps + 1));
         simd.vectorize(
             #[inline(always)]
             || {
                 for ((line, grads), sums) in lines {
                     let grads = &grads[own..][..count * L::WIDTH];
-                    self.plan.filter.correlate(simd, line, grads, sums);
-                    let mut bias = [simd.zero(); 4];
-                    for four in grads.chunks_exact(4 * S::LANES) {
-                        for (i, sum) in bias.iter_mut().enumerate() {
-                            *sum = simd.add(*sum, simd.load(&four[i * S::LANES..]));
-                        }
-                    }
-                    let bias = simd.add(simd.add(bias[0], bias[1]), simd.add(bias[2], bias[3]));
-                    sums[taps] = simd.add(sums[taps], bias);
+                    blocking.filter.correlate(simd, line, grads, sums);
+                    sums[taps] = simd.add(sums[taps], sum_vectors(simd, grads));
                 }
             },
         );
     }
+}
+
+/// Of a multiple of four vectors, in four sums that do not wait for each other.
+#[inline(always)]
+fn sum_vectors<S: Simd>(simd: S, values: &[S::Elem]) -> S::Vector {
+    let mut sums = [simd.zero(); 4];
+    for four in values.chunks_exact(4 * S::LANES) {
+        for (i, sum) in sums.iter_mut().enumerate() {
+            *sum = simd.add(*sum, simd.load(&four[i * S::LANES..]));
+        }
+    }
+    simd.add(simd.add(sums[0], sums[1]), simd.add(sums[2], sums[3]))
 }

@@ -1,11 +1,14 @@
 //! The microkernels: a line against a filter, and a line against another.
 //!
-//! Taps that lie one vector apart form a chain. They read the same vectors for neighbouring
-//! results, so a chain of four needs 11 loads for 32 multiply-adds.
+//! Taps that lie one vector apart form a chain. The vector that one of them reads for a result is
+//! the one that its neighbour reads for the next result, so a chain of four needs 11 loads for 32 multiply-adds.
+
+use std::slice::IterMut;
 
 use crate::long_sums::{LongSums, RUN};
-use crate::rows::Region;
+use crate::prefetch::Prefetcher;
 use crate::simd::Simd;
+use crate::unroll::unroll;
 
 /// Vectors of results that are summed together.
 pub(super) const TILE: usize = 8;
@@ -24,12 +27,6 @@ pub(super) struct Filter {
 /// For chains of each length from 1 on: the element that the first tap reads for the first result.
 #[derive(Default)]
 struct Chains([Vec<usize>; LONGEST_CHAIN]);
-
-/// Evaluates `$body` for each length of chain, as the constant `$len`.
-macro_rules! for_each_length {
-    ($len:ident => $body:expr) => { for_each_length!($len => $body, 1 2 3 4) };
-    ($len:ident => $body:expr, $($value:literal)+) => { $({ const $len: usize = $value; $body })+ };
-}
 
 impl Filter {
     /// From each tap's number and the element that it reads for the first result.
@@ -100,11 +97,11 @@ impl Filter {
         line: &[S::Elem],
         parameters: (&[S::Vector], S::Vector),
         results: &mut [S::Elem],
-        ahead: &mut [Region],
+        ahead: &mut [Prefetcher],
     ) {
         for (tile, results) in results.chunks_exact_mut(TILE * S::LANES).enumerate() {
-            for region in &mut *ahead {
-                region.fetch(TILE * size_of::<S::Vector>());
+            for prefetcher in &mut *ahead {
+                prefetcher.fetch(TILE * size_of::<S::Vector>());
             }
             let sums = self.tile(simd, &line[tile * TILE * S::LANES..], parameters);
             for (result, &sum) in sums.iter().enumerate() {
@@ -151,16 +148,29 @@ impl Chains {
         bias: S::Vector,
     ) -> [S::Vector; TILE] {
         let mut sums = [bias; TILE];
-        for_each_length!(LEN => {
-            for &start in &self.0[LEN - 1] {
-                let (&own, rest) = weights.split_first_chunk::<LEN>().expect("a weight for each tap");
-                weights = rest;
-                slide::<S, LEN>(simd, &line[start..], #[inline(always)] |result, link, value| {
-                    sums[result] = simd.mul_add(own[link], value, sums[result]);
-                });
-            }
-        });
+        unroll!(LEN in [1, 2, 3, 4] => self.add_chains::<S, LEN>(simd, line, &mut weights, &mut sums));
         sums
+    }
+
+    /// Adds the chains of `LEN` taps, and takes their weights off the front of `weights`.
+    #[inline(always)]
+    fn add_chains<S: Simd, const LEN: usize>(
+        &self,
+        simd: S,
+        line: &[S::Elem],
+        weights: &mut &[S::Vector],
+        sums: &mut [S::Vector; TILE],
+    ) {
+        for &start in &self.0[LEN - 1] {
+            let (&own, rest) = weights.split_first_chunk::<LEN>().expect("a weight for each tap");
+            *weights = rest;
+            slide::<S, LEN>(
+                simd,
+                &line[start..],
+                #[inline(always)]
+                |result, link, value| sums[result] = simd.mul_add(own[link], value, sums[result]),
+            );
+        }
     }
 
     #[inline(always)]
@@ -172,23 +182,37 @@ impl Chains {
         sums: &mut [S::Vector],
     ) {
         let mut sums = sums.iter_mut();
-        for_each_length!(LEN => {
-            for &start in &self.0[LEN - 1] {
-                // Two sums for each tap, or each multiply-add would wait for the one before.
-                let mut own = [[simd.zero(); 2]; LEN];
-                for (tile, grads) in grads.chunks_exact(TILE * S::LANES).enumerate() {
-                    let window = &line[start + tile * TILE * S::LANES..];
-                    slide::<S, LEN>(simd, window, #[inline(always)] |result, link, value| {
+        unroll!(LEN in [1, 2, 3, 4] => self.correlate_chains::<S, LEN>(simd, line, grads, &mut sums));
+    }
+
+    /// Adds to the next of `sums` for each tap of the chains of `LEN` taps.
+    #[inline(always)]
+    fn correlate_chains<S: Simd, const LEN: usize>(
+        &self,
+        simd: S,
+        line: &[S::Elem],
+        grads: &[S::Elem],
+        sums: &mut IterMut<S::Vector>,
+    ) {
+        for &start in &self.0[LEN - 1] {
+            // Two sums for each tap, or each multiply-add would wait for the one before.
+            let mut own = [[simd.zero(); 2]; LEN];
+            for (tile, grads) in grads.chunks_exact(TILE * S::LANES).enumerate() {
+                slide::<S, LEN>(
+                    simd,
+                    &line[start + tile * TILE * S::LANES..],
+                    #[inline(always)]
+                    |result, link, value| {
                         let grad = simd.load(&grads[result * S::LANES..]);
                         let sum = &mut own[link][result % 2];
                         *sum = simd.mul_add(grad, value, *sum);
-                    });
-                }
-                for ([even, odd], sum) in own.into_iter().zip(&mut sums) {
-                    *sum = simd.add(*sum, simd.add(even, odd));
-                }
+                    },
+                );
             }
-        });
+            for ([even, odd], sum) in own.into_iter().zip(&mut *sums) {
+                *sum = simd.add(*sum, simd.add(even, odd));
+            }
+        }
     }
 }
 
@@ -200,19 +224,23 @@ fn slide<S: Simd, const LEN: usize>(
     mut visit: impl FnMut(usize, usize, S::Vector),
 ) {
     let window = &window[..(TILE + LEN - 1) * S::LANES];
-    /// The compiler does not unroll a loop this long, and the sums would then live in memory.
-    macro_rules! unrolled {
-        ($($vector:literal)+) => {$(
-            if $vector < TILE + LEN - 1 {
-                let value = simd.load(&window[$vector * S::LANES..]);
-                for link in 0..LEN {
-                    if (link..link + TILE).contains(&$vector) {
-                        visit($vector - link, link, value);
-                    }
-                }
-            }
-        )+};
-    }
     const { assert!(TILE + LONGEST_CHAIN - 1 == 11) };
-    unrolled!(0 1 2 3 4 5 6 7 8 9 10);
+    unroll!(VECTOR in [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10] => visit_readers::<S, LEN, VECTOR>(simd, window, &mut visit));
+}
+
+/// Loads one `VECTOR` of the window, and visits each result and link that reads it.
+#[inline(always)]
+fn visit_readers<S: Simd, const LEN: usize, const VECTOR: usize>(
+    simd: S,
+    window: &[S::Elem],
+    visit: &mut impl FnMut(usize, usize, S::Vector),
+) {
+    if VECTOR < TILE + LEN - 1 {
+        let value = simd.load(&window[VECTOR * S::LANES..]);
+        for link in 0..LEN {
+            if (link..link + TILE).contains(&VECTOR) {
+                visit(VECTOR - link, link, value);
+            }
+        }
+    }
 }

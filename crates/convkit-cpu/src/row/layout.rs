@@ -4,10 +4,12 @@ use std::ops::Range;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
-use crate::Element;
-use crate::output::Output;
-use crate::rows::{Region, gather};
+use crate::copy::gather;
+use crate::float::Float;
+use crate::output::Region;
+use crate::parts::Area;
 use crate::simd::Simd;
+use crate::tuning::{self, RowBlock};
 
 /// Some channels of one item of a tensor.
 #[derive(Clone)]
@@ -49,14 +51,12 @@ impl Steps {
     }
 }
 
-pub(super) trait Layout<S: Simd>: Sync {
+pub(super) trait Layout<S: Simd>: 'static {
     const NAME: &str;
     /// Channels in a line, and so elements in one of its steps.
     const WIDTH: usize;
-    /// The most steps in a block.
-    const BLOCK: usize;
-    /// Bytes in the lines of one block.
-    const BAND_BYTES: usize;
+
+    fn tuning(row: &tuning::Row) -> RowBlock;
 
     /// Copies `steps`, which all lie inside the item, to the start of lines `pitch` apart.
     fn load(
@@ -68,11 +68,11 @@ pub(super) trait Layout<S: Simd>: Sync {
         pitch: usize,
     );
 
-    /// The inverse of `load`.
-    fn store(tensor: &Output<S::Elem>, band: &Band, steps: Steps, lines: &[S::Elem], pitch: usize);
+    /// The inverse of `load`, to the region of an [`Self::area`]. `steps` count from its first.
+    fn store(region: &mut Region<S::Elem>, steps: Steps, lines: &[S::Elem], pitch: usize);
 
-    /// The memory that holds `steps`.
-    fn region(tensor: *const S::Elem, band: &Band, steps: Range<usize>) -> Region;
+    /// The elements that hold `steps`.
+    fn area(band: &Band, steps: Range<usize>) -> Area;
 
     /// A vector with the value of each lane's channel, for a line of `channels`.
     fn spread(simd: S, channels: Range<usize>, value: impl Fn(usize) -> S::Elem) -> S::Vector;
@@ -87,8 +87,10 @@ pub(super) struct TimeLanes;
 impl<S: Simd> Layout<S> for TimeLanes {
     const NAME: &str = "TimeLanes";
     const WIDTH: usize = 1;
-    const BLOCK: usize = 2048;
-    const BAND_BYTES: usize = 8 << 10;
+
+    fn tuning(row: &tuning::Row) -> RowBlock {
+        row.time_lanes
+    }
 
     #[inline(always)]
     fn load(
@@ -106,23 +108,22 @@ impl<S: Simd> Layout<S> for TimeLanes {
     }
 
     #[inline(always)]
-    fn store(tensor: &Output<S::Elem>, band: &Band, steps: Steps, lines: &[S::Elem], pitch: usize) {
-        for (channel, line) in band.channels.clone().zip(lines.chunks(pitch)) {
-            let row = band.origin + channel * band.pitch;
+    fn store(region: &mut Region<S::Elem>, steps: Steps, lines: &[S::Elem], pitch: usize) {
+        for (row, line) in lines.chunks(pitch).take(region.area().rows).enumerate() {
             let line = &line[..steps.count];
             if steps.stride == 1 {
-                tensor.stream::<S>(row + steps.at(0), line);
+                region.stream::<S>(row, steps.at(0), line);
             } else {
                 for (index, &value) in line.iter().enumerate() {
-                    tensor.write::<S>(row + steps.at(index), &[value]);
+                    region.write::<S>(row, steps.at(index), &[value]);
                 }
             }
         }
     }
 
-    fn region(tensor: *const S::Elem, band: &Band, steps: Range<usize>) -> Region {
-        let first = band.origin + band.channels.start * band.pitch + steps.start;
-        Region::new(tensor.wrapping_add(first), [band.channels.len(), steps.len()], band.pitch)
+    fn area(band: &Band, steps: Range<usize>) -> Area {
+        let start = band.origin + band.channels.start * band.pitch + steps.start;
+        Area { start, rows: band.channels.len(), pitch: band.pitch, len: steps.len() }
     }
 
     #[inline(always)]
@@ -141,8 +142,10 @@ pub(super) struct ChannelLanes;
 impl<S: Simd> Layout<S> for ChannelLanes {
     const NAME: &str = "ChannelLanes";
     const WIDTH: usize = S::LANES;
-    const BLOCK: usize = 64;
-    const BAND_BYTES: usize = 64 << 10;
+
+    fn tuning(row: &tuning::Row) -> RowBlock {
+        row.channel_lanes
+    }
 
     #[inline(always)]
     fn load(
@@ -170,24 +173,24 @@ impl<S: Simd> Layout<S> for ChannelLanes {
     }
 
     #[inline(always)]
-    fn store(tensor: &Output<S::Elem>, band: &Band, steps: Steps, lines: &[S::Elem], pitch: usize) {
-        let vectors = band.channels.len() / S::LANES;
-        let rest = band.channels.len() % S::LANES;
+    fn store(region: &mut Region<S::Elem>, steps: Steps, lines: &[S::Elem], pitch: usize) {
+        let vectors = region.area().len / S::LANES;
+        let rest = region.area().len % S::LANES;
         for index in 0..steps.count {
-            let row = band.origin + steps.at(index) * band.pitch + band.channels.start;
+            let row = steps.at(index);
             let values = |line: usize| &lines[line * pitch + index * S::LANES..];
             for line in 0..vectors {
-                tensor.stream::<S>(row + line * S::LANES, &values(line)[..S::LANES]);
+                region.stream::<S>(row, line * S::LANES, &values(line)[..S::LANES]);
             }
             if rest > 0 {
-                tensor.write::<S>(row + vectors * S::LANES, &values(vectors)[..rest]);
+                region.write::<S>(row, vectors * S::LANES, &values(vectors)[..rest]);
             }
         }
     }
 
-    fn region(tensor: *const S::Elem, band: &Band, steps: Range<usize>) -> Region {
-        let first = band.origin + steps.start * band.pitch + band.channels.start;
-        Region::new(tensor.wrapping_add(first), [steps.len(), band.channels.len()], band.pitch)
+    fn area(band: &Band, steps: Range<usize>) -> Area {
+        let start = band.origin + steps.start * band.pitch + band.channels.start;
+        Area { start, rows: steps.len(), pitch: band.pitch, len: band.channels.len() }
     }
 
     #[inline(always)]

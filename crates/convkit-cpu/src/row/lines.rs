@@ -3,13 +3,13 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
+use super::blocking::Blocking;
 use super::layout::{Band, Layout, Steps};
-use super::or_zero;
-use super::plan::Plan;
-use crate::Element;
-use crate::output::Output;
+use crate::copy::gather;
+use crate::float::Float;
+use crate::output::Region;
 use crate::parts::parts;
-use crate::rows::{Region, gather};
+use crate::prefetch::Prefetcher;
 use crate::scratch::Scratch;
 use crate::simd::Simd;
 
@@ -21,11 +21,20 @@ pub(super) struct Lines<S: Simd, L> {
 }
 
 impl<S: Simd, L: Layout<S>> Lines<S, L> {
-    pub(super) fn new(plan: &Plan<S, L>, slots: usize) -> Self {
-        // An odd number of cache lines spreads the lines over the cache's sets.
+    pub(super) fn new(blocking: &Blocking<S, L>, slots: usize) -> Self {
+        let pitch = Self::pitch(slots);
+        Self { values: Scratch::new(blocking.lines * pitch), pitch, layout: PhantomData }
+    }
+
+    /// The memory that [`Self::new`] takes.
+    pub(super) fn bytes(blocking: &Blocking<S, L>, slots: usize) -> usize {
+        blocking.lines * Self::pitch(slots) * size_of::<S::Elem>()
+    }
+
+    /// An odd number of cache lines spreads the lines over the cache's sets.
+    fn pitch(slots: usize) -> usize {
         let cache_line = 64 / size_of::<S::Elem>();
-        let pitch = ((slots * L::WIDTH).div_ceil(cache_line) | 1) * cache_line;
-        Self { values: Scratch::new(plan.lines * pitch), pitch, layout: PhantomData }
+        ((slots * L::WIDTH).div_ceil(cache_line) | 1) * cache_line
     }
 
     #[inline(always)]
@@ -62,14 +71,23 @@ impl<S: Simd, L: Layout<S>> Lines<S, L> {
         }
     }
 
-    /// Writes the first slots to `steps`, and zero to those past the item's end.
-    pub(super) fn store(&mut self, simd: S, tensor: &Output<S::Elem>, band: &Band, steps: Steps) {
+    /// Writes the first slots to `steps`, and zero to those past the item's end. `region` holds the
+    /// band from step `first` on.
+    pub(super) fn store(
+        &mut self,
+        simd: S,
+        band: &Band,
+        steps: Steps,
+        region: &mut Region<S::Elem>,
+        first: usize,
+    ) {
         self.clear(band, steps.within(band.len).end..steps.count);
+        let steps = Steps { first: steps.first - first as isize, ..steps };
         let lines = &*self.values;
         let pitch = self.pitch;
         simd.vectorize(
             #[inline(always)]
-            || L::store(tensor, band, steps, lines, pitch),
+            || L::store(region, steps, lines, pitch),
         );
     }
 
@@ -110,6 +128,11 @@ impl<'a, S: Simd> Parameters<'a, S> {
         Self { taps, vectors: Scratch::new(lines * (taps.len() + 1)) }
     }
 
+    /// The most memory that [`Self::new`] takes for a kernel of this many `taps`.
+    pub(super) fn bytes(lines: usize, taps: usize) -> usize {
+        lines * (taps + 1) * size_of::<S::Vector>()
+    }
+
     /// For `lines` of these channels. `weight` has all the taps of each channel.
     pub(super) fn load<L: Layout<S>>(
         &mut self,
@@ -130,8 +153,9 @@ impl<'a, S: Simd> Parameters<'a, S> {
                             weight[channel * kernel + tap]
                         });
                     }
-                    vectors[taps.len()] =
-                        L::spread(simd, channels, |channel| or_zero(bias, channel));
+                    vectors[taps.len()] = L::spread(simd, channels, |channel| {
+                        bias.map_or(S::Elem::ZERO, |bias| bias[channel])
+                    });
                 }
             },
         );
@@ -148,7 +172,7 @@ impl<'a, S: Simd> Parameters<'a, S> {
 /// A band's parameters and its staged input.
 pub(super) struct Convolver<'a, S: Simd, L> {
     simd: S,
-    plan: &'a Plan<'a, S, L>,
+    blocking: &'a Blocking<S, L>,
     parameters: Parameters<'a, S>,
     pub input: Lines<S, L>,
     /// The item and the outputs that `input` is staged for.
@@ -156,9 +180,22 @@ pub(super) struct Convolver<'a, S: Simd, L> {
 }
 
 impl<'a, S: Simd, L: Layout<S>> Convolver<'a, S, L> {
-    pub(super) fn new(simd: S, plan: &'a Plan<'a, S, L>) -> Self {
-        let parameters = Parameters::new(plan.lines, &plan.filter.taps);
-        Self { simd, plan, parameters, input: Lines::new(plan, plan.strips.len), staged: None }
+    pub(super) fn new(blocking: &'a Blocking<S, L>) -> Self {
+        let simd = blocking.simd;
+        let parameters = Parameters::new(blocking.lines, &blocking.filter.taps);
+        Self {
+            simd,
+            blocking,
+            parameters,
+            input: Lines::new(blocking, blocking.strips.len),
+            staged: None,
+        }
+    }
+
+    /// The memory that one takes.
+    pub(super) fn bytes(blocking: &Blocking<S, L>) -> usize {
+        Parameters::<S>::bytes(blocking.lines, blocking.geometry.time().kernel)
+            + Lines::bytes(blocking, blocking.strips.len)
     }
 
     /// Turns to another band.
@@ -173,21 +210,21 @@ impl<'a, S: Simd, L: Layout<S>> Convolver<'a, S, L> {
             parts(channels.clone(), L::WIDTH),
             weight,
             bias,
-            self.plan.geometry.time().kernel,
+            self.blocking.geometry.time().kernel,
         );
         self.staged = None;
     }
 
     /// Stages what a run of `outputs` reads, up to a whole number of tiles, which it returns in steps.
     pub(super) fn stage(&mut self, input: &[S::Elem], band: &Band, outputs: Steps) -> usize {
-        let stride = self.plan.geometry.time().stride;
-        let count = outputs.count.next_multiple_of(Plan::<S, L>::TILE);
+        let stride = self.blocking.geometry.time().stride;
+        let count = outputs.count.next_multiple_of(Blocking::<S, L>::TILE);
         let before =
             self.staged.replace((band.origin, outputs.first..outputs.first + count as isize));
         // The halo of the run before is the start of this one, and is nearer than the tensor.
         let before =
             before.filter(|(origin, run)| (*origin, run.end) == (band.origin, outputs.first));
-        for strip in &self.plan.strips.strips {
+        for strip in &self.blocking.strips.strips {
             let kept = before.as_ref().map_or(0, |(_, run)| {
                 let halo = strip.slot + run.len();
                 self.input.shift(self.simd, band, halo..halo + strip.halo, strip.slot);
@@ -207,7 +244,7 @@ impl<'a, S: Simd, L: Layout<S>> Convolver<'a, S, L> {
         band: &Band,
         outputs: Steps,
         results: &mut Lines<S, L>,
-        ahead: &mut [Region],
+        ahead: &mut [Prefetcher],
     ) {
         let simd = self.simd;
         let len = self.stage(input, band, outputs) * L::WIDTH;
@@ -217,7 +254,7 @@ impl<'a, S: Simd, L: Layout<S>> Convolver<'a, S, L> {
             #[inline(always)]
             || {
                 for ((line, parameters), results) in lines {
-                    self.plan.filter.apply(simd, line, parameters, &mut results[..len], ahead);
+                    self.blocking.filter.apply(simd, line, parameters, &mut results[..len], ahead);
                 }
             },
         );

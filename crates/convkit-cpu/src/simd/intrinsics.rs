@@ -41,7 +41,6 @@ macro_rules! vectors {
             type Elem = $float;
             type Vector = $vector;
 
-            const NAME: &str = stringify!($simd);
             const REGISTERS: usize = $registers;
 
             #[inline(always)]

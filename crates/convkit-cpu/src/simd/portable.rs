@@ -4,7 +4,7 @@ use std::array::from_fn;
 use std::marker::PhantomData;
 
 use super::Simd;
-use crate::Element;
+use crate::float::Float;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Portable<T, const LANES: usize>(PhantomData<T>);
@@ -15,14 +15,13 @@ impl<T, const LANES: usize> Portable<T, LANES> {
     }
 }
 
-impl<T: Element, const LANES: usize> Simd for Portable<T, LANES>
+impl<T: Float, const LANES: usize> Simd for Portable<T, LANES>
 where
     [T; LANES]: bytemuck::Pod,
 {
     type Elem = T;
     type Vector = [T; LANES];
 
-    const NAME: &str = "Portable";
     const REGISTERS: usize = if size_of::<[T; LANES]>() == 64 { 32 } else { 16 };
 
     #[inline(never)]

@@ -31,6 +31,7 @@ pub enum Function {
 
 impl Function {
     /// The function of `activation`, and its slope below zero if it takes one.
+    #[inline]
     pub fn and_slope(activation: Activation) -> (Self, f64) {
         match activation {
             Activation::Identity => (Self::Identity, 0.0),

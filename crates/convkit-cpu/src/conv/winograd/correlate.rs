@@ -3,277 +3,299 @@
 //! Whichever of the transformed weights and the transformed image is smaller is computed first and
 //! shared. The other is produced piece by piece inside the tasks, and used while it is in cache.
 
+#![allow(unsafe_code)]
+
 use std::ops::Range;
 
-use bytemuck::cast_slice;
+use bytemuck::{cast_slice, cast_slice_mut};
+use convkit_geometry::conv::{Conv, ConvInputs, ConvOutputs, Epilogue};
+use convkit_geometry::winograd::{Tile, Tiling};
 
+use super::layout::{channels_of, work};
+use super::products::{Block, Factors, Products, Results};
 use super::strip::Strip;
-use super::transforms::{Group, Run};
-use super::{Unit, lines, panels, work};
-use crate::index::{Matrix, Strided, Table};
+use crate::context::Context;
+use crate::conv::epilogue::Destination;
+use crate::float::Float;
+use crate::kernel::{AnyKernel, Kernel};
 use crate::long_sums::LongSums;
-use crate::microkernel::{PANEL_VECTORS, Panel, panel_product, tile_rows};
-use crate::output::Output;
+use crate::microkernel::PANEL_VECTORS;
 use crate::parallel::Workers;
-use crate::parts::{even_part, parts};
+use crate::parts::{part, parts};
 use crate::scratch::Scratch;
 use crate::simd::Simd;
 
-/// Source channels in one running sum. Short sums also keep the rounding error down.
-const CHUNK: usize = 128;
-/// The most that is transformed ahead and shared.
-const SHARED_BYTES: usize = 20 << 20;
+const SHARED_WEIGHTS: &str = "WinogradSharedWeights";
+const SHARED_IMAGE: &str = "WinogradSharedImage";
 
-type Destination<'a, T> = (&'a Output<'a, T>, Option<&'a [T]>);
-
-pub(super) fn run<S: Simd>(
+pub(in crate::conv) fn plan<S: Simd>(
     simd: S,
-    group: Group,
-    operands: [&[S::Elem]; 2],
-    destination: Destination<S::Elem>,
-) {
-    let tiling = group.tiling;
+    conv: &Conv,
+    tiles: [Tile; 3],
+    context: &Context,
+) -> AnyKernel<S::Elem> {
+    let tiling = Tiling::new(&conv.geometry, tiles, conv.pass());
+    let groups = conv.geometry.groups();
+    let call = Call {
+        context: *context,
+        epilogue: conv.epilogue,
+        len: conv.geometry.result_len(conv.pass()),
+    };
     let weight_bytes =
         tiling.points() * tiling.source.channels * tiling.result.channels * size_of::<S::Elem>();
-    if tiling.result.channels <= tiling.count() && weight_bytes <= SHARED_BYTES {
-        sharing_weights(simd, group, operands, destination);
+    let has_few_weights = tiling.result.channels <= tiling.count()
+        && weight_bytes <= context.tuning.winograd.shared_bytes;
+    if context.picks(SHARED_WEIGHTS, has_few_weights) {
+        SharedWeights::new(simd, tiling, groups, call).erased()
     } else {
-        sharing_image(simd, group, operands, destination);
+        SharedImage::new(simd, tiling, groups, call).erased()
     }
 }
 
-/// The layout of the three operands of the products, for blocks of up to `block` tiles.
-struct Plan<'a> {
-    group: Group<'a>,
-    block: usize,
-    /// Source channels in a unit of weights: whole vectors.
-    chunk: usize,
-    source_vectors: usize,
-    image: Unit,
-    weights: Unit,
-    sums: Unit,
-    channel_offsets: Table,
+/// What both kernels need to make their outputs.
+struct Call {
+    context: Context,
+    epilogue: Epilogue,
+    len: usize,
 }
 
-impl<'a> Plan<'a> {
-    /// Cuts `tiles` into even blocks of whole register tiles, about `wanted` long.
-    fn new<S: Simd>(group: Group<'a>, tiles: usize, wanted: usize) -> Self {
-        let tiling = group.tiling;
-        let rows = tile_rows::<S>();
-        let block = (even_part(tiles.div_ceil(rows), wanted / rows) * rows).min(tiles);
-        let source_vectors = tiling.source.channels.div_ceil(S::LANES);
-        let chunk =
-            (even_part(source_vectors, CHUNK / S::LANES) * S::LANES).min(tiling.source.channels);
-        let image = Unit::new(tiling, block, 1);
-        let [weights, sums] = [chunk, block].map(|rows| Unit::new(tiling, rows, PANEL_VECTORS));
+impl Call {
+    fn destination<'a, T: Float>(&self, residual: Option<&'a [T]>) -> Destination<'a, T> {
+        Destination::new(&self.context, self.len, self.epilogue, residual).faulted_in(&self.context)
+    }
+}
+
+/// The right to write some of the group's `channels` of `block`.
+///
+/// # Safety
+///
+/// No other task may hold any of these channels of these tiles.
+unsafe fn claim<'a, T: Float>(
+    destination: &'a Destination<T>,
+    bias: Option<&'a [T]>,
+    block: &Block,
+    channels: Range<usize>,
+) -> Results<'a, T> {
+    let group = block.group;
+    let first_channel = channels.start;
+    let bias = bias.map(|bias| &bias[group.index * group.tiling.result.channels + first_channel..]);
+    let [planes, rows, _] = group.tiling.result.window;
+    let mut targets = Vec::with_capacity(block.tile_rows.len() * planes * rows);
+    group.for_each_area(&block.tile_rows, channels, |area| {
+        // SAFETY: the caller's contract, and the results of two tiles never overlap.
+        targets.push(unsafe { destination.target(area) });
+    });
+    Results { first_channel, bias, targets }
+}
+
+/// One thread's buffers.
+struct Worker<S: Simd> {
+    strip: Strip<S>,
+    /// The transformed operand that is not shared.
+    own: Scratch<S::Vector>,
+    sums: Scratch<S::Vector>,
+}
+
+impl<S: Simd> Worker<S> {
+    fn new(products: &Products<S>, own_len: usize) -> Self {
         Self {
-            group,
-            block,
-            chunk,
-            source_vectors,
-            image,
-            weights,
-            sums,
-            channel_offsets: image.channel_offsets::<S>(chunk),
+            strip: products.strip(),
+            own: Scratch::new(own_len),
+            sums: Scratch::new(products.sums.len),
         }
     }
+}
 
-    fn chunks(&self) -> impl Iterator<Item = Range<usize>> + use<> {
-        parts(0..self.group.tiling.source.channels, self.chunk)
+/// For many tiles: a task takes a block of them from the source to the result.
+struct SharedWeights<S> {
+    call: Call,
+    products: Products<S>,
+    workers: Workers,
+}
+
+impl<S: Simd> SharedWeights<S> {
+    fn new(simd: S, tiling: Tiling, groups: usize, call: Call) -> Self {
+        let tuning = call.context.tuning.winograd;
+        let workers = Workers::for_work(&call.context, groups as f64 * work(&tiling));
+        let tile_bytes = tiling.points() * tiling.source.channels.max(16) * size_of::<S::Elem>();
+        let balanced = groups * tiling.count() / workers.balanced_tasks();
+        let wanted = balanced.min(tuning.image_bytes / tile_bytes);
+        let products = Products::new(
+            simd,
+            tiling,
+            groups,
+            wanted.max(tuning.fewest_tiles).min(tuning.most_tiles),
+        );
+        let workers = workers.with_scratch(products.worker_bytes(products.image_len()));
+        Self { call, products, workers }
     }
 
-    fn expand_image<S: Simd>(
+    /// Vectors of one group's packed weights.
+    fn group_weights(&self) -> usize {
+        self.products.panels.len() * self.products.chunks().len() * self.products.weights.len
+    }
+
+    fn compute(
         &self,
-        strip: &mut Strip<S>,
+        worker: &mut Worker<S>,
         source: &[S::Elem],
-        vector: usize,
-        runs: &[Run],
-        unit: &mut [S::Vector],
+        packed: &[S::Vector],
+        block: &Block,
+        results: &mut Results<S::Elem>,
     ) {
-        let image = (&self.group.tiling.source, source);
-        self.group.expand_image::<S, lines::Input>(
-            strip,
-            image,
-            vector,
-            runs,
-            unit,
-            self.image.pitches,
-        );
-    }
-
-    fn expand_weights<S: Simd>(
-        &self,
-        strip: &mut Strip<S>,
-        weight: &[S::Elem],
-        panel: &Range<usize>,
-        chunk: Range<usize>,
-        unit: &mut [S::Vector],
-    ) {
-        // Both vectors of a few channels, while the cache lines that they share are in L1.
-        for sources in parts(chunk.clone(), Strip::<S>::capacity(self.group.tiling.tiles)) {
-            for (column, vector) in panel.clone().enumerate() {
-                let points = &mut unit[(sources.start - chunk.start) * PANEL_VECTORS + column..];
-                self.group.expand_weights(
-                    strip,
-                    weight,
-                    vector,
-                    sources.clone(),
-                    points,
-                    self.weights.pitches,
-                );
-            }
+        let products = &self.products;
+        let Worker { strip, own: image, sums } = worker;
+        for (vector, buffer) in image.chunks_mut(products.image.len).enumerate() {
+            products.expand_image(strip, source, block, vector, buffer);
         }
-    }
-
-    /// Adds one chunk of channels to one panel's sums at every point.
-    fn multiply<S: Simd>(
-        &self,
-        simd: S,
-        (image, tiles): (&[S::Vector], usize),
-        (weights, width): (&[S::Vector], usize),
-        chunk: Range<usize>,
-        (sums, long_sums): (&mut [S::Vector], &mut LongSums<S::Elem>),
-    ) {
-        let image = &image[chunk.start / S::LANES * self.image.len..];
-        let outer = Strided { len: tiles, step: S::LANES };
-        let depth = self.channel_offsets.first(chunk.len());
-        let rows = Strided { len: tiles, step: PANEL_VECTORS };
-        let store = long_sums.next_run(sums);
-        for (point, sums) in sums.chunks_mut(self.sums.pitches.point).enumerate() {
-            let scalars = Matrix {
-                data: cast_slice(&image[point * self.image.pitches.point..]),
-                outer,
-                depth,
-            };
-            let panel = Panel {
-                data: &weights[point * self.weights.pitches.point..],
-                pitch: PANEL_VECTORS,
-                width,
-            };
-            panel_product(simd, scalars, panel, sums, rows, store);
-        }
-    }
-
-    fn contract<S: Simd>(
-        &self,
-        strip: &mut Strip<S>,
-        destination: Destination<S::Elem>,
-        panel: &Range<usize>,
-        runs: &[Run],
-        sums: &[S::Vector],
-    ) {
-        for (column, vector) in panel.clone().enumerate() {
-            self.group.contract_image(
-                strip,
-                destination,
-                vector,
-                runs,
-                &sums[column..],
-                self.sums.pitches,
-            );
-        }
-    }
-}
-
-/// Many tiles: a task takes a block of them from the source to the result.
-fn sharing_weights<S: Simd>(
-    simd: S,
-    group: Group,
-    [source, weight]: [&[S::Elem]; 2],
-    destination: Destination<S::Elem>,
-) {
-    /// A block's transformed image, in L2.
-    const IMAGE_BYTES: usize = 448 << 10;
-    /// Fewer tiles would wait for the weights, which come from L3.
-    const FEWEST_TILES: usize = 18;
-    const MOST_TILES: usize = 48;
-    let tiling = group.tiling;
-    let workers = Workers::for_work(work(tiling));
-    let panels = panels::<S>(tiling.result.channels);
-    let tile_bytes = tiling.points() * tiling.source.channels.max(16) * size_of::<S::Elem>();
-    let wanted = (IMAGE_BYTES / tile_bytes).min(tiling.count() / workers.balanced_tasks());
-    let plan = Plan::new::<S>(group, tiling.count(), wanted.clamp(FEWEST_TILES, MOST_TILES));
-    let strip = || Strip::new(simd, tiling.tiles);
-
-    let pieces: Vec<_> =
-        panels.iter().flat_map(|panel| plan.chunks().map(move |chunk| (panel, chunk))).collect();
-    let mut weights = Scratch::new(pieces.len() * plan.weights.len);
-    let tasks = weights.chunks_mut(plan.weights.len).zip(pieces);
-    workers.with_scratch(Strip::<S>::BYTES).for_each_with(
-        tasks,
-        strip,
-        |strip, (unit, (panel, chunk))| {
-            plan.expand_weights(strip, weight, panel, chunk, unit);
-        },
-    );
-
-    let image_len = plan.source_vectors * plan.image.len;
-    let workers = workers
-        .with_scratch((image_len + plan.sums.len) * size_of::<S::Vector>() + Strip::<S>::BYTES);
-    let worker = || (strip(), Scratch::new(image_len), Scratch::new(plan.sums.len));
-    workers.for_each_with(
-        parts(0..tiling.count(), plan.block),
-        worker,
-        |(strip, image, sums), tiles| {
-            let runs = group.runs::<S>(tiles.clone());
-            for (vector, unit) in image.chunks_mut(plan.image.len).enumerate() {
-                plan.expand_image(strip, source, vector, &runs, unit);
-            }
-            let mut units = weights.chunks(plan.weights.len);
-            for panel in &panels {
-                let mut long_sums = LongSums::new();
-                for (chunk, unit) in plan.chunks().zip(&mut units) {
-                    let sums = (&mut sums[..], &mut long_sums);
-                    plan.multiply(simd, (image, tiles.len()), (unit, panel.len()), chunk, sums);
-                }
-                long_sums.finish(sums);
-                plan.contract(strip, destination, panel, &runs, sums);
-            }
-        },
-    );
-}
-
-/// Many channels: a task takes a panel of them from the weights to the result.
-fn sharing_image<S: Simd>(
-    simd: S,
-    group: Group,
-    [source, weight]: [&[S::Elem]; 2],
-    destination: Destination<S::Elem>,
-) {
-    /// A task's sums; more tiles than this transform the weights again.
-    const SUMS_BYTES: usize = 1536 << 10;
-    let tiling = group.tiling;
-    let workers = Workers::for_work(work(tiling));
-    let panels = panels::<S>(tiling.result.channels);
-    let point_bytes = tiling.points() * size_of::<S::Vector>();
-    let wanted = (SHARED_BYTES / (point_bytes * tiling.source.channels.div_ceil(S::LANES)))
-        .min(SUMS_BYTES / (point_bytes * PANEL_VECTORS));
-    let plan = Plan::new::<S>(group, tiling.count(), wanted);
-    let strip = || Strip::new(simd, tiling.tiles);
-
-    let mut image = Scratch::new(plan.source_vectors * plan.image.len);
-    let workers = workers.with_scratch(
-        (plan.weights.len + plan.sums.len) * size_of::<S::Vector>() + Strip::<S>::BYTES,
-    );
-    for tiles in parts(0..tiling.count(), plan.block) {
-        let runs = group.runs::<S>(tiles.clone());
-        workers.for_each_with(
-            image.chunks_mut(plan.image.len).enumerate(),
-            strip,
-            |strip, (vector, unit)| {
-                plan.expand_image(strip, source, vector, &runs, unit);
-            },
-        );
-        let worker = || (strip(), Scratch::new(plan.weights.len), Scratch::new(plan.sums.len));
-        workers.for_each_with(panels.iter(), worker, |(strip, unit, sums), panel| {
-            let mut long_sums = LongSums::new();
-            for chunk in plan.chunks() {
-                plan.expand_weights(strip, weight, panel, chunk.clone(), unit);
-                let sums = (&mut sums[..], &mut long_sums);
-                plan.multiply(simd, (&image, tiles.len()), (unit, panel.len()), chunk, sums);
+        let mut buffers =
+            packed[block.group.index * self.group_weights()..].chunks(products.weights.len);
+        for panel in &products.panels {
+            let mut long_sums = LongSums::<S::Elem>::new();
+            for (chunk, weights) in products.chunks().zip(&mut buffers) {
+                let store = long_sums.next_run(sums);
+                products.multiply(block, Factors { image, weights, chunk, panel }, sums, store);
             }
             long_sums.finish(sums);
-            plan.contract(strip, destination, panel, &runs, sums);
+            products.contract(strip, block, panel, sums, results);
+        }
+    }
+}
+
+impl<S: Simd> Kernel<S::Elem> for SharedWeights<S> {
+    type Operator = Conv;
+
+    fn name(&self) -> &'static str {
+        SHARED_WEIGHTS
+    }
+
+    fn scratch_bytes(&self) -> usize {
+        self.workers.scratch_bytes()
+    }
+
+    /// Transforms them, as `[group][panel][chunk][point][source channel][vector]`.
+    fn pack(&self, ConvInputs { weight, .. }: ConvInputs<&[S::Elem]>) -> Option<Scratch<S::Elem>> {
+        let products = &self.products;
+        let mut packed = Scratch::new(products.groups * self.group_weights() * S::LANES);
+        let mut places = Vec::new();
+        for panel in &products.panels {
+            places.extend(products.chunks().map(|chunk| (panel, chunk)));
+        }
+        let buffers = cast_slice_mut(&mut packed).chunks_mut(products.weights.len).enumerate();
+        self.workers.for_each_with(
+            buffers,
+            || products.strip(),
+            |strip, (index, buffer)| {
+                let group = products.group(index / places.len());
+                let (panel, chunk) = places[index % places.len()].clone();
+                products.expand_weights(strip, weight, group, panel, chunk, buffer);
+            },
+        );
+        Some(packed)
+    }
+
+    fn run(&self, inputs: ConvInputs<&[S::Elem]>, packed: &[S::Elem]) -> ConvOutputs<Vec<S::Elem>> {
+        let products = &self.products;
+        let destination = self.call.destination(inputs.residual);
+        let tiles = products.tiling.count();
+        let blocks = tiles.div_ceil(products.block);
+        let worker = || Worker::new(products, products.image_len());
+        self.workers.for_each_with(0..products.groups * blocks, worker, |worker, task| {
+            let block = products.block(task / blocks, part(tiles, products.block, task % blocks));
+            let channels = 0..products.tiling.result.channels;
+            // SAFETY: any two tasks differ in their group or their tiles.
+            let mut results = unsafe { claim(&destination, inputs.bias, &block, channels) };
+            self.compute(worker, inputs.input, cast_slice(packed), &block, &mut results);
         });
+        // SAFETY: the tasks cover the tiles, and each stores every panel.
+        unsafe { destination.finish() }
+    }
+}
+
+/// For many channels: a task takes a panel of them from the weights to the result.
+struct SharedImage<S> {
+    call: Call,
+    products: Products<S>,
+    workers: Workers,
+}
+
+impl<S: Simd> SharedImage<S> {
+    fn new(simd: S, tiling: Tiling, groups: usize, call: Call) -> Self {
+        let tuning = call.context.tuning.winograd;
+        let vector_bytes = tiling.points() * size_of::<S::Vector>();
+        let image_tiles =
+            tuning.shared_bytes / (vector_bytes * tiling.source.channels.div_ceil(S::LANES));
+        let sums_tiles = tuning.sums_bytes / (vector_bytes * PANEL_VECTORS);
+        let products = Products::new(simd, tiling, groups, image_tiles.min(sums_tiles));
+        let workers = Workers::for_work(&call.context, work(&tiling))
+            .with_scratch(products.worker_bytes(products.weights.len));
+        Self { call, products, workers }
+    }
+
+    fn expand_image(&self, source: &[S::Elem], block: &Block, image: &mut [S::Vector]) {
+        let products = &self.products;
+        let buffers = image.chunks_mut(products.image.len).enumerate();
+        self.workers.for_each_with(
+            buffers,
+            || products.strip(),
+            |strip, (vector, buffer)| {
+                products.expand_image(strip, source, block, vector, buffer);
+            },
+        );
+    }
+
+    /// Leaves the sums of one `panel` in `worker`.
+    fn multiply(
+        &self,
+        worker: &mut Worker<S>,
+        image: &[S::Vector],
+        weight: &[S::Elem],
+        block: &Block,
+        panel: &Range<usize>,
+    ) {
+        let products = &self.products;
+        let Worker { strip, own: weights, sums } = worker;
+        let mut long_sums = LongSums::<S::Elem>::new();
+        for chunk in products.chunks() {
+            products.expand_weights(strip, weight, block.group, panel, chunk.clone(), weights);
+            let store = long_sums.next_run(sums);
+            products.multiply(block, Factors { image, weights, chunk, panel }, sums, store);
+        }
+        long_sums.finish(sums);
+    }
+}
+
+impl<S: Simd> Kernel<S::Elem> for SharedImage<S> {
+    type Operator = Conv;
+
+    fn name(&self) -> &'static str {
+        SHARED_IMAGE
+    }
+
+    fn scratch_bytes(&self) -> usize {
+        self.products.image_len() * size_of::<S::Vector>() + self.workers.scratch_bytes()
+    }
+
+    fn run(&self, inputs: ConvInputs<&[S::Elem]>, _: &[S::Elem]) -> ConvOutputs<Vec<S::Elem>> {
+        let products = &self.products;
+        let destination = self.call.destination(inputs.residual);
+        let mut image = Scratch::new(products.image_len());
+        let worker = || Worker::new(products, products.weights.len);
+        let group_blocks = |group| {
+            parts(0..products.tiling.count(), products.block)
+                .map(move |tiles| products.block(group, tiles))
+        };
+        for block in (0..products.groups).flat_map(group_blocks) {
+            self.expand_image(inputs.input, &block, &mut image);
+            self.workers.for_each_with(products.panels.iter(), worker, |worker, panel| {
+                self.multiply(worker, &image, inputs.weight, &block, panel);
+                let channels = channels_of::<S>(panel, products.tiling.result.channels);
+                // SAFETY: any two tasks differ in their group, their tiles or their panel.
+                let mut results = unsafe { claim(&destination, inputs.bias, &block, channels) };
+                products.contract(&mut worker.strip, &block, panel, &worker.sums, &mut results);
+            });
+        }
+        // SAFETY: the tasks cover every panel of every tile.
+        unsafe { destination.finish() }
     }
 }

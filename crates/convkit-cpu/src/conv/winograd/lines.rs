@@ -6,8 +6,9 @@
 
 use convkit_geometry::winograd::{MAX_POINTS, Matrix, Tile, Transform};
 
-use crate::Element;
+use crate::float::Float;
 use crate::simd::Simd;
+use crate::unroll::unroll;
 
 /// Where entry `k` of line `(outer, inner)` is: `outer * self.outer + inner * self.inner + k * self.entry`.
 #[derive(Clone, Copy)]
@@ -111,15 +112,10 @@ fn multiply<S: Simd>(
                 // SAFETY: an entry of `lines`, all of which were checked above.
                 line[column] = unsafe { *from.add(entry(lines.from, column)) };
             }
-            macro_rules! rows {
-                ($($row:literal)+) => {$(
-                    if $row < matrix.rows {
-                        // SAFETY: as above.
-                        unsafe { *to.add(entry(lines.to, $row)) = combine(simd, &matrix.entries[$row], line) };
-                    }
-                )+};
-            }
-            rows!(0 1 2 3 4 5);
+            unroll!(ROW in [0, 1, 2, 3, 4, 5] => if ROW < matrix.rows {
+                // SAFETY: as above.
+                unsafe { *to.add(entry(lines.to, ROW)) = combine(simd, &matrix.entries[ROW], line) };
+            });
         }
     }
 }

@@ -34,20 +34,23 @@ pub(super) struct Strip<S: Simd> {
 }
 
 impl<S: Simd> Strip<S> {
-    pub(super) const BYTES: usize = 4 * BUFFER_BYTES;
-
     /// The most tiles in a strip.
     pub(super) fn capacity([depth, height, width]: [Tile; 3]) -> usize {
-        (BUFFER_BYTES
-            / (depth.points()
-                * height.points()
-                * width.outputs().max(width.taps())
-                * size_of::<S::Vector>()))
-        .max(3)
+        let tile_vectors = depth.points() * height.points() * width.outputs().max(width.taps());
+        (BUFFER_BYTES / (tile_vectors * size_of::<S::Vector>())).max(3)
+    }
+
+    fn buffer_len(tiles: [Tile; 3]) -> usize {
+        Self::capacity(tiles) * tiles.map(Tile::points).iter().product::<usize>()
+    }
+
+    /// The memory that one takes.
+    pub(super) fn bytes(tiles: [Tile; 3]) -> usize {
+        2 * Self::buffer_len(tiles) * size_of::<S::Vector>()
     }
 
     pub(super) fn new(simd: S, tiles: [Tile; 3]) -> Self {
-        let len = Self::capacity(tiles) * tiles.map(Tile::points).iter().product::<usize>();
+        let len = Self::buffer_len(tiles);
         Self { simd, tiles, current: Scratch::new(len), spare: Scratch::new(len) }
     }
 

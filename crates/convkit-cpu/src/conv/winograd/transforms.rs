@@ -1,15 +1,16 @@
 //! Between tensors and the tiles' points, a vector of channels at a time.
 
+use std::array::from_fn;
 use std::ops::Range;
 
 use convkit_geometry::winograd::{TiledImage, Tiling};
 
 use super::lines::{self, Stage};
 use super::strip::{PointPitches, Spacing, Strip};
-use crate::conv::correlation::unravel;
-use crate::output::Output;
-use crate::parts::{even_part, parts};
-use crate::rows::prefetch;
+use crate::conv::epilogue::{ChannelSums, Target};
+use crate::output::Region;
+use crate::parts::{Area, even_part, parts, unravel};
+use crate::prefetch::prefetch;
 use crate::simd::Simd;
 use crate::transpose::{Lanes, load_transposed, partial_vector};
 
@@ -22,7 +23,7 @@ pub(super) struct Group<'a> {
 }
 
 /// Tiles that are neighbours along the width.
-pub(super) struct Run {
+pub(super) struct TileRow {
     /// The place of the first among the block's tiles.
     slot: usize,
     tiles: usize,
@@ -31,55 +32,54 @@ pub(super) struct Run {
     corner: [usize; 3],
 }
 
-/// What a strip's window has in common with the image along one axis.
-struct Overlap {
-    /// Positions of the window that lie inside.
-    inside: Range<usize>,
-    /// The image position of the first of them.
-    first: usize,
+/// Where a strip lies in an image.
+struct Location {
+    /// The width of the strip.
+    columns: usize,
+    /// Its positions that lie inside the image, along each axis.
+    inside: [Range<usize>; 3],
+    /// The offset of the first of those, in the group's first channel.
+    offset: usize,
+}
+
+/// Transformed tiles or kernels of one vector of channels.
+pub(super) struct Points<'a, V> {
+    pub vectors: &'a [V],
+    pub pitches: PointPitches,
 }
 
 impl Group<'_> {
     /// The strips that cover some consecutive tiles.
-    pub(super) fn runs<S: Simd>(&self, tiles: Range<usize>) -> Vec<Run> {
+    pub(super) fn tile_rows<S: Simd>(&self, tiles: Range<usize>) -> Vec<TileRow> {
         let row = self.tiling.counts[3];
         let longest = even_part(row, Strip::<S>::capacity(self.tiling.tiles));
-        let mut runs = Vec::new();
+        let mut tile_rows = Vec::new();
         let mut next = tiles.start;
         while next < tiles.end {
             let [item, place @ ..] = unravel(next, self.tiling.counts);
             let len = longest.min(row - place[2]).min(tiles.end - next);
-            let corner = std::array::from_fn(|axis| place[axis] * self.tiling.result.window[axis]);
-            runs.push(Run { slot: next - tiles.start, tiles: len, item, corner });
+            let corner = from_fn(|axis| place[axis] * self.tiling.result.window[axis]);
+            tile_rows.push(TileRow { slot: next - tiles.start, tiles: len, item, corner });
             next += len;
         }
-        runs
+        tile_rows
     }
 
-    /// Where a run's strip lies in `image`: its columns, the overlap of each axis, and the offset of
-    /// the first position inside, in the first channel of `vector`.
-    fn locate<S: Simd>(
-        &self,
-        image: &TiledImage,
-        run: &Run,
-        vector: usize,
-    ) -> (usize, [Range<usize>; 3], usize) {
-        let columns = (run.tiles - 1) * self.tiling.result.window[2] + image.window[2];
+    fn locate(&self, image: &TiledImage, tile_row: &TileRow) -> Location {
+        let columns = (tile_row.tiles - 1) * self.tiling.result.window[2] + image.window[2];
         let window = [image.window[0], image.window[1], columns];
-        let [depth, height, width] = std::array::from_fn(|axis| {
-            let start = image.origin[axis] + run.corner[axis] as isize;
-            let before =
-                |position: isize| (position - start).clamp(0, window[axis] as isize) as usize;
-            Overlap {
-                inside: before(0)..before(image.lens[axis] as isize),
-                first: start.max(0) as usize,
-            }
+        let starts: [isize; 3] =
+            from_fn(|axis| image.origin[axis] + tile_row.corner[axis] as isize);
+        let inside = from_fn(|axis| {
+            let before = |position: isize| {
+                (position - starts[axis]).clamp(0, window[axis] as isize) as usize
+            };
+            before(0)..before(image.lens[axis] as isize)
         });
-        let channel = (run.item * self.count + self.index) * image.channels + vector * S::LANES;
-        let offset = channel * image.volume()
-            + (depth.first * image.lens[1] + height.first) * image.lens[2]
-            + width.first;
-        (columns, [depth.inside, height.inside, width.inside], offset)
+        let [z, y, x] = starts.map(|start| start.max(0) as usize);
+        let channel = (tile_row.item * self.count + self.index) * image.channels;
+        let offset = channel * image.volume() + (z * image.lens[1] + y) * image.lens[2] + x;
+        Location { columns, inside, offset }
     }
 
     /// Fills `points` with the transform of each tile of one vector of `values`' channels.
@@ -88,91 +88,80 @@ impl Group<'_> {
         strip: &mut Strip<S>,
         (image, values): (&TiledImage, &[S::Elem]),
         vector: usize,
-        runs: &[Run],
+        tile_rows: &[TileRow],
         points: &mut [S::Vector],
         pitches: PointPitches,
     ) {
         let simd = strip.simd;
         let lanes = Lanes::of_vector::<S>(vector, image.channels, image.volume());
-        let [_, rows, row_len] = image.lens;
-        for run in runs {
-            let (columns, [depth, height, width], offset) = self.locate::<S>(image, run, vector);
-            let [planes, plane_rows, _] = image.window;
-            let entries = &mut strip.values()[..planes * plane_rows * columns];
+        let values = &values[vector * S::LANES * lanes.pitch..];
+        for tile_row in tile_rows {
+            let location = self.locate(image, tile_row);
+            let entries =
+                &mut strip.values()[..image.window[0] * image.window[1] * location.columns];
             simd.vectorize(
                 #[inline(always)]
-                move || {
-                    for (z, plane) in entries.chunks_exact_mut(plane_rows * columns).enumerate() {
-                        for (y, row) in plane.chunks_exact_mut(columns).enumerate() {
-                            if !depth.contains(&z) || !height.contains(&y) || width.is_empty() {
-                                zero(simd, row);
-                                continue;
-                            }
-                            let at =
-                                offset + ((z - depth.start) * rows + y - height.start) * row_len;
-                            for lane in 0..S::LANES {
-                                prefetch(values, at + (S::LANES + lane) * lanes.pitch, width.len());
-                            }
-                            zero(simd, &mut row[..width.start]);
-                            zero(simd, &mut row[width.end..]);
-                            let inside = &mut row[width.clone()];
-                            load_transposed(
-                                simd,
-                                &values[at..],
-                                lanes,
-                                inside.len(),
-                                |x, column| inside[x] = column,
-                            );
-                        }
-                    }
-                },
+                move || load_strip(simd, image, values, lanes, location, entries),
             );
-            let spacing = Spacing { tiles: run.tiles, step: self.tiling.result.window[2] };
-            strip.expand::<T>(spacing, &mut points[run.slot * pitches.tile..], pitches);
+            let spacing = Spacing { tiles: tile_row.tiles, step: self.tiling.result.window[2] };
+            strip.expand::<T>(spacing, &mut points[tile_row.slot * pitches.tile..], pitches);
         }
     }
 
-    /// Writes each tile of one vector of result channels.
+    /// Calls `visit` with each row of the result that the tiles cover, in some of the group's
+    /// `channels`. [`Self::contract_image`] takes its targets in this order.
+    pub(super) fn for_each_area(
+        &self,
+        tile_rows: &[TileRow],
+        channels: Range<usize>,
+        mut visit: impl FnMut(Area),
+    ) {
+        let image = &self.tiling.result;
+        let pitch = image.volume();
+        for tile_row in tile_rows {
+            let Location { inside: [depth, height, width], offset, .. } =
+                self.locate(image, tile_row);
+            for z in depth {
+                for y in height.clone() {
+                    let start =
+                        offset + channels.start * pitch + (z * image.lens[1] + y) * image.lens[2];
+                    visit(Area { start, rows: channels.len(), pitch, len: width.len() });
+                }
+            }
+        }
+    }
+
+    /// Stores each tile of one vector of result channels, which are these `rows` of the `targets`.
     pub(super) fn contract_image<S: Simd>(
         &self,
         strip: &mut Strip<S>,
-        (output, bias): (&Output<S::Elem>, Option<&[S::Elem]>),
-        vector: usize,
-        runs: &[Run],
-        points: &[S::Vector],
-        pitches: PointPitches,
+        tile_rows: &[TileRow],
+        sums: Points<S::Vector>,
+        bias: Option<&[S::Elem]>,
+        targets: &mut [Target<S::Elem>],
+        rows: Range<usize>,
     ) {
         let simd = strip.simd;
         let image = &self.tiling.result;
-        let lanes = Lanes::of_vector::<S>(vector, image.channels, image.volume());
-        let [_, rows, row_len] = image.lens;
-        let channel = self.index * image.channels + vector * S::LANES;
-        let bias =
-            bias.map_or(simd.zero(), |bias| partial_vector(simd, &bias[channel..][..lanes.count]));
-        for run in runs {
-            let (columns, [depth, height, width], offset) = self.locate::<S>(image, run, vector);
-            let entries = strip.contract::<lines::Output>(
-                run.tiles,
-                &points[run.slot * pitches.tile..],
-                pitches,
-            );
+        let bias = bias.map_or(simd.zero(), |bias| partial_vector(simd, &bias[rows.clone()]));
+        let mut targets = targets.iter_mut();
+        for tile_row in tile_rows {
+            let Location { columns, inside: [depth, height, _], .. } = self.locate(image, tile_row);
+            let points = &sums.vectors[tile_row.slot * sums.pitches.tile..];
+            let entries = strip.contract::<lines::Output>(tile_row.tiles, points, sums.pitches);
             simd.vectorize(
                 #[inline(always)]
-                move || {
+                || {
                     for z in depth {
-                        for y in height.clone() {
-                            let row = &entries[(z * image.window[1] + y) * columns..][..width.end];
-                            let at = offset + (z * rows + y) * row_len;
+                        for (y, target) in height.clone().zip(&mut targets) {
                             for lane in 0..S::LANES {
-                                output.prefetch(at + (S::LANES + lane) * lanes.pitch, row.len());
+                                target.prefetch(rows.start + S::LANES + lane);
                             }
-                            output.write_transposed(
+                            let vectors = &entries[(z * image.window[1] + y) * columns..];
+                            target.store_channels(
                                 simd,
-                                at,
-                                lanes,
-                                row.len(),
-                                #[inline(always)]
-                                |x| simd.add(row[x], bias),
+                                rows.clone(),
+                                ChannelSums { vectors, pitch: 1, bias },
                             );
                         }
                     }
@@ -181,13 +170,13 @@ impl Group<'_> {
         }
     }
 
-    /// Where the kernel that joins a source channel to a vector of result channels starts.
-    fn kernels<S: Simd>(&self, source: usize, vector: usize) -> (usize, Lanes) {
+    /// Where the kernel that joins two channels of the group starts in the weight.
+    #[inline(always)]
+    fn kernel_start(&self, source: usize, result: usize) -> usize {
         let tiling = self.tiling;
-        let [source_pitch, result_pitch] = self.tiling.weight_pitches();
+        let [source_pitch, result_pitch] = tiling.weight_pitches();
         let group = self.index * tiling.source.channels * tiling.result.channels * tiling.taps();
-        let start = group + source * source_pitch + vector * S::LANES * result_pitch;
-        (start, Lanes::of_vector::<S>(vector, tiling.result.channels, result_pitch))
+        group + source * source_pitch + result * result_pitch
     }
 
     /// Fills `points` with the transformed kernels of `sources`, each in the place of a tile.
@@ -203,6 +192,8 @@ impl Group<'_> {
         let simd = strip.simd;
         let taps = self.tiling.taps();
         let width = self.tiling.tiles[2].taps();
+        let [_, result_pitch] = self.tiling.weight_pitches();
+        let lanes = Lanes::of_vector::<S>(vector, self.tiling.result.channels, result_pitch);
         for part in parts(sources.clone(), Strip::<S>::capacity(self.tiling.tiles)) {
             let places = tap_places(taps, width, part.len(), self.tiling.adjoint);
             let entries = strip.values();
@@ -211,7 +202,7 @@ impl Group<'_> {
                 #[inline(always)]
                 move || {
                     for (i, source) in part_sources.enumerate() {
-                        let (start, lanes) = self.kernels::<S>(source, vector);
+                        let start = self.kernel_start(source, vector * S::LANES);
                         let entries = &mut entries[i * width..];
                         load_transposed(simd, &weight[start..], lanes, taps, |tap, column| {
                             entries[places[tap]] = column
@@ -228,37 +219,70 @@ impl Group<'_> {
         }
     }
 
-    /// Writes the gradient of the kernels that join every source channel to one vector.
+    /// The kernels that join `sources` to `results`, with a row for each result channel.
+    pub(super) fn kernels_area(&self, sources: Range<usize>, results: Range<usize>) -> Area {
+        let [_, pitch] = self.tiling.weight_pitches();
+        let start = self.kernel_start(sources.start, results.start);
+        Area { start, rows: results.len(), pitch, len: sources.len() * self.tiling.taps() }
+    }
+
+    /// Writes the gradient of some `rows` of a [`Self::kernels_area`], one for each lane of `sums`.
     pub(super) fn contract_weights<S: Simd>(
         &self,
         strip: &mut Strip<S>,
-        output: &Output<S::Elem>,
-        vector: usize,
-        sources: Range<usize>,
-        points: &[S::Vector],
-        pitches: PointPitches,
+        sums: Points<S::Vector>,
+        region: &mut Region<S::Elem>,
+        rows: Range<usize>,
     ) {
         let simd = strip.simd;
         let taps = self.tiling.taps();
         let width = self.tiling.tiles[2].taps();
-        for part in parts(sources, Strip::<S>::capacity(self.tiling.tiles)) {
-            let places = tap_places(taps, width, part.len(), false);
-            let entries = strip.contract::<lines::WeightGrad>(
-                part.len(),
-                &points[part.start * pitches.tile..],
-                pitches,
-            );
+        for sources in parts(0..region.area().len / taps, Strip::<S>::capacity(self.tiling.tiles)) {
+            let places = tap_places(taps, width, sources.len(), false);
+            let points = &sums.vectors[sources.start * sums.pitches.tile..];
+            let entries = strip.contract::<lines::WeightGrad>(sources.len(), points, sums.pitches);
             simd.vectorize(
                 #[inline(always)]
-                move || {
-                    for (i, source) in part.enumerate() {
-                        let (start, lanes) = self.kernels::<S>(source, vector);
-                        output.write_transposed(simd, start, lanes, taps, |tap| {
+                || {
+                    for (i, source) in sources.enumerate() {
+                        let columns = source * taps..(source + 1) * taps;
+                        region.write_transposed(simd, rows.clone(), columns, |tap| {
                             entries[i * width + places[tap]]
                         });
                     }
                 },
             );
+        }
+    }
+}
+
+/// Fills a strip's `entries` from the `lanes` of `values`, and with zero outside the image.
+#[inline(always)]
+fn load_strip<S: Simd>(
+    simd: S,
+    image: &TiledImage,
+    values: &[S::Elem],
+    lanes: Lanes,
+    Location { columns, inside: [depth, height, width], offset }: Location,
+    entries: &mut [S::Vector],
+) {
+    let [_, rows, row_len] = image.lens;
+    for (z, plane) in entries.chunks_exact_mut(image.window[1] * columns).enumerate() {
+        for (y, row) in plane.chunks_exact_mut(columns).enumerate() {
+            if !depth.contains(&z) || !height.contains(&y) || width.is_empty() {
+                zero(simd, row);
+                continue;
+            }
+            let at = offset + ((z - depth.start) * rows + y - height.start) * row_len;
+            for lane in 0..S::LANES {
+                prefetch(values, at + (S::LANES + lane) * lanes.pitch, width.len());
+            }
+            zero(simd, &mut row[..width.start]);
+            zero(simd, &mut row[width.end..]);
+            let inside = &mut row[width.clone()];
+            load_transposed(simd, &values[at..], lanes, inside.len(), |x, column| {
+                inside[x] = column
+            });
         }
     }
 }

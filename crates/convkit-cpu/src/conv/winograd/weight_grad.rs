@@ -3,175 +3,323 @@
 //! At each point it is a product over tiles. Threads first transform a round of tiles together,
 //! then share out the points, so every sum has one owner and a fixed order.
 
+#![allow(unsafe_code)]
+
 use std::ops::Range;
 
 use bytemuck::cast_slice;
+use convkit_geometry::conv::{ConvGeometry, ConvWeightGrad, Pass};
+use convkit_geometry::operator::{InputAndGrad, Output as Outputs};
+use convkit_geometry::winograd::{Tile, Tiling};
 
+use super::layout::{PointBuffer, channels_of, panels, work};
+use super::lines;
 use super::strip::{PointPitches, Strip};
-use super::transforms::Group;
-use super::{Unit, lines, panels, work};
-use crate::index::{Matrix, Strided};
-use crate::long_sums::LongSums;
-use crate::microkernel::{PANEL_VECTORS, Panel, panel_product};
+use super::transforms::{Group, Points, TileRow};
+use crate::context::Context;
+use crate::index::{Matrix, Strided, Table};
+use crate::kernel::{AnyKernel, Kernel};
+use crate::long_sums::{LongSums, with_totals};
+use crate::microkernel::{PANEL_VECTORS, Panel, Store, panel_product};
 use crate::output::Output;
 use crate::parallel::Workers;
-use crate::parts::{even_part, parts};
+use crate::parts::{even_part, part, parts};
 use crate::scratch::Scratch;
 use crate::simd::Simd;
 
 /// The most tiles in one running sum.
 const BLOCK: usize = 128;
-/// The transformed images of one round: a part of L3.
-const ROUND_BYTES: usize = 5 << 20;
-/// With fewer tiles in a round, reading and writing the sums would dominate.
-const FEWEST_TILES: usize = 32;
-/// The sums at all points. More result channels than fit here transform the input again.
-const SUMS_BYTES: usize = 16 << 20;
+/// Source channels whose kernels one task transforms back.
+const TASK_SOURCES: usize = 32;
 
-pub(super) fn run<S: Simd>(
+pub(in crate::conv) fn plan_weight_grad<S: Simd>(
     simd: S,
-    group: Group,
-    operands: [&[S::Elem]; 2],
-    output: &Output<S::Elem>,
-) {
-    let tiling = group.tiling;
+    geometry: &ConvGeometry,
+    tiles: [Tile; 3],
+    context: &Context,
+) -> AnyKernel<S::Elem> {
+    let tiling = Tiling::new(geometry, tiles, Pass::WeightGrad);
+    let workers = Workers::for_work(context, work(&tiling)).with_scratch(Strip::<S>::bytes(tiles));
     let panels = panels::<S>(tiling.result.channels);
     let panel_bytes =
         tiling.points() * tiling.source.channels * PANEL_VECTORS * size_of::<S::Vector>();
-    for panels in panels.chunks(even_part(panels.len(), SUMS_BYTES / panel_bytes)) {
-        let (sums, pitches) = accumulate(simd, group, operands, panels);
-        let sources = tiling.source.channels;
-        let tasks: Vec<_> = (panels.iter().enumerate())
-            .flat_map(|panel| parts(0..sources, 32).map(move |sources| (panel, sources)))
-            .collect();
-        let workers = Workers::for_work(work(tiling)).with_scratch(Strip::<S>::BYTES);
-        workers.for_each_with(
-            tasks.into_iter(),
-            || Strip::new(simd, tiling.tiles),
-            |strip, ((i, panel), part)| {
-                for (column, vector) in panel.clone().enumerate() {
-                    let points = &sums[i * sources * PANEL_VECTORS + column..];
-                    group.contract_weights(strip, output, vector, part.clone(), points, pitches);
-                }
-            },
+    let sweep_panels =
+        even_part(panels.len(), context.tuning.winograd.grad_sums_bytes / panel_bytes);
+    Plan {
+        simd,
+        context: *context,
+        tiling,
+        groups: geometry.groups(),
+        workers,
+        panels,
+        sweep_panels,
+    }
+    .erased()
+}
+
+struct Plan<S> {
+    simd: S,
+    context: Context,
+    tiling: Tiling,
+    groups: usize,
+    workers: Workers,
+    panels: Vec<Range<usize>>,
+    /// Panels in a [`Sweep`].
+    sweep_panels: usize,
+}
+
+impl<S: Simd> Kernel<S::Elem> for Plan<S> {
+    type Operator = ConvWeightGrad;
+
+    fn name(&self) -> &'static str {
+        "Winograd"
+    }
+
+    fn scratch_bytes(&self) -> usize {
+        let vectors = self.sweeps(0).map(|sweep| sweep.scratch_vectors()).fold(0, usize::max);
+        vectors * size_of::<S::Vector>() + self.workers.scratch_bytes()
+    }
+
+    fn run(&self, inputs: InputAndGrad<&[S::Elem]>, _: &[S::Elem]) -> Outputs<Vec<S::Elem>> {
+        let Tiling { source, result, .. } = self.tiling;
+        let mut output = Output::new(
+            &self.context,
+            self.groups * source.channels * result.channels * self.tiling.taps(),
         );
+        output.fault_in(&self.context);
+        for sweep in (0..self.groups).flat_map(|group| self.sweeps(group)) {
+            let sums = sweep.accumulate(inputs);
+            // SAFETY: any two sweeps differ in their group or their panels.
+            unsafe { sweep.write(&sums, &output) };
+        }
+        // SAFETY: the sweeps cover the result channels, and each writes all the kernels of its own.
+        Outputs { output: unsafe { output.finish() } }
     }
 }
 
-/// One unit of a round's transformed images.
+impl<S: Simd> Plan<S> {
+    fn sweeps(&self, group: usize) -> impl Iterator<Item = Sweep<'_, S>> {
+        let group = Group { tiling: &self.tiling, index: group, count: self.groups };
+        self.panels.chunks(self.sweep_panels).map(move |panels| Sweep::new(self, group, panels))
+    }
+
+    fn strip(&self) -> Strip<S> {
+        Strip::new(self.simd, self.tiling.tiles)
+    }
+}
+
+/// One pass over all the tiles of a group, for as many of its panels as their sums allow.
+struct Sweep<'a, S> {
+    plan: &'a Plan<S>,
+    group: Group<'a>,
+    panels: &'a [Range<usize>],
+    /// Tiles that are transformed together.
+    round: usize,
+    /// Tiles in one running sum.
+    block: usize,
+    /// One vector of the input's channels in a block. A block's buffers start with all of these.
+    input: PointBuffer,
+    /// One panel of the gradient's channels in a block. These follow.
+    grad: PointBuffer,
+    /// Of the sums, which are `[point][panel][source channel][vector]`.
+    sums: PointPitches,
+}
+
+/// One buffer of a round's transformed images.
 enum Piece<'a> {
     Input { vector: usize },
     Grad { panel: &'a Range<usize> },
 }
 
-/// The sums as `[point][panel][source channel][vector]`.
-fn accumulate<S: Simd>(
-    simd: S,
-    group: Group,
-    [input, grad]: [&[S::Elem]; 2],
-    panels: &[Range<usize>],
-) -> (Scratch<S::Vector>, PointPitches) {
-    let tiling = group.tiling;
-    let sources = tiling.source.channels;
-    let vectors = tiling.source.channels.div_ceil(S::LANES);
-    let workers = Workers::for_work(work(tiling)).with_scratch(Strip::<S>::BYTES);
+impl<'a, S: Simd> Sweep<'a, S> {
+    fn new(plan: &'a Plan<S>, group: Group<'a>, panels: &'a [Range<usize>]) -> Self {
+        let tiling = &plan.tiling;
+        let tuning = plan.context.tuning.winograd;
+        let sources = tiling.source.channels;
+        let vectors = sources.div_ceil(S::LANES) + panels.len() * PANEL_VECTORS;
+        let tile_bytes = tiling.points() * vectors * size_of::<S::Vector>();
+        let round = even_part(
+            tiling.count(),
+            (tuning.round_bytes / tile_bytes).max(tuning.fewest_round_tiles),
+        );
+        let block = even_part(round, BLOCK);
+        let input = PointBuffer::new(tiling, block, 1);
+        let grad = PointBuffer::new(tiling, block, PANEL_VECTORS);
+        let sums = PointPitches {
+            point: ((panels.len() * sources) | 1) * PANEL_VECTORS,
+            tile: PANEL_VECTORS,
+        };
+        Self { plan, group, panels, round, block, input, grad, sums }
+    }
 
-    let tile_bytes =
-        tiling.points() * (vectors + panels.len() * PANEL_VECTORS) * size_of::<S::Vector>();
-    let round = even_part(tiling.count(), (ROUND_BYTES / tile_bytes).max(FEWEST_TILES));
-    let block = even_part(round, BLOCK);
-    let input_unit = Unit::new(tiling, block, 1);
-    let grad_unit = Unit::new(tiling, block, PANEL_VECTORS);
-    let inputs_len = vectors * input_unit.len;
-    let grads_len = panels.len() * grad_unit.len;
-    let mut images = Scratch::<S::Vector>::new(round.div_ceil(block) * (inputs_len + grads_len));
-    let channel_offsets = input_unit.channel_offsets::<S>(sources);
+    fn sources(&self) -> usize {
+        self.plan.tiling.source.channels
+    }
 
-    let panel_sums = sources * PANEL_VECTORS;
-    let pitches =
-        PointPitches { point: ((panels.len() * sources) | 1) * PANEL_VECTORS, tile: PANEL_VECTORS };
-    let mut sums = Scratch::new(tiling.points() * pitches.point);
-    let mut long_sums: Vec<_> = (0..tiling.points()).map(|_| LongSums::<S::Elem>::new()).collect();
+    /// Vectors of a block's transformed input.
+    fn inputs_len(&self) -> usize {
+        self.sources().div_ceil(S::LANES) * self.input.len
+    }
 
-    for round in parts(0..tiling.count(), round) {
-        let runs: Vec<_> =
-            parts(round.clone(), block).map(|tiles| group.runs::<S>(tiles)).collect();
-        let mut pieces = Vec::new();
-        for (runs, units) in runs.iter().zip(images.chunks_mut(inputs_len + grads_len)) {
-            let (inputs, grads) = units.split_at_mut(inputs_len);
-            pieces.extend(
-                grads
-                    .chunks_mut(grad_unit.len)
-                    .zip(panels)
-                    .map(|(unit, panel)| (Piece::Grad { panel }, runs, unit)),
-            );
-            pieces.extend(
-                inputs
-                    .chunks_mut(input_unit.len)
-                    .enumerate()
-                    .map(|(vector, unit)| (Piece::Input { vector }, runs, unit)),
-            );
+    /// Vectors of a block's transformed input and gradient.
+    fn block_len(&self) -> usize {
+        self.inputs_len() + self.panels.len() * self.grad.len
+    }
+
+    fn round_blocks(&self) -> usize {
+        self.round.div_ceil(self.block)
+    }
+
+    fn sums_len(&self) -> usize {
+        self.plan.tiling.points() * self.sums.point
+    }
+
+    fn scratch_vectors(&self) -> usize {
+        let blocks = self.plan.tiling.count().div_ceil(self.round) * self.round_blocks();
+        self.round_blocks() * self.block_len() + with_totals(self.sums_len(), blocks)
+    }
+
+    fn accumulate(&self, inputs: InputAndGrad<&[S::Elem]>) -> Scratch<S::Vector> {
+        let tiling = &self.plan.tiling;
+        let channel_offsets = self.input.channel_offsets::<S>(self.sources());
+        let mut images = Scratch::new(self.round_blocks() * self.block_len());
+        let mut sums = Scratch::new(self.sums_len());
+        let mut long_sums: Vec<_> =
+            (0..tiling.points()).map(|_| LongSums::<S::Elem>::new()).collect();
+        for round in parts(0..tiling.count(), self.round) {
+            self.expand_round(inputs, round.clone(), &mut images);
+            let points = sums.chunks_mut(self.sums.point).zip(&mut long_sums).enumerate();
+            self.plan.workers.for_each(points, |(point, (sums, long_sums))| {
+                for (tiles, block) in
+                    parts(round.clone(), self.block).zip(images.chunks(self.block_len()))
+                {
+                    let store = long_sums.next_run(sums);
+                    self.multiply(block, tiles.len(), point, &channel_offsets, sums, store);
+                }
+            });
         }
-        workers.for_each_with(
-            pieces.into_iter(),
-            || Strip::new(simd, tiling.tiles),
-            |strip, (piece, runs, unit)| match piece {
-                Piece::Input { vector } => {
-                    group.expand_image::<S, lines::Input>(
+        for (long_sums, sums) in long_sums.into_iter().zip(sums.chunks_mut(self.sums.point)) {
+            long_sums.finish(sums);
+        }
+        sums
+    }
+
+    /// Fills `images` with the transforms of the tiles of one `round`.
+    fn expand_round(
+        &self,
+        inputs: InputAndGrad<&[S::Elem]>,
+        round: Range<usize>,
+        images: &mut [S::Vector],
+    ) {
+        let blocks: Vec<_> =
+            parts(round, self.block).map(|tiles| self.group.tile_rows::<S>(tiles)).collect();
+        let mut tasks = Vec::new();
+        for (tile_rows, buffers) in blocks.iter().zip(images.chunks_mut(self.block_len())) {
+            let (input_buffers, grad_buffers) = buffers.split_at_mut(self.inputs_len());
+            for (panel, buffer) in self.panels.iter().zip(grad_buffers.chunks_mut(self.grad.len)) {
+                tasks.push((Piece::Grad { panel }, tile_rows, buffer));
+            }
+            for (vector, buffer) in input_buffers.chunks_mut(self.input.len).enumerate() {
+                tasks.push((Piece::Input { vector }, tile_rows, buffer));
+            }
+        }
+        self.plan.workers.for_each_with(
+            tasks.into_iter(),
+            || self.plan.strip(),
+            |strip, (piece, tile_rows, buffer)| {
+                self.expand(strip, inputs, piece, tile_rows, buffer)
+            },
+        );
+    }
+
+    fn expand(
+        &self,
+        strip: &mut Strip<S>,
+        inputs: InputAndGrad<&[S::Elem]>,
+        piece: Piece,
+        tile_rows: &[TileRow],
+        buffer: &mut [S::Vector],
+    ) {
+        let Self { group, input, grad, .. } = self;
+        match piece {
+            Piece::Input { vector } => {
+                let image = (&group.tiling.source, inputs.input);
+                group.expand_image::<S, lines::Input>(
+                    strip,
+                    image,
+                    vector,
+                    tile_rows,
+                    buffer,
+                    input.pitches,
+                );
+            }
+            Piece::Grad { panel } => {
+                let image = (&group.tiling.result, inputs.grad);
+                for (column, vector) in panel.clone().enumerate() {
+                    let points = &mut buffer[column..];
+                    group.expand_image::<S, lines::OutputGrad>(
                         strip,
-                        (&tiling.source, input),
+                        image,
                         vector,
-                        runs,
-                        unit,
-                        input_unit.pitches,
+                        tile_rows,
+                        points,
+                        grad.pitches,
                     );
                 }
-                Piece::Grad { panel } => {
-                    for (column, vector) in panel.clone().enumerate() {
-                        let image = (&tiling.result, grad);
-                        let points = &mut unit[column..];
-                        group.expand_image::<S, lines::OutputGrad>(
-                            strip,
-                            image,
-                            vector,
-                            runs,
-                            points,
-                            grad_unit.pitches,
-                        );
-                    }
+            }
+        }
+    }
+
+    /// Adds the `tiles` of one transformed `block` to the `sums` of one `point`.
+    fn multiply(
+        &self,
+        block: &[S::Vector],
+        tiles: usize,
+        point: usize,
+        channel_offsets: &Table,
+        sums: &mut [S::Vector],
+        store: Store,
+    ) {
+        let (inputs, grads) = block.split_at(self.inputs_len());
+        let scalars = Matrix {
+            data: cast_slice(&inputs[point * self.input.pitches.point..]),
+            outer: channel_offsets.all(),
+            depth: Strided { len: tiles, step: S::LANES },
+        };
+        let rows = Strided { len: self.sources(), step: PANEL_VECTORS };
+        let panels = self.panels.iter().zip(grads.chunks(self.grad.len));
+        for ((panel, grads), sums) in panels.zip(sums.chunks_mut(self.sources() * PANEL_VECTORS)) {
+            let data = &grads[point * self.grad.pitches.point..];
+            let grads = Panel { data, pitch: PANEL_VECTORS, width: panel.len() };
+            panel_product(self.plan.simd, scalars, grads, sums, rows, store);
+        }
+    }
+
+    /// Transforms the `sums` back into the kernels of this sweep's result channels.
+    ///
+    /// # Safety
+    ///
+    /// No other sweep may hold any of those channels.
+    unsafe fn write(&self, sums: &[S::Vector], output: &Output<S::Elem>) {
+        let source_parts = self.sources().div_ceil(TASK_SOURCES);
+        let tasks = 0..self.panels.len() * source_parts;
+        self.plan.workers.for_each_with(
+            tasks,
+            || self.plan.strip(),
+            |strip, task| {
+                let panel = task / source_parts;
+                let sources = part(self.sources(), TASK_SOURCES, task % source_parts);
+                let results =
+                    channels_of::<S>(&self.panels[panel], self.plan.tiling.result.channels);
+                let first_sum = (panel * self.sources() + sources.start) * PANEL_VECTORS;
+                let area = self.group.kernels_area(sources, results);
+                // SAFETY: the caller's contract, and any two tasks differ in their panel or sources.
+                let mut region = unsafe { output.region(area) };
+                for (column, rows) in parts(0..area.rows, S::LANES).enumerate() {
+                    let sums = Points { vectors: &sums[first_sum + column..], pitches: self.sums };
+                    self.group.contract_weights(strip, sums, &mut region, rows);
                 }
             },
         );
-
-        let points = sums.chunks_mut(pitches.point).zip(&mut long_sums).enumerate();
-        workers.for_each(points, |(point, (sums, long_sums))| {
-            for (tiles, units) in
-                parts(round.clone(), block).zip(images.chunks(inputs_len + grads_len))
-            {
-                let store = long_sums.next_run(sums);
-                let (inputs, grads) = units.split_at(inputs_len);
-                let data = cast_slice(&inputs[point * input_unit.pitches.point..]);
-                let scalars = Matrix {
-                    data,
-                    outer: channel_offsets.all(),
-                    depth: Strided { len: tiles.len(), step: S::LANES },
-                };
-                let rows = Strided { len: sources, step: PANEL_VECTORS };
-                for ((panel, grads), sums) in
-                    panels.iter().zip(grads.chunks(grad_unit.len)).zip(sums.chunks_mut(panel_sums))
-                {
-                    let grads = Panel {
-                        data: &grads[point * grad_unit.pitches.point..],
-                        pitch: PANEL_VECTORS,
-                        width: panel.len(),
-                    };
-                    panel_product(simd, scalars, grads, sums, rows, store);
-                }
-            }
-        });
     }
-    for (long_sums, sums) in long_sums.into_iter().zip(sums.chunks_mut(pitches.point)) {
-        long_sums.finish(sums);
-    }
-    (sums, pitches)
 }

@@ -1,4 +1,4 @@
-//! Moves rows that are too short to be worth a call to `memcpy`, and fetches rows ahead of use.
+//! Moves rows that are too short to be worth a call to `memcpy`.
 
 #![allow(unsafe_code)]
 
@@ -36,6 +36,13 @@ pub(crate) unsafe fn copy_to<S: Simd>(values: &[S::Elem], destination: *mut S::E
     }
 }
 
+/// Where each vector starts in a row of `len`, which holds at least one. The last vector overlaps
+/// the one before it.
+#[inline(always)]
+pub(crate) fn vector_starts<S: Simd>(len: usize) -> impl Iterator<Item = usize> {
+    (0..len.div_ceil(S::LANES)).map(move |vector| (vector * S::LANES).min(len - S::LANES))
+}
+
 /// Fills `row` with every `step`th element of `source`.
 #[inline(always)]
 pub(crate) fn gather<S: Simd>(simd: S, row: &mut [S::Elem], source: &[S::Elem], step: usize) {
@@ -44,8 +51,7 @@ pub(crate) fn gather<S: Simd>(simd: S, row: &mut [S::Elem], source: &[S::Elem], 
         // SAFETY: `row` is `len` long and borrowed apart from `source`.
         unsafe { copy_to::<S>(&source[..len], row.as_mut_ptr()) };
     } else if step == 2 && len >= S::LANES && source.len() >= 2 * len {
-        for vector in 0..len.div_ceil(S::LANES) {
-            let at = (vector * S::LANES).min(len - S::LANES);
+        for at in vector_starts::<S>(len) {
             let pairs = &source[2 * at..][..2 * S::LANES];
             simd.store(
                 &mut row[at..],
@@ -78,54 +84,35 @@ pub(crate) fn add_row<S: Simd>(simd: S, sums: &mut [S::Elem], row: &[S::Elem], s
     }
 }
 
-const CACHE_LINE: usize = 64;
-
-/// Starts fetching `len` elements from `values[at]` into the cache. Any range is harmless.
+/// As [`copy_to`], but past the cache where the alignment allows. That saves reading each cache
+/// line before it is overwritten.
+///
+/// # Safety
+///
+/// As for [`copy_to`], and this thread must call [`finish_streams`] before the values are read.
 #[inline(always)]
-pub(crate) fn prefetch<T>(values: *const [T], at: usize, len: usize) {
-    let first = values.cast::<T>().wrapping_add(at).cast::<i8>();
-    for line in 0..(len * size_of::<T>()).div_ceil(CACHE_LINE) {
-        prefetch_line(first.wrapping_add(line * CACHE_LINE));
-    }
-}
-
-#[inline(always)]
-fn prefetch_line(_address: *const i8) {
+pub(crate) unsafe fn stream_to<S: Simd>(values: &[S::Elem], destination: *mut S::Elem) {
     #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch never faults, and every x86-64 processor has it.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(_address);
-    }
-}
-
-/// Rows of memory that are prefetched a little at a time, so that the wait hides behind arithmetic.
-#[derive(Default)]
-pub(crate) struct Region {
-    row: *const i8,
-    rows_left: usize,
-    row_bytes: usize,
-    pitch_bytes: usize,
-    fetched: usize,
-}
-
-impl Region {
-    pub(crate) fn new<T>(first: *const T, [rows, len]: [usize; 2], pitch: usize) -> Self {
-        let [row_bytes, pitch_bytes] = [len, pitch].map(|elements| elements * size_of::<T>());
-        Self { row: first.cast(), rows_left: rows, row_bytes, pitch_bytes, fetched: 0 }
-    }
-
-    /// Starts fetching the next `bytes`, if any are left.
-    #[inline(always)]
-    pub(crate) fn fetch(&mut self, bytes: usize) {
-        if self.rows_left > 0 {
-            for line in 0..bytes.div_ceil(CACHE_LINE) {
-                prefetch_line(self.row.wrapping_add(self.fetched + line * CACHE_LINE));
-            }
-            self.fetched += bytes;
-            if self.fetched >= self.row_bytes {
-                self.row = self.row.wrapping_add(self.pitch_bytes);
-                (self.rows_left, self.fetched) = (self.rows_left - 1, 0);
+    if (destination.addr() | size_of_val(values)).is_multiple_of(16) {
+        use std::arch::x86_64::{__m128i, _mm_loadu_si128, _mm_stream_si128};
+        for piece in 0..size_of_val(values) / 16 {
+            // SAFETY: the caller's contract, and aligned by the check above.
+            unsafe {
+                let loaded = _mm_loadu_si128(values.as_ptr().cast::<__m128i>().add(piece));
+                _mm_stream_si128(destination.cast::<__m128i>().add(piece), loaded);
             }
         }
+        return;
+    }
+    // SAFETY: the caller's contract.
+    unsafe { copy_to::<S>(values, destination) };
+}
+
+/// Orders this thread's streamed writes before all that it does next.
+pub(crate) fn finish_streams() {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has the instruction.
+    unsafe {
+        std::arch::x86_64::_mm_sfence();
     }
 }

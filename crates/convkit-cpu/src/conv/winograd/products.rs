@@ -1,0 +1,208 @@
+//! The steps of a forward pass or an input gradient, for one block of tiles.
+
+use std::ops::Range;
+
+use bytemuck::cast_slice;
+use convkit_geometry::winograd::Tiling;
+
+use super::layout::{PointBuffer, channels_of, panels};
+use super::lines;
+use super::strip::Strip;
+use super::transforms::{Group, Points, TileRow};
+use crate::conv::epilogue::Target;
+use crate::index::{Matrix, Strided, Table};
+use crate::long_sums::with_totals;
+use crate::microkernel::{PANEL_VECTORS, Panel, Store, panel_product, tile_rows};
+use crate::parts::{even_part, parts};
+use crate::simd::Simd;
+
+/// Source channels in one running sum. Short sums also keep the rounding error down.
+const CHUNK: usize = 128;
+
+/// The layout of the three operands of the products.
+pub(super) struct Products<S> {
+    simd: S,
+    pub tiling: Tiling,
+    pub groups: usize,
+    /// The most tiles in a block.
+    pub block: usize,
+    /// Source channels in a buffer of weights: whole vectors.
+    chunk: usize,
+    /// The vectors of result channels in each panel.
+    pub panels: Vec<Range<usize>>,
+    /// One vector of source channels of a block.
+    pub image: PointBuffer,
+    /// One chunk of one panel.
+    pub weights: PointBuffer,
+    /// One panel of a block.
+    pub sums: PointBuffer,
+    channel_offsets: Table,
+}
+
+/// Consecutive tiles of one group.
+pub(super) struct Block<'a> {
+    pub group: Group<'a>,
+    len: usize,
+    pub tile_rows: Vec<TileRow>,
+}
+
+/// The operands of the products of one chunk of source channels with one panel.
+pub(super) struct Factors<'a, V> {
+    /// Of all the source channels.
+    pub image: &'a [V],
+    pub weights: &'a [V],
+    pub chunk: Range<usize>,
+    pub panel: &'a Range<usize>,
+}
+
+impl<S: Simd> Products<S> {
+    /// Cuts the tiles into even blocks of whole register tiles, about `wanted` long.
+    pub(super) fn new(simd: S, tiling: Tiling, groups: usize, wanted: usize) -> Self {
+        let rows = tile_rows::<S>();
+        let block =
+            (even_part(tiling.count().div_ceil(rows), wanted / rows) * rows).min(tiling.count());
+        let sources = tiling.source.channels;
+        let chunk =
+            (even_part(sources.div_ceil(S::LANES), CHUNK / S::LANES) * S::LANES).min(sources);
+        let image = PointBuffer::new(&tiling, block, 1);
+        Self {
+            simd,
+            tiling,
+            groups,
+            block,
+            chunk,
+            panels: panels::<S>(tiling.result.channels),
+            image,
+            weights: PointBuffer::new(&tiling, chunk, PANEL_VECTORS),
+            sums: PointBuffer::new(&tiling, block, PANEL_VECTORS),
+            channel_offsets: image.channel_offsets::<S>(chunk),
+        }
+    }
+
+    pub(super) fn group(&self, index: usize) -> Group<'_> {
+        Group { tiling: &self.tiling, index, count: self.groups }
+    }
+
+    pub(super) fn block(&self, group: usize, tiles: Range<usize>) -> Block<'_> {
+        let group = self.group(group);
+        Block { group, len: tiles.len(), tile_rows: group.tile_rows::<S>(tiles) }
+    }
+
+    pub(super) fn chunks(&self) -> impl ExactSizeIterator<Item = Range<usize>> + use<S> {
+        parts(0..self.tiling.source.channels, self.chunk)
+    }
+
+    pub(super) fn strip(&self) -> Strip<S> {
+        Strip::new(self.simd, self.tiling.tiles)
+    }
+
+    /// Vectors in the transformed image of a block.
+    pub(super) fn image_len(&self) -> usize {
+        self.tiling.source.channels.div_ceil(S::LANES) * self.image.len
+    }
+
+    /// The scratch of a thread with a strip, the sums, and these further `vectors`.
+    pub(super) fn worker_bytes(&self, vectors: usize) -> usize {
+        let sums = with_totals(self.sums.len, self.chunks().len());
+        (sums + vectors) * size_of::<S::Vector>() + Strip::<S>::bytes(self.tiling.tiles)
+    }
+
+    /// Transforms one `vector` of the source's channels.
+    pub(super) fn expand_image(
+        &self,
+        strip: &mut Strip<S>,
+        source: &[S::Elem],
+        block: &Block,
+        vector: usize,
+        buffer: &mut [S::Vector],
+    ) {
+        let image = (&self.tiling.source, source);
+        block.group.expand_image::<S, lines::Input>(
+            strip,
+            image,
+            vector,
+            &block.tile_rows,
+            buffer,
+            self.image.pitches,
+        );
+    }
+
+    pub(super) fn expand_weights(
+        &self,
+        strip: &mut Strip<S>,
+        weight: &[S::Elem],
+        group: Group,
+        panel: &Range<usize>,
+        chunk: Range<usize>,
+        buffer: &mut [S::Vector],
+    ) {
+        // Both vectors of a few channels, while the cache lines that they share are in L1.
+        for sources in parts(chunk.clone(), Strip::<S>::capacity(self.tiling.tiles)) {
+            for (column, vector) in panel.clone().enumerate() {
+                let points = &mut buffer[(sources.start - chunk.start) * PANEL_VECTORS + column..];
+                group.expand_weights(
+                    strip,
+                    weight,
+                    vector,
+                    sources.clone(),
+                    points,
+                    self.weights.pitches,
+                );
+            }
+        }
+    }
+
+    /// Adds one chunk of channels to one panel's sums at every point.
+    pub(super) fn multiply(
+        &self,
+        block: &Block,
+        factors: Factors<S::Vector>,
+        sums: &mut [S::Vector],
+        store: Store,
+    ) {
+        let image = &factors.image[factors.chunk.start / S::LANES * self.image.len..];
+        let outer = Strided { len: block.len, step: S::LANES };
+        let depth = self.channel_offsets.first(factors.chunk.len());
+        let rows = Strided { len: block.len, step: PANEL_VECTORS };
+        for (point, sums) in sums.chunks_mut(self.sums.pitches.point).enumerate() {
+            let data = cast_slice(&image[point * self.image.pitches.point..]);
+            let weights = &factors.weights[point * self.weights.pitches.point..];
+            let panel = Panel { data: weights, pitch: PANEL_VECTORS, width: factors.panel.len() };
+            panel_product(self.simd, Matrix { data, outer, depth }, panel, sums, rows, store);
+        }
+    }
+
+    /// Transforms one panel's sums back, and stores them.
+    pub(super) fn contract(
+        &self,
+        strip: &mut Strip<S>,
+        block: &Block,
+        panel: &Range<usize>,
+        sums: &[S::Vector],
+        results: &mut Results<S::Elem>,
+    ) {
+        let channels = channels_of::<S>(panel, self.tiling.result.channels);
+        let rows = channels.start - results.first_channel..channels.end - results.first_channel;
+        for (column, rows) in parts(rows, S::LANES).enumerate() {
+            let sums = Points { vectors: &sums[column..], pitches: self.sums.pitches };
+            block.group.contract_image(
+                strip,
+                &block.tile_rows,
+                sums,
+                results.bias,
+                &mut results.targets,
+                rows,
+            );
+        }
+    }
+}
+
+/// What a task may write: some channels of a block.
+pub(super) struct Results<'a, T> {
+    /// Of the group's result channels.
+    pub first_channel: usize,
+    /// From that channel on.
+    pub bias: Option<&'a [T]>,
+    /// In the order of [`Group::for_each_area`].
+    pub targets: Vec<Target<'a, T>>,
+}

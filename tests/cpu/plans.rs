@@ -1,0 +1,147 @@
+//! Which kernel a plan picks, and what a forced one computes.
+
+use std::collections::BTreeSet;
+
+use convkit_cpu::{Context, Float, Isa, Plan};
+use convkit_geometry::Op;
+use convkit_geometry::conv::Pass;
+use convkit_geometry::operator::Operand;
+use convkit_geometry::row::{Row, RowRequest};
+use convkit_reference::operands::{narrow, slices, widen};
+use convkit_reference::ops::{self, conv_pass};
+use convkit_reference::shapes::Shape;
+use convkit_reference::{Family, Rng, Sample, compute, random_values};
+
+use crate::support::{audited, check};
+
+fn assert_picks(op: &Op, kernel: &str) {
+    for isa in Isa::available() {
+        let summary = Plan::<f32>::new(op, &audited(isa)).unwrap().summary();
+        assert_eq!((summary.kernel, summary.processor), (kernel, isa.name()), "{op}");
+    }
+}
+
+fn image(channels: [usize; 2], side: usize, taps: usize) -> Shape {
+    Shape::new(2, channels, [1, side, side], [1, taps, taps])
+}
+
+#[test]
+fn each_kind_of_convolution_gets_its_kernel() {
+    let depthwise = Shape { groups: 32, ..image([32, 32], 56, 3) };
+    for (shape, pass, kernel) in [
+        (image([64, 64], 56, 3), Pass::Forward, "ChannelLanes"),
+        (image([64, 64], 56, 3), Pass::WeightGrad, "ChannelLanes"),
+        (image([64, 256], 56, 1), Pass::Forward, "PositionLanes"),
+        (image([3, 32], 224, 3), Pass::Forward, "PositionLanes"),
+        (image([64, 1], 64, 3), Pass::Forward, "PositionLanes"),
+        (depthwise, Pass::Forward, "Depthwise"),
+        (depthwise, Pass::InputGrad, "Depthwise"),
+        (depthwise, Pass::WeightGrad, "PositionLanes"),
+        (Shape { stride: [1, 2, 2], ..depthwise }, Pass::Forward, "PositionLanes"),
+        (Shape { batch: 0, ..depthwise }, Pass::WeightGrad, "Zeros"),
+    ] {
+        assert_picks(&conv_pass(shape.geometry(), pass), kernel);
+    }
+}
+
+#[test]
+fn winograd_shares_the_smaller_operand() {
+    for (shape, pass, kernel) in [
+        (image([64, 64], 56, 3), Pass::Forward, "WinogradSharedWeights"),
+        (image([512, 512], 7, 3), Pass::Forward, "WinogradSharedImage"),
+        (image([64, 64], 56, 3), Pass::WeightGrad, "Winograd"),
+    ] {
+        assert_picks(&conv_pass(shape.geometry().with_winograd([1, 4, 4]).unwrap(), pass), kernel);
+    }
+}
+
+#[test]
+fn a_row_convolution_at_stride_1_is_one_loop() {
+    for (channels_first, stride, kernel) in [
+        (true, 1, "AlongTime"),
+        (false, 1, "AcrossChannels"),
+        (true, 2, "TimeLanes"),
+        (false, 2, "ChannelLanes"),
+    ] {
+        let request = RowRequest { stride, ..ops::causal(4, channels_first) };
+        let geometry = ops::row_geometry(request, [2, 64, 100], 4);
+        assert_picks(&Row { geometry, bias: true }.into(), kernel);
+    }
+}
+
+/// Also on the geometries for which a plan would pick another.
+fn check_forced(families: &[Family], kernels: &[&'static str]) {
+    let mut rng = Rng::with_seed(4);
+    let mut ran = BTreeSet::new();
+    for family in families.iter().cycle().take(100 * families.len()) {
+        for op in family.random(&mut rng) {
+            let sample = Sample::new(&mut rng, op);
+            for &kernel in kernels {
+                let contexts =
+                    Isa::available().map(|isa| Context { kernel: Some(kernel), ..audited(isa) });
+                for context in
+                    contexts.filter(|context| Plan::<f32>::new(&sample.op, context).is_ok())
+                {
+                    check::<f32>(&context, &sample);
+                    ran.insert(kernel);
+                }
+            }
+        }
+    }
+    assert_eq!(ran, kernels.iter().copied().collect());
+}
+
+#[test]
+fn every_convolution_kernel_can_be_forced() {
+    let kernels = [
+        "ChannelLanes",
+        "PositionLanes",
+        "Depthwise",
+        "WinogradSharedWeights",
+        "WinogradSharedImage",
+    ];
+    check_forced(&[Family::Conv, Family::Winograd, Family::Fused], &kernels);
+}
+
+#[test]
+fn every_row_kernel_can_be_forced() {
+    check_forced(&[Family::Row], &["AlongTime", "AcrossChannels", "TimeLanes", "ChannelLanes"]);
+}
+
+#[test]
+fn a_forced_kernel_that_cannot_do_the_work_is_refused() {
+    let op = conv_pass(image([4, 4], 32, 3).geometry(), Pass::Forward);
+    let context = Context { kernel: Some("Depthwise"), ..Context::current() };
+    let refusal = Plan::<f32>::new(&op, &context).err().expect("a refusal");
+    assert_eq!(refusal.to_string(), format!("the CPU has no kernel named Depthwise for {op}"));
+}
+
+#[test]
+fn weights_that_were_packed_once_serve_many_inputs() {
+    let mut rng = Rng::with_seed(6);
+    for geometry in image([20, 24], 30, 3).geometry().algorithms() {
+        let mut sample = Sample::new(&mut rng, conv_pass(geometry, Pass::Forward));
+        let plan = Plan::<f64>::new(&sample.op, &audited(Isa::best())).unwrap();
+        let packed = plan.pack(slices(&narrow(&sample.op, &sample.inputs, f64::from_f64)));
+        assert!(packed.bytes() >= size_of_val(&sample.inputs["weight"][..]));
+        for _ in 0..2 {
+            sample.inputs["input"] = random_values(&mut rng, sample.inputs["input"].len());
+            sample.expected = compute(&sample.op, &sample.inputs);
+            // Running must not pack again, so it is given a weight that would show that.
+            let mut inputs = narrow(&sample.op, &sample.inputs, f64::from_f64);
+            inputs["weight"] = Operand::Float(vec![f64::NAN; sample.inputs["weight"].len()]);
+            sample.assert_results(&widen(packed.run(slices(&inputs))), 1e-11, "packed weights");
+        }
+    }
+}
+
+#[test]
+#[should_panic(expected = "the inputs of Forward")]
+fn a_short_input_is_refused() {
+    let op = conv_pass(Shape::new(1, [1, 1], [2; 3], [1; 3]).geometry(), Pass::Forward);
+    let inputs = [("input", &[0f32; 7][..]), ("weight", &[0.0])];
+    convkit_cpu::run(
+        &op,
+        inputs.into_iter().map(|(name, values)| (name, Operand::Float(values))).collect(),
+    );
+}

@@ -1,0 +1,65 @@
+//! Plans keep to the scratch that `docs/limits.md` promises, on shapes that are too large to run.
+
+use convkit_cpu::{Context, Element, Isa, Plan};
+use convkit_geometry::Op;
+use convkit_geometry::conv::ConvWeightGrad;
+use convkit_geometry::norm::{Moments, Norm, NormGrad};
+use convkit_geometry::sparse::{SparseMaxGrad, SparseWeightGrad};
+use convkit_reference::{Family, Rng, setting};
+
+const MIB: usize = 1 << 20;
+
+fn limit(threads: usize) -> usize {
+    64 * MIB + threads.saturating_sub(16) * 4 * MIB
+}
+
+/// The extra memory that `docs/limits.md` lists for `op`, in a type of `element` bytes.
+fn exception(op: &Op, element: usize) -> usize {
+    match op {
+        Op::SparseMaxGrad(SparseMaxGrad { geometry }) => {
+            4 * geometry.map.output_rows() * geometry.channels
+        }
+        Op::SparseWeightGrad(SparseWeightGrad { geometry }) => {
+            2 * geometry.inputs * geometry.outputs * element
+        }
+        Op::Moments(Moments { geometry })
+        | Op::Norm(Norm { geometry })
+        | Op::NormGrad(NormGrad { geometry, .. }) => {
+            let [batch, channels, positions] = geometry.layout();
+            let of_input = batch * channels * positions * element / 20;
+            of_input + 48 * batch * channels
+        }
+        Op::ConvWeightGrad(ConvWeightGrad { geometry }) if geometry.winograd().is_some() => {
+            (110 * 1024 * geometry.group_inputs()).saturating_sub(40 * MIB)
+        }
+        _ => 0,
+    }
+}
+
+fn check<T: Element>(op: &Op, context: &Context) {
+    let plan = Plan::<T>::new(op, context).unwrap();
+    let allowed = limit(context.threads) + exception(op, size_of::<T>());
+    assert!(
+        plan.scratch_bytes() <= allowed,
+        "{:?} on {} threads holds {} MiB for {op}",
+        plan.summary(),
+        context.threads,
+        plan.scratch_bytes() / MIB
+    );
+}
+
+fn huge_shapes_stay_within_the_scratch_limit(family: Family) {
+    let mut rng = Rng::with_seed(setting("CONVKIT_SEED", 1));
+    let isas: Vec<_> = Isa::available().collect();
+    for _ in 0..setting("CONVKIT_GEOMETRIES", 3000) {
+        let isa = isas[rng.usize(..isas.len())];
+        let threads = [1, 2, 16, 17, 192][rng.usize(..5)];
+        let context = Context { isa, threads, ..Context::current() };
+        for op in family.huge(&mut rng) {
+            check::<f32>(&op, &context);
+            check::<f64>(&op, &context);
+        }
+    }
+}
+
+convkit_reference::for_every_family!(huge_shapes_stay_within_the_scratch_limit);
