@@ -12,7 +12,8 @@ pub(crate) fn flatten<B: Backend, const D: usize>(values: Tensor<B, D>) -> Tenso
     values.reshape([len])
 }
 
-/// Reshapes by way of rank 1: CubeCL backends give wrong strides to some direct reshapes of permuted tensors.
+/// Reshapes by way of rank 1, since CubeCL backends give wrong strides to some direct reshapes of
+/// permuted tensors.
 pub(crate) fn reshape<B: Backend, const D: usize, const R: usize>(
     values: Tensor<B, D>,
     shape: [usize; R],

@@ -11,8 +11,6 @@ mod extension;
 mod flex;
 #[cfg(feature = "cubecl")]
 mod fusion;
-#[cfg(feature = "cubecl")]
-mod matrix_units;
 #[cfg(feature = "ndarray")]
 mod ndarray;
 mod runner;
@@ -20,6 +18,4 @@ mod without_kernels;
 
 pub use extension::{ConvkitAutodiffBackend, ConvkitBackend};
 
-#[cfg(feature = "cubecl")]
-pub(crate) use crate::operands::Tensors;
 pub(crate) use runner::Runner;
