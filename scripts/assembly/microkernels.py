@@ -67,16 +67,16 @@ MICROKERNELS: dict[str, Tiles] = {
     r"microkernel::panel_tiles": panel_tiles,
     r"microkernel::window_tiles": rectangle,
     r"microkernel::lane_product": fixed(9),
-    r"conv::depthwise::convolve": rectangle,
-    r"row::fused::along_time": ROW_FILTER,
-    r"row::fused::across_channels": ROW_FILTER,
+    r"conv::depthwise::tile::convolve_band": rectangle,
+    r"<row::along_time::Worker<.*>::convolve": ROW_FILTER,
+    r"<row::across_channels::Worker<.*>::convolve_tile": ROW_FILTER,
     r"<row::filter::Filter>::long_tile": ROW_FILTER,
     r"<row::lines::Convolver<.*>::convolve": ROW_FILTER,
-    r"<row::backward::Pass<.*>::write_input_grad": ROW_FILTER,
-    r"<row::backward::Pass<.*>::add_parameter_grads": ROW_FILTER,
+    r"<row::backward::Worker<.*>::write_input_grad": ROW_FILTER,
+    r"<row::backward::Worker<.*>::add_parameter_grads": ROW_FILTER,
 }
 # A sum pool's factor is mostly 1, and the compiler then makes each multiply-add an addition.
-POOL = r"sparse::pool::row_by_row<.*pool::sum"
+POOL = r"sparse::pooling::reduce_rows<.*sum::Sum"
 POOL_TILES = [8, 4, 2, 1]
 # These keep no sums from one step to the next, and store a result in each.
 TRANSFORMS = r"conv::winograd::lines::apply"

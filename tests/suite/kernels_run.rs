@@ -30,11 +30,11 @@ fn cpu_layers_reach_their_kernels<B: ConvkitBackend>() {
     let tall_depthwise = Shape { size: [3, 9, 32], ..depthwise() };
     let pointwise = Shape::new(1, [24, 32], [3, 5, 32], [1; 3]);
     let stem = Shape::new(1, [1, 32], [3, 5, 32], [3; 3]);
-    assert_kernels::<B>(strided(), ["ChannelLanes", "ChannelLanes", "Direct"]);
-    assert_kernels::<B>(depthwise(), ["PositionLanes", "PositionLanes", "Direct"]);
-    assert_kernels::<B>(tall_depthwise, ["Depthwise", "Depthwise", "Direct"]);
-    assert_kernels::<B>(pointwise, ["Pointwise", "Pointwise", "Direct"]);
-    assert_kernels::<B>(stem, ["Stem", "PositionLanes", "Direct"]);
+    assert_kernels::<B>(strided(), ["ChannelLanes"; 3]);
+    assert_kernels::<B>(depthwise(), ["PositionLanes"; 3]);
+    assert_kernels::<B>(tall_depthwise, ["Depthwise", "Depthwise", "PositionLanes"]);
+    assert_kernels::<B>(pointwise, ["PositionLanes", "PositionLanes", "ChannelLanes"]);
+    assert_kernels::<B>(stem, ["PositionLanes", "PositionLanes", "ChannelLanes"]);
 }
 
 #[test]

@@ -42,7 +42,9 @@ impl Sample {
 
     /// With every input at `value`, which is the worst case for the rounding of a sum.
     pub fn constant(op: Op, value: f32) -> Self {
-        Self::of(with_bias(op, true), |len| vec![value.into(); len])
+        // Equal values have no variance for an error to be relative to, so moments get two values.
+        let levels = if matches!(op, Op::Moments(_)) { [value, 3.0 * value] } else { [value; 2] };
+        Self::of(with_bias(op, true), |len| (0..len).map(|at| levels[at / 2 % 2].into()).collect())
     }
 
     fn of(op: Op, mut values: impl FnMut(usize) -> Vec<f64>) -> Self {

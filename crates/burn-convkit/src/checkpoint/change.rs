@@ -6,14 +6,13 @@ use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use burn::module::{ModuleMapper, ModuleVisitor, Param, Parameter};
+use burn::module::{ModuleMapper, ModuleVisitor, Param};
 use burn::prelude::*;
 use burn::tensor::{BasicOps, DType, TensorPrimitive};
 
-use super::contents::{Contents, Slot};
-use super::error::{LoadError, LoadErrorKind};
-use super::place::Place;
+use super::contents::{Contents, Place, Slot};
 use super::values::is_quantized;
+use super::{LoadError, LoadErrorKind};
 
 /// Replaces the module by what `load` makes of its clone, unless that fails or panics.
 pub(super) fn all_or_nothing<B: Backend, M: Module<B>>(
@@ -81,21 +80,6 @@ struct Assign<'a> {
 }
 
 impl Assign<'_> {
-    /// The parameter at the current place, with its new tensor if it gets one.
-    fn replace<B: Backend, const D: usize, K: BasicOps<B>>(
-        &mut self,
-        param: Param<Tensor<B, D, K>>,
-    ) -> Param<Tensor<B, D, K>>
-    where
-        Tensor<B, D, K>: Parameter<Device = B::Device>,
-    {
-        let id = param.id;
-        match self.take(&param.lazy_device()) {
-            Some(tensor) => param.transform_for_load(tensor, id),
-            None => param,
-        }
-    }
-
     /// The new tensor for the current place, if it gets one.
     fn take<B: Backend, const D: usize, K: BasicOps<B>>(
         &mut self,
@@ -127,20 +111,32 @@ impl<B: Backend> ModuleMapper<B> for Assign<'_> {
         if param.is_require_grad() && !self.trained.contains(&self.current.name()) {
             param = param.set_require_grad(false);
         }
-        self.replace(param)
+        let id = param.id;
+        match self.take(&param.lazy_device()) {
+            Some(tensor) => param.transform_for_load(tensor, id),
+            None => param,
+        }
     }
 
     fn map_int<const D: usize>(
         &mut self,
         param: Param<Tensor<B, D, Int>>,
     ) -> Param<Tensor<B, D, Int>> {
-        self.replace(param)
+        let id = param.id;
+        match self.take(&param.lazy_device()) {
+            Some(tensor) => param.transform_for_load(tensor, id),
+            None => param,
+        }
     }
 
     fn map_bool<const D: usize>(
         &mut self,
         param: Param<Tensor<B, D, Bool>>,
     ) -> Param<Tensor<B, D, Bool>> {
-        self.replace(param)
+        let id = param.id;
+        match self.take(&param.lazy_device()) {
+            Some(tensor) => param.transform_for_load(tensor, id),
+            None => param,
+        }
     }
 }

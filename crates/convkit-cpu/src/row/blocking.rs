@@ -3,6 +3,7 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
+use convkit_geometry::Axis;
 use convkit_geometry::row::RowGeometry;
 
 use super::filter::{Filter, TILE};
@@ -19,6 +20,8 @@ use crate::simd::Simd;
 const TASKS: usize = 64;
 /// Each tap of the weight gradient takes two running sums over a block.
 const LONGEST_BLOCK: usize = 2 * RUN;
+/// The most for one staged line. Taps that are far apart each take a block of it.
+const LINE_BYTES: usize = 4 << 20;
 /// Multiply-adds that take as long as a value's trip from and to memory.
 const MEMORY: usize = 24;
 
@@ -61,10 +64,8 @@ impl<S: Simd, L: Layout<S>> Blocking<S, L> {
         let time = geometry.time();
         // A block computes its halo again in the backward pass, so that should not outweigh it.
         let halo = (time.kernel - 1) * time.dilation / time.stride;
-        let block = even_part(steps, tuning.steps.max(halo.min(LONGEST_BLOCK)))
-            .next_multiple_of(Self::TILE);
-        let offsets: Vec<isize> = (0..time.kernel).map(|tap| time.tap_offset(tap)).collect();
-        let strips = Strips::new(&offsets, time.stride, block);
+        let wanted = even_part(steps, tuning.steps.max(halo.min(LONGEST_BLOCK)));
+        let (block, strips) = Self::fitting_block(time, wanted);
         let filter = Filter::new::<S>(strips.slots.iter().map(|slot| slot * L::WIDTH).enumerate());
 
         let all_lines = geometry.channels().div_ceil(L::WIDTH);
@@ -86,6 +87,20 @@ impl<S: Simd, L: Layout<S>> Blocking<S, L> {
             strips,
             filter,
             layout: PhantomData,
+        }
+    }
+
+    /// About `wanted` steps and their strips, or fewer steps if a line would be too long.
+    fn fitting_block(time: Axis, wanted: usize) -> (usize, Strips) {
+        let offsets: Vec<isize> = (0..time.kernel).map(|tap| time.tap_offset(tap)).collect();
+        let mut block = wanted.next_multiple_of(Self::TILE);
+        loop {
+            let strips = Strips::new(&offsets, time.stride, block);
+            let line_bytes = strips.len * L::WIDTH * size_of::<S::Elem>();
+            if line_bytes <= LINE_BYTES || block == Self::TILE {
+                return (block, strips);
+            }
+            block = (block / 2).next_multiple_of(Self::TILE);
         }
     }
 

@@ -120,12 +120,10 @@ impl<S: Simd> SharedWeights<S> {
         let tile_bytes = tiling.points() * tiling.source.channels.max(16) * size_of::<S::Elem>();
         let balanced = groups * tiling.count() / workers.balanced_tasks();
         let wanted = balanced.min(tuning.image_bytes / tile_bytes);
-        let products = Products::new(
-            simd,
-            tiling,
-            groups,
-            wanted.max(tuning.fewest_tiles).min(tuning.most_tiles),
-        );
+        let wanted = wanted.max(tuning.fewest_tiles).min(tuning.most_tiles);
+        // With thousands of channels, even the fewest tiles would pass the scratch limit.
+        let fitting = call.context.tuning.threads_bytes / tile_bytes;
+        let products = Products::new(simd, tiling, groups, wanted.min(fitting));
         let workers = workers.with_scratch(products.worker_bytes(products.image_len()));
         Self { call, products, workers }
     }

@@ -56,9 +56,9 @@ pub(super) struct Factors<'a, V> {
 }
 
 impl<S: Simd> Products<S> {
-    /// Cuts the tiles into even blocks of whole register tiles, about `wanted` long.
+    /// Cuts the tiles into even blocks of about `wanted`, in whole register tiles if one fits.
     pub(super) fn new(simd: S, tiling: Tiling, groups: usize, wanted: usize) -> Self {
-        let rows = tile_rows::<S>();
+        let rows = tile_rows::<S>().min(wanted).max(1);
         let block =
             (even_part(tiling.count().div_ceil(rows), wanted / rows) * rows).min(tiling.count());
         let sources = tiling.source.channels;
