@@ -32,6 +32,13 @@ impl Workers {
         Self { count: context.threads, bytes: 0, budget }.at_most(busy)
     }
 
+    /// As many as are kept busy by moving this many `values` from or to memory.
+    pub(crate) fn for_moving(context: &Context, values: usize) -> Self {
+        /// Multiply-adds that take as long as one value's trip.
+        const MEMORY: f64 = 16.0;
+        Self::for_work(context, MEMORY * values as f64)
+    }
+
     /// As many of these as the scratch limit allows, when each needs `bytes`.
     pub(crate) fn with_scratch(self, bytes: usize) -> Self {
         Self { bytes, ..self }.at_most(self.budget / bytes.max(1))

@@ -55,12 +55,6 @@ impl Axes {
     }
 }
 
-/// No entry of the image lies in more windows than this.
-pub(crate) fn most_windows(axes: [Axis; 3]) -> usize {
-    let along = |axis: Axis| axis.kernel.div_ceil(axis.tap_and_output_steps()[0]).min(axis.output);
-    axes.into_iter().map(along).product()
-}
-
 /// Entries in one plane of the image.
 #[cube]
 pub(crate) fn entry_count(axes: Axes) -> u32 {

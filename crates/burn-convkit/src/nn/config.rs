@@ -6,7 +6,8 @@
 ///
 /// - A `required` field is an argument of `new`: `name: Type`, or `name: Type as ArgumentType`.
 /// - An `optional` field has a default and a builder: `name: Type = default => builder(ArgumentType)`.
-///   The default may read the required fields.
+///   The default may read the required fields. With `builder(ArgumentType) via Middle`, the argument
+///   is converted to `Middle` on its way.
 macro_rules! config {
     (@argument $type:ty) => { $type };
     (@argument $type:ty as $given:ty) => { $given };
@@ -17,7 +18,7 @@ macro_rules! config {
             $($(#[$required_doc:meta])* $required:ident: $required_type:ty $(as $given:ty)?,)+
         }
         optional {
-            $($(#[$option_doc:meta])* $option:ident: $type:ty = $default:expr => $builder:ident($argument:ty),)+
+            $($(#[$option_doc:meta])* $option:ident: $type:ty = $default:expr => $builder:ident($argument:ty) $(via $middle:ty)?,)+
         }
     ) => {
         $(#[$doc])*
@@ -42,6 +43,7 @@ macro_rules! config {
                 $(#[$option_doc])*
                 #[must_use]
                 pub fn $builder(mut self, $option: $argument) -> Self {
+                    $(let $option: $middle = $option.into();)?
                     self.$option = $option.into();
                     self
                 }

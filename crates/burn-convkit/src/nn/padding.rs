@@ -101,6 +101,22 @@ impl From<Padding<2>> for PaddingConfig2d {
     }
 }
 
+impl From<Padding<1>> for PaddingConfig1d {
+    fn from(padding: Padding<1>) -> Self {
+        match padding {
+            Padding::Same => Self::Same,
+            Padding::Valid => Self::Valid,
+            Padding::Explicit([(before, after)]) => Self::Explicit(before, after),
+        }
+    }
+}
+
+impl From<burn::nn::PaddingConfig3d> for Padding<3> {
+    fn from(padding: burn::nn::PaddingConfig3d) -> Self {
+        PaddingConfig3d::from(padding).into()
+    }
+}
+
 impl Serialize for PaddingConfig3d {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         Self::serialize(self, serializer)

@@ -2,7 +2,6 @@
 
 #![allow(unsafe_code)]
 
-use convkit_geometry::Axis;
 use convkit_geometry::columns::{ColumnsGeometry, Fold};
 use convkit_geometry::operator::{Input, Output as Outputs};
 
@@ -24,7 +23,7 @@ pub(crate) fn plan_fold<S: Simd>(
     context: &Context,
 ) -> AnyKernel<S::Elem> {
     let axes = geometry.axes();
-    let is_long = axes.iter().map(Axis::most_coverage).product::<usize>() > RUN;
+    let is_long = geometry.most_coverage() > RUN;
     let limit = context.tuning.windows.image_block;
     let sides = axes.iter().map(|axis| axis.input.min(limit)).sum();
     let counts_bytes = if geometry.averaged() { Counts::<S::Elem>::bytes(sides) } else { 0 };

@@ -10,7 +10,7 @@ use crate::gpu::{Buffer, Gpu};
 use crate::grid::{cubes_for, read_if, unit_number, units};
 use crate::kernel::Kernel;
 use crate::levels::{Levels, Runs, Sums};
-use crate::windows::{Axes, covers, entry_count, most_windows, tap_count, window_count};
+use crate::windows::{Axes, covers, entry_count, tap_count, window_count};
 
 #[derive(Clone, Debug)]
 pub(crate) struct FoldPlan {
@@ -23,7 +23,7 @@ impl Kernel for FoldPlan {
     type Operator = Fold;
 
     fn plan(&Fold { geometry }: &Fold, context: &Context) -> Self {
-        let levels = Runs::LONG.levels(most_windows(geometry.axes()), 1);
+        let levels = Runs::LONG.levels(geometry.most_coverage(), 1);
         Self { geometry, unit_planes: context.tuning.fold_planes, levels }
     }
 

@@ -1,11 +1,12 @@
 //! The shape of an image and of its windows laid out as columns.
 
 use std::fmt;
+use std::ops::Deref;
 
-use crate::error::{Problem, require};
-use crate::limits::{require_taps, require_tensor};
-use crate::window::axis_names;
-use crate::{Axis, ShapeError, Window};
+use crate::error::{Problem, ShapeError, require};
+use crate::limits::require_tensor;
+use crate::sliding::{SlidingWindows, require_windows};
+use crate::window::Window;
 
 /// The options of an unfold or a fold, not yet validated.
 #[derive(Clone, Debug)]
@@ -16,21 +17,17 @@ pub struct ColumnsRequest {
     pub windows: Vec<Window>,
 }
 
-/// An image `[batch, channels, ..]` and its columns `[batch, channels * taps, positions]`, always
-/// seen with three spatial axes; missing leading ones have length 1.
+/// An image `[batch, channels, ..]` and its columns `[batch, channels * taps, positions]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ColumnsGeometry {
-    batch: usize,
-    channels: usize,
-    spatial_rank: usize,
-    axes: [Axis; 3],
+    windows: SlidingWindows,
     averaged: bool,
 }
 
 impl ColumnsRequest {
     /// Checks everything that is known before there is an image.
     pub fn check_windows(&self, operator: &'static str) -> Result<(), ShapeError> {
-        self.require_windows().map_err(|problem| problem.of(operator))
+        require_windows(&self.kernel, &self.windows).map_err(|problem| problem.of(operator))
     }
 
     /// Checks that windows fit an image of `size`, for a fold.
@@ -55,40 +52,9 @@ impl ColumnsRequest {
         self.of_columns(columns, size, image_rank).map_err(|problem| problem.of("fold"))
     }
 
-    fn require_windows(&self) -> Result<(), Problem> {
-        let names = axis_names(self.windows.len())?;
-        require!(self.kernel.len() == names.len(), Rank, "the kernel needs one size for each axis");
-        for ((window, &size), name) in self.windows.iter().zip(&self.kernel).zip(names) {
-            window.reach(name, size)?;
-        }
-        require_taps(&self.kernel)
-    }
-
     fn of_image(&self, image: &[usize]) -> Result<ColumnsGeometry, Problem> {
-        self.require_windows()?;
-        let rank = self.windows.len();
-        let names = axis_names(self.windows.len())?;
-        require!(
-            image.len() == rank + 2,
-            Rank,
-            "the image has shape {image:?}; it must be [batch, channels, {}]",
-            names.join(", ")
-        );
-        let batch = image[0];
-        let channels = image[1];
-        let size = &image[2..];
-        require!(
-            channels > 0,
-            EmptyAxis,
-            "the image {image:?} has no channels; only the batch may be empty"
-        );
-        let mut axes = [Axis::identity(1); 3];
-        for (i, name) in names.iter().enumerate() {
-            axes[3 - rank + i] = self.windows[i].slide(name, self.kernel[i], size[i])?;
-        }
-        require_tensor("image", image)?;
-        let geometry =
-            ColumnsGeometry { batch, channels, spatial_rank: rank, axes, averaged: false };
+        let windows = SlidingWindows::new(image, &self.kernel, &self.windows, Window::slide)?;
+        let geometry = ColumnsGeometry { windows, averaged: false };
         require_tensor("columns", &geometry.split_columns_shape())?;
         Ok(geometry)
     }
@@ -109,7 +75,7 @@ impl ColumnsRequest {
         size: &[usize],
         image_rank: usize,
     ) -> Result<ColumnsGeometry, Problem> {
-        self.require_windows()?;
+        require_windows(&self.kernel, &self.windows)?;
         let rank = self.windows.len();
         let kernel = &self.kernel;
         require!(
@@ -167,53 +133,24 @@ impl ColumnsGeometry {
         self.averaged
     }
 
-    /// Batch items times channels.
-    pub fn planes(&self) -> usize {
-        self.batch * self.channels
-    }
-
-    /// Depth, height and width.
-    pub fn axes(&self) -> [Axis; 3] {
-        self.axes
-    }
-
-    /// Entries of one window of one channel.
-    pub fn taps(&self) -> usize {
-        self.axes.iter().map(|axis| axis.kernel).product()
-    }
-
-    /// Windows in one plane.
-    pub fn positions(&self) -> usize {
-        self.axes.iter().map(|axis| axis.output).product()
-    }
-
-    /// Entries of one plane.
-    pub fn volume(&self) -> usize {
-        self.axes.iter().map(|axis| axis.input).product()
-    }
-
-    /// With the caller's rank.
-    pub fn image_shape(&self) -> Vec<usize> {
-        self.leading().chain(self.spatial(|axis| axis.input)).collect()
-    }
-
     /// `[batch, channels * taps, positions]`.
     pub fn columns_shape(&self) -> Vec<usize> {
-        vec![self.batch, self.channels * self.taps(), self.positions()]
+        let [batch, channels] = self.batch_and_channels();
+        vec![batch, channels * self.taps(), self.positions()]
     }
 
     fn split_columns_shape(&self) -> Vec<usize> {
-        let kernel = self.spatial(|axis| axis.kernel);
-        let windows = self.spatial(|axis| axis.output);
-        self.leading().chain(kernel).chain(windows).collect()
+        let mut shape = self.shape(|axis| axis.kernel);
+        shape.extend(self.spatial(|axis| axis.output));
+        shape
     }
+}
 
-    fn leading(&self) -> impl Iterator<Item = usize> {
-        [self.batch, self.channels].into_iter()
-    }
+impl Deref for ColumnsGeometry {
+    type Target = SlidingWindows;
 
-    fn spatial(&self, of: fn(&Axis) -> usize) -> impl Iterator<Item = usize> {
-        self.axes[3 - self.spatial_rank..].iter().map(of)
+    fn deref(&self) -> &SlidingWindows {
+        &self.windows
     }
 }
 

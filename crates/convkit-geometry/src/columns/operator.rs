@@ -17,7 +17,7 @@ impl Operator for Unfold {
     type Outputs<T, I> = Output<T>;
 
     fn inputs(&self) -> Input<Spec> {
-        Input { input: image_spec(&self.geometry) }
+        Input { input: self.geometry.image() }
     }
 
     fn outputs(&self) -> Output<Spec> {
@@ -76,7 +76,7 @@ impl Operator for Fold {
     }
 
     fn outputs(&self) -> Output<Spec> {
-        Output { output: image_spec(&self.geometry) }
+        Output { output: self.geometry.image() }
     }
 
     fn gives_zeros(&self) -> bool {
@@ -113,12 +113,6 @@ impl fmt::Display for Fold {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Fold of {}", self.geometry)
     }
-}
-
-fn image_spec(geometry: &ColumnsGeometry) -> Spec {
-    let shape = geometry.image_shape();
-    let spatial_axes = shape.len() - 2;
-    Spec::channels_first(shape, spatial_axes)
 }
 
 fn columns_spec(geometry: &ColumnsGeometry) -> Spec {
