@@ -5,6 +5,7 @@
 mod case;
 mod columns;
 mod conv;
+mod pool;
 mod report;
 mod results;
 mod row;
@@ -87,6 +88,7 @@ fn run_case<B: ConvkitBackend>(case: &Case<B>, generic: bool, name: &str, report
             once(&|| conv::run_transposed::<B, 5, 3>(case, generic, ops::conv_transpose3d))
         }
         "im2col" | "col2im" => once(&|| columns::run(case, generic)),
+        "max_pool" => once(&|| pool::run(case, generic)),
         "row_conv" => once(&|| row::run(case, generic)),
         op if op.starts_with("sparse_") => once(&|| sparse::run(case, generic)),
         op => once(&|| bail!("unknown op {op:?}")),

@@ -25,6 +25,7 @@ mod limits;
 mod lower_ranks;
 mod memory;
 mod norm;
+mod pool;
 mod row;
 mod several_devices;
 mod sparse;

@@ -11,5 +11,6 @@ pub use crate::conv::generic::{
     conv_transpose_fused,
 };
 pub use crate::norm::generic::{batch_norm, batch_norm_fixed, group_norm};
+pub use crate::pool::generic::max_pool;
 pub use crate::row::generic::row_conv;
 pub use crate::sparse::generic::{sparse_conv, sparse_pool};

@@ -61,6 +61,7 @@ mod norm;
 mod operands;
 pub mod ops;
 mod plain;
+mod pool;
 mod row;
 mod sliding;
 pub mod sparse;

@@ -13,6 +13,8 @@ pub use crate::conv::options::{ConvOptions, ConvTransposeOptions};
 pub use crate::conv::then::Then;
 pub use crate::norm::functions::{Moments, batch_norm, batch_norm_fixed, group_norm};
 pub use crate::norm::options::NormOptions;
+pub use crate::pool::functions::max_pool;
+pub use crate::pool::options::MaxPoolOptions;
 pub use crate::row::functions::row_conv;
 pub use crate::row::options::{RowConvOptions, RowLayout, RowPadding};
 pub use crate::sliding::Padding;

@@ -27,6 +27,7 @@ mod output;
 mod parallel;
 mod parts;
 mod plan;
+mod pool;
 mod prefetch;
 mod row;
 mod scratch;

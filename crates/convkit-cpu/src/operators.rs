@@ -5,7 +5,7 @@ use convkit_geometry::Op;
 use crate::context::Context;
 use crate::kernel::AnyKernel;
 use crate::simd::Simd;
-use crate::{activation, channel_sum, columns, conv, norm, row, sparse};
+use crate::{activation, channel_sum, columns, conv, norm, pool, row, sparse};
 
 /// The kernel that `context` forces, if that can compute `op`, or else some other that can.
 pub(crate) fn plan<S: Simd>(simd: S, op: &Op, context: &Context) -> AnyKernel<S::Elem> {
@@ -15,6 +15,8 @@ pub(crate) fn plan<S: Simd>(simd: S, op: &Op, context: &Context) -> AnyKernel<S:
         Op::Conv(operator) => conv::plan(simd, operator, context),
         Op::ConvWeightGrad(operator) => conv::plan_weight_grad(simd, operator, context),
         Op::Fold(operator) => columns::plan_fold(simd, operator, context),
+        Op::MaxPool(operator) => pool::plan_max(simd, operator, context),
+        Op::MaxPoolGrad(operator) => pool::plan_max_grad(operator, context),
         Op::Moments(operator) => norm::plan_moments(simd, operator, context),
         Op::Norm(operator) => norm::plan(simd, operator, context),
         Op::NormGrad(operator) => norm::plan_grad(simd, operator, context),

@@ -8,7 +8,7 @@ use crate::allocation::Allocation;
 use crate::context::{Context, Device};
 use crate::gpu::{Buffer, Gpu};
 use crate::kernel::Kernel;
-use crate::{activation_grad, channel_sum, columns, conv, norm, row, sparse};
+use crate::{activation_grad, channel_sum, columns, conv, norm, pool, row, sparse};
 
 /// Declares [`AnyKernel`], whose methods forward to the [`Kernel`] that it holds.
 macro_rules! kernels {
@@ -60,6 +60,8 @@ kernels! {
     Conv => conv::ConvPlan,
     ConvWeightGrad => conv::WeightGradPlan,
     Fold => columns::FoldPlan,
+    MaxPool => pool::MaxPlan,
+    MaxPoolGrad => pool::MaxGradPlan,
     Moments => norm::MomentsPlan,
     Norm => norm::NormPlan,
     NormGrad => norm::NormGradPlan,

@@ -29,6 +29,7 @@ mod matrix_units;
 mod non_finite;
 mod norm;
 mod plan;
+mod pool;
 mod product;
 mod row;
 mod sparse;

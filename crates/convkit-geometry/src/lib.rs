@@ -16,6 +16,7 @@ pub mod norm;
 mod op;
 pub mod operator;
 pub mod plan;
+pub mod pool;
 pub mod row;
 mod sliding;
 pub mod sparse;

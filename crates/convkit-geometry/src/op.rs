@@ -10,6 +10,7 @@ use crate::norm::{Moments, Norm, NormGrad};
 use crate::operator::{
     Differentiable, Engine, Gradient, Named, NoGradient, Operands, Operator, Runs, Slots, Spec,
 };
+use crate::pool::{MaxPool, MaxPoolGrad};
 use crate::row::{Row, RowGrad};
 use crate::sparse::{SparseConv, SparseMax, SparseMaxGrad, SparseSum, SparseWeightGrad};
 
@@ -130,6 +131,7 @@ operators! {
         Conv,
         ConvWeightGrad,
         Fold,
+        MaxPool,
         Norm,
         Row,
         SparseConv,
@@ -140,6 +142,7 @@ operators! {
     no_gradient:
         ActivationGrad,
         ChannelSum,
+        MaxPoolGrad,
         Moments,
         NormGrad,
         RowGrad,

@@ -6,7 +6,7 @@ use convkit_geometry::channel_sum::ChannelSum;
 use convkit_geometry::columns::{Fold, Unfold};
 use convkit_geometry::operator::Named;
 
-use crate::{activation, columns, conv, norm, row, sparse};
+use crate::{activation, columns, conv, norm, pool, row, sparse};
 
 /// The outputs of `op`. Indices are held as f64 too.
 pub fn compute(op: &Op, inputs: &Named<Vec<f64>>) -> Named<Vec<f64>> {
@@ -19,6 +19,8 @@ pub fn compute(op: &Op, inputs: &Named<Vec<f64>>) -> Named<Vec<f64>> {
         Op::Conv(operator) => conv::fused(operator, inputs),
         Op::ConvWeightGrad(operator) => only(conv::weight_grad(operator, inputs)),
         Op::Fold(Fold { geometry }) => only(columns::compute(geometry, true, &inputs["input"])),
+        Op::MaxPool(operator) => pool::max(&operator.geometry, &inputs["input"]),
+        Op::MaxPoolGrad(operator) => only(pool::max_grad(&operator.geometry, inputs)),
         Op::Moments(operator) => norm::moments(&operator.geometry, &inputs["input"]),
         Op::Norm(operator) => only(norm::forward(&operator.geometry, inputs)),
         Op::NormGrad(operator) => norm::gradients(&operator.geometry, inputs),

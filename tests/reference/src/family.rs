@@ -20,11 +20,12 @@ pub enum Family {
     Norm,
     /// Convolutions with a residual or an activation.
     Fused,
+    Pool,
 }
 
 impl Family {
     /// Every family.
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Conv,
         Self::Winograd,
         Self::Sparse,
@@ -32,6 +33,7 @@ impl Family {
         Self::Columns,
         Self::Norm,
         Self::Fused,
+        Self::Pool,
     ];
 
     /// Every pass of one random small geometry.
@@ -45,6 +47,7 @@ impl Family {
             Self::Columns => random::columns(rng, common),
             Self::Norm => random::norm(rng, common),
             Self::Fused => random::fused(rng, common),
+            Self::Pool => random::pool(rng, common),
         }
     }
 
@@ -68,6 +71,7 @@ impl Family {
             Self::Columns => large::columns(),
             Self::Norm => large::norm(),
             Self::Fused => large::fused(),
+            Self::Pool => large::pool(),
         };
         ops.into_iter().map(|op| vec![op]).collect()
     }
@@ -89,6 +93,7 @@ impl Family {
             Self::Columns => long_sums::columns(),
             Self::Norm => long_sums::norm(),
             Self::Fused => long_sums::fused(),
+            Self::Pool => long_sums::pool(),
         }
     }
 
@@ -104,6 +109,7 @@ impl Family {
             Self::Columns => huge::columns(rng),
             Self::Norm => huge::norm(rng),
             Self::Fused => huge::fused(rng),
+            Self::Pool => huge::pool(rng),
         }
     }
 }

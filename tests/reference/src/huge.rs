@@ -104,3 +104,7 @@ pub(crate) fn norm(rng: &mut Rng) -> Vec<Op> {
     let sets = pick(rng, [Sets::Groups(4), Sets::Groups(channels), Sets::Channels, Sets::Fixed]);
     ops::norm(sets, &[batch, channels, positions], activation(rng), BOTH)
 }
+
+pub(crate) fn pool(rng: &mut Rng) -> Vec<Op> {
+    ops::pool(ops::pool_geometry(&shape(rng), 3, false))
+}

@@ -116,3 +116,16 @@ pub(crate) fn norm() -> Vec<Op> {
         .flat_map(|(sets, shape, activation)| ops::norm(sets, shape, activation, BOTH))
         .collect()
 }
+
+pub(crate) fn pool() -> Vec<Op> {
+    let shapes = [
+        Shape { stride: [2; 3], ..Shape::new(1, [1, 1], [1, 1, 200_000], [1, 1, 5]) },
+        Shape { stride: [2; 3], ..Shape::new(2, [19, 19], [1, 112, 113], [1, 3, 3]) },
+        Shape { stride: [2; 3], ..Shape::new(1, [3, 3], [40, 50, 61], [3; 3]) },
+        Shape { dilation: [9; 3], ..Shape::new(1, [2, 2], [21, 40, 70], [3; 3]) },
+        Shape::new(7, [50, 50], [1, 7, 7], [1, 3, 3]),
+        // Windows that are too large to stage whole.
+        Shape { stride: [70; 3], ..Shape::new(1, [5, 5], [1, 150, 160], [1, 75, 75]) },
+    ];
+    shapes.iter().flat_map(|shape| ops::pool(ops::pool_geometry(shape, 3, true))).collect()
+}

@@ -13,6 +13,7 @@ mod long_sums;
 mod norm;
 pub mod operands;
 pub mod ops;
+mod pool;
 mod random;
 mod row;
 mod sample;
@@ -39,6 +40,7 @@ macro_rules! for_every_family {
             $crate::for_every_family!(@ $(#[$attribute])? $test, columns, Columns);
             $crate::for_every_family!(@ $(#[$attribute])? $test, norm, Norm);
             $crate::for_every_family!(@ $(#[$attribute])? $test, fused, Fused);
+            $crate::for_every_family!(@ $(#[$attribute])? $test, pool, Pool);
         })+
     };
     (@ $(#[$attribute:meta])? $test:ident, $name:ident, $family:ident) => {

@@ -4,6 +4,7 @@ use convkit_geometry::columns::Fold;
 use convkit_geometry::conv::{Conv, Epilogue, Pass};
 use convkit_geometry::norm::Sets;
 use convkit_geometry::operator::Wanted;
+use convkit_geometry::pool::MaxPoolGrad;
 use convkit_geometry::sparse::{Map, PoolGeometry, SparseMaxGrad};
 use convkit_geometry::{Activation, Op};
 
@@ -106,4 +107,10 @@ pub(crate) fn fused() -> Vec<Op> {
         Conv { geometry, transposed: false, epilogue }.into()
     };
     [1, 16].map(fuse).into()
+}
+
+/// One entry wins every window.
+pub(crate) fn pool() -> Vec<Op> {
+    let shape = unpadded(1, [1, 1], [1, 89, 89], [1, 45, 45]);
+    vec![MaxPoolGrad { geometry: ops::pool_geometry(&shape, 2, false) }.into()]
 }

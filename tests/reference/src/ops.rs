@@ -5,12 +5,13 @@ use convkit_geometry::columns::{ColumnsGeometry, ColumnsRequest, Fold, Unfold};
 use convkit_geometry::conv::{Conv, ConvGeometry, ConvWeightGrad, Pass};
 use convkit_geometry::norm::{Moments, Norm, NormGrad, NormRequest, Sets};
 use convkit_geometry::operator::{Spec, Wanted};
+use convkit_geometry::pool::{MaxPool, MaxPoolGrad, PoolRequest};
 use convkit_geometry::row::{Row, RowGeometry, RowGrad, RowRequest};
 use convkit_geometry::sparse::{
     Map, PoolGeometry, Scale, SparseConv, SparseGeometry, SparseMax, SparseMaxGrad, SparseSum,
     SparseWeightGrad,
 };
-use convkit_geometry::{Activation, Op, Padding, Window};
+use convkit_geometry::{Activation, Op, Padding, SlidingWindows, Window};
 
 use crate::shapes::Shape;
 
@@ -83,6 +84,12 @@ pub fn columns(geometry: ColumnsGeometry) -> Vec<Op> {
     vec![Unfold { geometry }.into(), Fold { geometry }.into()]
 }
 
+/// The pool without and with its indices, and its gradient.
+pub fn pool(geometry: SlidingWindows) -> Vec<Op> {
+    let forward = |keeps_indices| MaxPool { geometry, keeps_indices }.into();
+    vec![forward(false), forward(true), MaxPoolGrad { geometry }.into()]
+}
+
 /// The moments, the result and the gradients.
 pub fn norm(sets: Sets, shape: &[usize], activation: Activation, wanted: Wanted) -> Vec<Op> {
     let request = NormRequest { sets, epsilon: 1e-5, activation };
@@ -114,18 +121,30 @@ pub fn row_geometry(
 
 /// The windows of the last `rank` axes of a convolution.
 pub fn columns_geometry(shape: &Shape, rank: usize) -> ColumnsGeometry {
+    let kernel = shape.kernel[3 - rank..].into();
+    let request = ColumnsRequest { kernel, windows: last_windows(shape, rank) };
+    request.unfold(&image_shape(shape, rank)).expect("a valid image")
+}
+
+/// The same windows, for a pool.
+pub fn pool_geometry(shape: &Shape, rank: usize, ceil_mode: bool) -> SlidingWindows {
+    let kernel = shape.kernel[3 - rank..].into();
+    let windows = last_windows(shape, rank);
+    let request = PoolRequest { operator: "max_pool", kernel, windows, ceil_mode };
+    request.geometry(&image_shape(shape, rank)).expect("a valid image")
+}
+
+fn last_windows(shape: &Shape, rank: usize) -> Vec<Window> {
     let window = |axis: usize| Window {
         stride: shape.stride[axis],
         dilation: shape.dilation[axis],
         padding: Padding::Explicit(shape.padding[axis].0, shape.padding[axis].1),
     };
-    let request = ColumnsRequest {
-        kernel: shape.kernel[3 - rank..].into(),
-        windows: (3 - rank..3).map(window).collect(),
-    };
-    request
-        .unfold(&[&[shape.batch, shape.channels[0]], &shape.size[3 - rank..]].concat())
-        .expect("a valid image")
+    (3 - rank..3).map(window).collect()
+}
+
+fn image_shape(shape: &Shape, rank: usize) -> Vec<usize> {
+    [&[shape.batch, shape.channels[0]], &shape.size[3 - rank..]].concat()
 }
 
 /// Layers of well-known networks, each with its passes, for tuning kernels.
@@ -138,6 +157,10 @@ pub fn memory_bound_layers() -> Vec<(&'static str, Vec<Op>)> {
         let shape = Shape::new(batch, [channels; 2], [1, size, size], [1, taps, taps]);
         let padding = if taps == stride { [(0, 0); 3] } else { shape.padding };
         columns(columns_geometry(&Shape { stride: [stride; 3], padding, ..shape }, 2))
+    };
+    let halving = |batch, channels, size, kernel| {
+        let shape = Shape { stride: [2; 3], ..Shape::new(batch, [channels; 2], size, kernel) };
+        pool(pool_geometry(&shape, 3, false))
     };
     vec![
         ("row-deepspeech2", filter([16, 1024, 400], 20, 1, false, Activation::Identity)),
@@ -153,6 +176,9 @@ pub fn memory_bound_layers() -> Vec<(&'static str, Vec<Op>)> {
         ("columns-strided", windows(4, 64, 112, 3, 2)),
         ("columns-patches", windows(32, 3, 224, 16, 16)),
         ("columns-blocks", windows(8, 32, 128, 4, 4)),
+        ("pool-resnet-stem", halving(16, 64, [1, 112, 112], [1, 3, 3])),
+        ("pool-vgg-14", halving(32, 512, [1, 14, 14], [1, 2, 2])),
+        ("pool-unet", halving(2, 32, [64; 3], [2; 3])),
         ("norm-unet-top", norm(Sets::Groups(4), &[1, 16, 36, 52, 36], Activation::Relu, BOTH)),
         ("norm-resnet-14", norm(Sets::Channels, &[32, 256, 14, 14], Activation::Relu, BOTH)),
         ("norm-points", norm(Sets::Channels, &[100_000, 32], Activation::Relu, BOTH)),

@@ -10,6 +10,7 @@ use convkit_geometry::{Activation, Op, internal};
 use fastrand::Rng;
 
 use crate::ops::{self, BOTH, columns_geometry, row_geometry};
+use crate::pool::has_a_window_of_padding;
 use crate::shapes::Shape;
 
 /// What several families draw.
@@ -96,6 +97,16 @@ pub(crate) fn columns(rng: &mut Rng, Common { batch, channels, .. }: Common) -> 
             (rng.usize(4..10), rng.usize(4..10), rng.usize(30..200));
     }
     ops::columns(columns_geometry(&shape, rng.usize(1..=3)).with_average(rng.bool()))
+}
+
+pub(crate) fn pool(rng: &mut Rng, Common { batch, channels, .. }: Common) -> Vec<Op> {
+    loop {
+        let shape = Shape { batch, channels: [channels.min(19); 2], ..Shape::random(rng) };
+        let geometry = ops::pool_geometry(&shape, rng.usize(1..=3), rng.bool());
+        if !has_a_window_of_padding(&geometry) {
+            return ops::pool(geometry);
+        }
+    }
 }
 
 pub(crate) fn norm(

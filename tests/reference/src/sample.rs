@@ -11,7 +11,7 @@ use fastrand::Rng;
 use crate::compute::compute;
 use crate::ops::with_bias;
 use crate::values::{random_values, relative_error};
-use crate::{norm, row};
+use crate::{norm, pool, row};
 
 /// An operator to check.
 #[derive(Clone)]
@@ -94,6 +94,9 @@ fn make_consistent(op: &Op, inputs: &mut Named<Vec<f64>>) {
                 _ => own.into_iter().map(|value| (value as f32).into()).collect(),
             };
         }
+    }
+    if let Op::MaxPoolGrad(operator) = op {
+        inputs["indices"] = pool::possible_indices(&operator.geometry);
     }
     // At a kink, rounding decides which slope applies.
     if let Some(arguments) = recomputed_arguments(op, inputs) {

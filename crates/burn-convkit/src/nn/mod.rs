@@ -8,6 +8,7 @@ mod conv;
 mod conv_parameters;
 mod conv_transpose;
 mod display;
+mod max_pool;
 mod norm;
 mod padding;
 mod parameters;
@@ -20,10 +21,13 @@ mod weighted_module;
 mod wrapped_module;
 
 pub use crate::ops::{RowLayout, RowPadding};
-pub use burn::nn::PaddingConfig2d;
+pub use burn::nn::{PaddingConfig1d, PaddingConfig2d};
 pub use columns::{Fold, FoldConfig, Unfold, UnfoldConfig};
 pub use conv::{Conv2d, Conv2dConfig, Conv3d, Conv3dConfig};
 pub use conv_transpose::{ConvTranspose3d, ConvTranspose3dConfig};
+pub use max_pool::{
+    MaxPool1d, MaxPool1dConfig, MaxPool2d, MaxPool2dConfig, MaxPool3d, MaxPool3dConfig,
+};
 pub use norm::{BatchNorm, BatchNormConfig, GroupNorm, GroupNormConfig};
 pub use padding::PaddingConfig3d;
 pub use row_conv::{RowConv, RowConvConfig};

@@ -14,6 +14,8 @@ pub(crate) fn run<B: Backend>(op: &Op, inputs: Tensors<B>) -> Tensors<B> {
         Op::Conv(operator) => run_kernel::<B>(op, operator, inputs),
         Op::ConvWeightGrad(operator) => run_kernel::<B>(op, operator, inputs),
         Op::Fold(operator) => run_kernel::<B>(op, operator, inputs),
+        Op::MaxPool(operator) => run_kernel::<B>(op, operator, inputs),
+        Op::MaxPoolGrad(operator) => run_kernel::<B>(op, operator, inputs),
         Op::Moments(operator) => run_kernel::<B>(op, operator, inputs),
         Op::Norm(operator) => run_kernel::<B>(op, operator, inputs),
         Op::NormGrad(operator) => run_kernel::<B>(op, operator, inputs),

@@ -11,6 +11,7 @@ mod kernel;
 mod list;
 mod long_sums;
 mod norm;
+mod pool;
 mod row;
 mod sparse;
 #[cfg(all(test, feature = "flex"))]
