@@ -50,7 +50,7 @@ impl View {
                 B::float_slice(spaced, &along_rows(Slice::new(1, None, 2)))
             }
             Self::Cropped => {
-                let framed = |row| [&[f64::NAN], row, &[f64::NAN]].concat();
+                let framed = |row: &[f64]| [&[f64::NAN], row, &[f64::NAN]].concat();
                 let framed = values.chunks(width).flat_map(framed).collect();
                 let framed = stored(framed, [outer, &[width + 2]].concat());
                 B::float_slice(framed, &along_rows((1..=width).into()))

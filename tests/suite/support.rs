@@ -7,7 +7,6 @@ use burn::backend::wgpu::WgpuDevice;
 use burn::backend::{Autodiff, Wgpu};
 use burn::prelude::*;
 use burn::tensor::DType;
-use burn::tensor::backend::Device as _;
 use burn_convkit::ops::{ConvOptions, conv3d};
 use burn_convkit::store::{ModuleStore, SafetensorsStore};
 use burn_convkit::{Algorithm, ConvkitBackend, generic};

@@ -10,9 +10,10 @@ use burn::module::{ModuleMapper, ModuleVisitor, Param};
 use burn::prelude::*;
 use burn::tensor::{BasicOps, DType, TensorPrimitive};
 
-use super::contents::{Contents, Place, Slot};
+use super::contents::{Contents, Slot};
+use super::error::{LoadError, LoadErrorKind};
+use super::place::Place;
 use super::values::is_quantized;
-use super::{LoadError, LoadErrorKind};
 
 /// Replaces the module by what `load` makes of its clone, unless that fails or panics.
 pub(super) fn all_or_nothing<B: Backend, M: Module<B>>(
