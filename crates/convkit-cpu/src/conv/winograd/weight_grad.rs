@@ -41,10 +41,11 @@ pub(in crate::conv) fn plan_weight_grad<S: Simd>(
     let tiling = Tiling::new(geometry, tiles, Pass::WeightGrad);
     let workers = Workers::for_work(context, work(&tiling)).with_scratch(Strip::<S>::bytes(tiles));
     let panels = panels::<S>(tiling.result.channels);
-    let panel_bytes =
-        tiling.points() * tiling.source.channels * PANEL_VECTORS * size_of::<S::Vector>();
-    let sweep_panels =
-        even_part(panels.len(), context.tuning.winograd.grad_sums_bytes / panel_bytes);
+    let tuning = context.tuning.winograd;
+    // With few source channels, a panel's sums are smaller than its transformed gradient.
+    let panel_rows = tiling.source.channels.max(tuning.fewest_round_tiles);
+    let panel_bytes = tiling.points() * panel_rows * PANEL_VECTORS * size_of::<S::Vector>();
+    let sweep_panels = even_part(panels.len(), tuning.grad_sums_bytes / panel_bytes);
     Plan {
         simd,
         context: *context,
