@@ -47,7 +47,14 @@ impl<B: Backend> Case<B> {
             };
             tensors.insert(name, data);
         }
-        Ok(Self { options: serde_json::from_str(options)?, tensors, device: device.clone(), dtype })
+        let options: serde_json::Value = serde_json::from_str(options)?;
+        // A maximum is one of the given values, which are saved in f32 even if PyTorch had more digits.
+        if options["op"] == "max_pool"
+            && let Some(output) = tensors.get_mut("output")
+        {
+            *output = output.clone().convert::<f32>();
+        }
+        Ok(Self { options, tensors, device: device.clone(), dtype })
     }
 
     pub(crate) fn op(&self) -> &str {

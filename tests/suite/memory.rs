@@ -21,6 +21,9 @@ use crate::heap::{Growth, HEAP, MIB, alone};
 use crate::sparse_networks::MinkUNet;
 use crate::support::{ALGORITHMS, train};
 
+/// The most on which scratch must stay within 64 MiB. The tests of plans cover more.
+const THREADS: usize = 16;
+
 /// `call` makes results of this many elements, and keeps them until it returns.
 #[track_caller]
 fn assert_little_scratch(subject: &str, results: usize, call: impl FnOnce()) {
@@ -56,7 +59,7 @@ fn train_on_a_volume<B: ConvkitBackend>(algorithm: Algorithm) {
 
 #[test]
 fn a_large_convolution_needs_little_scratch() {
-    alone("memory::a_large_convolution_needs_little_scratch", 64, || {
+    alone("memory::a_large_convolution_needs_little_scratch", THREADS, || {
         ALGORITHMS.into_iter().for_each(|(algorithm, _)| train_on_a_volume::<Flex>(algorithm));
         train_on_a_volume::<NdArray>(Algorithm::Auto);
     });
@@ -65,7 +68,7 @@ fn a_large_convolution_needs_little_scratch() {
 #[test]
 fn the_other_dense_operators_need_little_scratch() {
     const LEN: usize = 24 << 20;
-    alone("memory::the_other_dense_operators_need_little_scratch", 64, || {
+    alone("memory::the_other_dense_operators_need_little_scratch", THREADS, || {
         let filter = |first, channels, dilation| {
             let request =
                 RowRequest { dilation, activation: Activation::Silu, ..ops::causal(5, first) };
@@ -89,7 +92,7 @@ fn the_other_dense_operators_need_little_scratch() {
 /// One temporary of the output's size, 96 MiB, would be too much.
 #[test]
 fn a_fused_convolution_needs_little_scratch() {
-    alone("memory::a_fused_convolution_needs_little_scratch", 64, || {
+    alone("memory::a_fused_convolution_needs_little_scratch", THREADS, || {
         let direct = Shape::new(1, [16, 16], [1, 1024, 1536], [1, 3, 3]).geometry();
         let activation = Activation::Silu;
         let epilogue = Epilogue { bias: true, residual: true, activation, keeps_argument: true };
@@ -110,7 +113,7 @@ fn scattered_map(rows: usize, taps: usize, pairs: usize) -> Map {
 
 #[test]
 fn sparse_operators_need_little_scratch() {
-    alone("memory::sparse_operators_need_little_scratch", 64, || {
+    alone("memory::sparse_operators_need_little_scratch", THREADS, || {
         // Too much would be one tap's rows gathered, and then a weight gradient for each thread.
         for (map, channels) in
             [(scattered_map(200_000, 2, 200_000), 128), (scattered_map(20_000, 27, 4000), 256)]

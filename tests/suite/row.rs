@@ -145,7 +145,8 @@ fn steps_that_no_window_reads_play_no_part<B: ConvkitBackend>() {
 }
 
 fn each_layout_reaches_its_kernel_and_one_backward_pass<B: ConvkitBackend>() {
-    for ((layout, axis), lanes) in LAYOUTS.into_iter().zip(["Channel", "Time"]) {
+    let names = [("Channel", "AcrossChannels"), ("Time", "AlongTime")];
+    for ((layout, axis), (lanes, one_loop)) in LAYOUTS.into_iter().zip(names) {
         for stride in [1, 2] {
             let conv = layer(RowConvConfig::new(17, 5).with_layout(layout).with_stride(stride));
             let input = sequences::<B>([3, 43, 17], axis);
@@ -154,9 +155,9 @@ fn each_layout_reaches_its_kernel_and_one_backward_pass<B: ConvkitBackend>() {
                 results(&conv, &input, |x| conv.forward(x));
             });
             let kernel = format!("{lanes}{}", if is_gpu::<B>() { "Units" } else { "Lanes" });
-            let fused = if stride == 1 && !is_gpu::<B>() { " fused" } else { "" };
+            let forward = if stride == 1 && !is_gpu::<B>() { one_loop } else { &kernel };
             let kernels = assert_own_kernels::<B>(&plans, &["Row", "RowGrad"]);
-            assert_eq!(kernels, [format!("{kernel}{fused}"), kernel]);
+            assert_eq!(kernels, [forward, &kernel]);
         }
     }
 }

@@ -63,6 +63,13 @@ impl Blocking {
         volume(self.counts)
     }
 
+    /// Rows of the result in a whole block.
+    pub(super) fn result_rows(&self) -> usize {
+        let extent =
+            |axis: usize| (self.size[axis] * self.phases[axis]).min(self.result.lens[axis]);
+        (0..3).map(extent).product()
+    }
+
     /// Vectors that hold a block's cells when each row starts a new one.
     pub(super) fn row_vectors<S: Simd>(&self) -> usize {
         volume(self.size) / self.size[3] * self.size[3].div_ceil(S::LANES)

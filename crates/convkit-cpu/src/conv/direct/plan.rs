@@ -38,7 +38,10 @@ pub(in crate::conv) fn plan<S: Simd, M: Method<S>>(
     let chunks = schedule.correlation.source_channels.div_ceil(schedule.chunk);
     let additions = chunks * runs(schedule.chunk * Phase::most_taps(&schedule.phases)).len();
     let sums_bytes = with_totals(M::buffer_len(&schedule) * size_of::<S::Vector>(), additions);
-    let workers = workers.with_scratch(sums_bytes + schedule.slab.bytes::<S::Elem>(schedule.chunk));
+    let slab_bytes = schedule.slab.bytes::<S::Elem>(schedule.chunk);
+    // Each row of a block may have a target, and smaller entries in other tables that grow by doubling.
+    let table_bytes = 3 * schedule.blocking.result_rows() * size_of::<Target<S::Elem>>();
+    let workers = workers.with_scratch(sums_bytes + slab_bytes + table_bytes);
     Plan::<S, M> { simd, context: *context, epilogue, schedule, workers, method: PhantomData }
         .erased()
 }
