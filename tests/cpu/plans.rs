@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 
 use convkit_cpu::{Context, Float, Isa, Plan};
-use convkit_geometry::Op;
 use convkit_geometry::conv::Pass;
+use convkit_geometry::norm::Sets;
 use convkit_geometry::operator::Operand;
 use convkit_geometry::row::{Row, RowRequest};
+use convkit_geometry::{Activation, Op};
 use convkit_reference::operands::{narrow, slices, widen};
 use convkit_reference::ops::{self, conv_pass};
 use convkit_reference::shapes::Shape;
@@ -69,6 +70,40 @@ fn a_row_convolution_at_stride_1_is_one_loop() {
     }
 }
 
+#[test]
+fn small_planes_go_across_the_lanes() {
+    for (sets, shape, kernel) in [
+        (Sets::Channels, &[256, 512, 2, 2][..], "SetLanes"),
+        (Sets::Groups(4), &[100_000, 16], "SetLanes"),
+        (Sets::Positions, &[2, 96, 56, 56], "SetLanes"),
+        (Sets::Channels, &[8, 64, 56, 56], "Planes"),
+        (Sets::Channels, &[100_000, 32], "Rows"),
+    ] {
+        for op in ops::norm(sets, shape, Activation::Relu, ops::BOTH) {
+            assert_picks(&op, kernel);
+        }
+    }
+    for (side, kernel) in [(7, "PlaneLanes"), (56, "RowLanes")] {
+        assert_picks(&ops::adaptive_pool(&[8, 64, side, side], &[1, 1])[0], kernel);
+    }
+}
+
+#[test]
+fn small_strides_use_permutes_where_the_processor_has_them() {
+    let halving = Shape { stride: [2; 3], ..image([64, 64], 56, 3) };
+    let max = ops::pool(ops::pool_geometry(&halving, 2, false));
+    let average = ops::avg_pool(&halving, 2, false, true);
+    for isa in Isa::available() {
+        let has_permutes = ["avx2", "avx512"].contains(&isa.name());
+        for (ops, otherwise) in [(&max[..2], "ChannelLanes"), (&average, "RowLanes")] {
+            for op in ops {
+                let kernel = Plan::<f32>::new(op, &audited(isa)).unwrap().summary().kernel;
+                assert_eq!(kernel, if has_permutes { "PositionLanes" } else { otherwise }, "{op}");
+            }
+        }
+    }
+}
+
 /// Also on the geometries for which a plan would pick another.
 fn check_forced(families: &[Family], kernels: &[&'static str]) {
     let mut rng = Rng::with_seed(4);
@@ -106,6 +141,13 @@ fn every_convolution_kernel_can_be_forced() {
 #[test]
 fn every_row_kernel_can_be_forced() {
     check_forced(&[Family::Row], &["AlongTime", "AcrossChannels", "TimeLanes", "ChannelLanes"]);
+}
+
+#[test]
+fn every_norm_pool_and_resampling_kernel_can_be_forced() {
+    check_forced(&[Family::Norm], &["Planes", "Rows", "SetLanes"]);
+    check_forced(&[Family::Resample], &["PlaneLanes", "PositionLanes", "RowLanes"]);
+    check_forced(&[Family::Pool], &["ChannelLanes", "PositionLanes"]);
 }
 
 #[test]

@@ -26,11 +26,15 @@ fn exception(op: &Op, element: usize) -> usize {
             2 * geometry.inputs * geometry.outputs * element
         }
         Op::Moments(Moments { geometry })
-        | Op::Norm(Norm { geometry })
+        | Op::Norm(Norm { geometry, .. })
         | Op::NormGrad(NormGrad { geometry, .. }) => {
             let [batch, channels, positions] = geometry.layout();
             let of_input = batch * channels * positions * element / 20;
-            of_input + 48 * batch * channels
+            of_input + 48 * batch * channels + 1024 * channels.saturating_sub(16_384)
+        }
+        Op::Resample(resample) => {
+            let lines = resample.geometry.lines();
+            72 * lines.iter().map(|line| line.input.max(line.output)).sum::<usize>()
         }
         Op::ConvWeightGrad(ConvWeightGrad { geometry }) if geometry.winograd().is_some() => {
             (110 * 1024 * geometry.group_inputs()).saturating_sub(40 * MIB)

@@ -6,6 +6,8 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use burn::prelude::*;
 use burn::tensor::DType;
+use burn_convkit::Activation;
+use convkit_harness::activation_named;
 use convkit_reference::relative_error;
 use safetensors::{Dtype, SafeTensors};
 use serde::de::DeserializeOwned;
@@ -72,6 +74,10 @@ impl<B: Backend> Case<B> {
         self.option::<Vec<T>>(name)?
             .try_into()
             .map_err(|_| anyhow!("option {name} must have {N} entries"))
+    }
+
+    pub(crate) fn activation(&self) -> Result<Activation> {
+        activation_named(self.option::<Option<String>>("activation")?.as_deref())
     }
 
     pub(crate) fn shape(&self, name: &str) -> Result<&[usize]> {

@@ -1,9 +1,9 @@
 //! Dense convolution cases, with or without a residual and an activation.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use burn::prelude::*;
 use burn_convkit::generic::{self, ConvGradients};
-use burn_convkit::ops::{self, ConvOptions, ConvTransposeOptions, Then};
+use burn_convkit::ops::{self, ConvOptions, ConvTransposeOptions, PaddingMode, Then};
 use burn_convkit::{Activation, Algorithm, ConvkitBackend};
 
 use crate::case::Case;
@@ -32,7 +32,7 @@ pub(crate) fn run<B: ConvkitBackend, const D: usize, const N: usize>(
     name: &str,
     report: &mut Report,
 ) {
-    let (activation, variants) = match (activation(case), variants::<B, N>(case)) {
+    let (activation, variants) = match (case.activation(), variants::<B, N>(case)) {
         (Ok(activation), Ok(variants)) => (activation, variants),
         (Err(error), _) | (_, Err(error)) => return report.record(name, || Err(error)),
     };
@@ -54,20 +54,17 @@ pub(crate) fn run<B: ConvkitBackend, const D: usize, const N: usize>(
     }
 }
 
-fn activation<B: Backend>(case: &Case<B>) -> Result<Activation> {
-    Ok(match case.option::<Option<String>>("activation")?.as_deref() {
-        None | Some("identity") => Activation::Identity,
-        Some("relu") => Activation::Relu,
-        Some("leaky_relu") => Activation::LeakyRelu(0.125),
-        Some("silu") => Activation::Silu,
-        Some(other) => bail!("unknown activation {other:?}"),
+fn padding_mode<B: Backend>(case: &Case<B>) -> Result<PaddingMode> {
+    Ok(match case.option::<Option<String>>("padding_mode")?.as_deref() {
+        None | Some("zeros") => PaddingMode::Zeros,
+        Some("reflect") => PaddingMode::Reflect,
+        Some("replicate") => PaddingMode::Replicate,
+        Some("circular") => PaddingMode::Circular,
+        Some(other) => bail!("unknown padding mode {other:?}"),
     })
 }
 
 fn variants<B: ConvkitBackend, const N: usize>(case: &Case<B>) -> Result<Vec<Variant<N>>> {
-    if let Some(mode) = case.option::<Option<String>>("padding_mode")? {
-        ensure!(mode == "zeros", "unknown padding mode {mode:?}");
-    }
     let kernel = case.per_axis::<usize, N>("kernel")?;
     let stride = case.per_axis("stride")?;
     let dilation = case.per_axis("dilation")?;
@@ -75,6 +72,7 @@ fn variants<B: ConvkitBackend, const N: usize>(case: &Case<B>) -> Result<Vec<Var
         .with_stride(stride)
         .with_dilation(dilation)
         .with_padding(case.per_axis::<(usize, usize), N>("padding")?)
+        .with_padding_mode(padding_mode(case)?)
         .with_groups(case.option("groups")?);
     // Decided here, so that a wrong refusal fails rather than skips.
     let suits = |axis: usize| {

@@ -5,6 +5,7 @@
 mod case;
 mod columns;
 mod conv;
+mod norm;
 mod pool;
 mod report;
 mod results;
@@ -88,7 +89,12 @@ fn run_case<B: ConvkitBackend>(case: &Case<B>, generic: bool, name: &str, report
             once(&|| conv::run_transposed::<B, 5, 3>(case, generic, ops::conv_transpose3d))
         }
         "im2col" | "col2im" => once(&|| columns::run(case, generic)),
-        "max_pool" => once(&|| pool::run(case, generic)),
+        "max_pool" | "avg_pool" | "adaptive_avg_pool" | "resize" => {
+            once(&|| pool::run(case, generic))
+        }
+        "batch_norm" | "channel_norm" | "group_norm" | "instance_norm" => {
+            once(&|| norm::run(case, generic))
+        }
         "row_conv" => once(&|| row::run(case, generic)),
         op if op.starts_with("sparse_") => once(&|| sparse::run(case, generic)),
         op => once(&|| bail!("unknown op {op:?}")),

@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::support::fixture;
 
 fn passes<B: ConvkitBackend>(generic: bool, dtype: Precision) {
-    for folder in ["cases/dense", "cases/sparse"].map(fixture) {
+    for folder in ["cases/dense", "cases/layers", "cases/sparse"].map(fixture) {
         let files = std::fs::read_dir(&folder).unwrap().count();
         let report = Conformance { folder, generic, dtype, filter: String::new() }
             .run::<B>(&Default::default())

@@ -95,7 +95,8 @@ fn a_fused_convolution_needs_little_scratch() {
     alone("memory::a_fused_convolution_needs_little_scratch", THREADS, || {
         let direct = Shape::new(1, [16, 16], [1, 1024, 1536], [1, 3, 3]).geometry();
         let activation = Activation::Silu;
-        let epilogue = Epilogue { bias: true, residual: true, activation, keeps_argument: true };
+        let epilogue =
+            Epilogue { bias: true, norm: None, residual: true, activation, keeps_argument: true };
         for geometry in [direct, direct.algorithms().pop().unwrap()] {
             assert_op_needs_little_scratch(&Conv { geometry, transposed: false, epilogue }.into());
         }

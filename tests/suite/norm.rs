@@ -102,17 +102,18 @@ fn batch_norm_matches_burns_in_training_and_after<B: ConvkitBackend>() {
 }
 
 fn fixed_moments_are_constants<B: ConvkitBackend>() {
-    let input = random::<Autodiff<B>, 2>([4, 3]).require_grad();
-    let full = |value| Tensor::full([3], value, &Default::default());
-    let moments = Moments { mean: full(1.0), variance: full(4.0) };
-    let output = batch_norm_fixed(
-        input.clone(),
-        full(3.0),
-        full(0.0),
-        moments,
-        NormOptions::new().with_epsilon(0.0),
-    );
-    assert_close(&values(input.grad(&output.sum().backward()).unwrap()), &[1.5; 12], 1e-6);
+    // Rows, small planes and large ones have different kernels.
+    for positions in [1, 4, 300] {
+        let mut entries = vec![2.0; 4 * 3 * positions];
+        entries[5] = f64::INFINITY;
+        let want = vec![1.5; entries.len()];
+        let input = tensor::<Autodiff<B>, 3>(entries, [4, 3, positions], DType::F32).require_grad();
+        let full = |value| Tensor::full([3], value, &Default::default());
+        let moments = Moments { mean: full(1.0), variance: full(4.0) };
+        let options = NormOptions::new().with_epsilon(0.0);
+        let output = batch_norm_fixed(input.clone(), full(3.0), full(0.0), moments, options);
+        assert_close(&values(input.grad(&output.sum().backward()).unwrap()), &want, 1e-6);
+    }
 }
 
 /// The bound is the mistake: it hides the layers' own `forward`.

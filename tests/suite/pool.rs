@@ -91,17 +91,6 @@ on_every_backend!(
     only_training_finds_the_indices,
 );
 
-/// The output and the input's gradient.
-fn trained<const D: usize>(
-    shape: [usize; D],
-    pool: impl Fn(Tensor<Autodiff<NdArray>, D>) -> Tensor<Autodiff<NdArray>, D>,
-) -> [Vec<f64>; 2] {
-    let input = random(shape).require_grad();
-    let output = pool(input.clone());
-    let grads = backward_from(output.clone(), random(output.dims()));
-    [values(output), values(input.grad(&grads).unwrap())]
-}
-
 #[test]
 fn the_1d_layer_replaces_burns() {
     for padding in [PaddingConfig1d::Valid, PaddingConfig1d::Same, PaddingConfig1d::Explicit(1, 2)]
@@ -112,8 +101,8 @@ fn the_1d_layer_replaces_burns() {
         let theirs = config.init();
         assert_eq!([ours.to_string(), loaded.to_string()], [(); 2].map(|()| theirs.to_string()));
         assert_eq!(
-            trained([2, 3, 20], |x| ours.forward(x)),
-            trained([2, 3, 20], |x| theirs.forward(x))
+            output_and_grad::<NdArray, _>([2, 3, 20], |x| ours.forward(x)),
+            output_and_grad::<NdArray, _>([2, 3, 20], |x| theirs.forward(x))
         );
     }
 }
@@ -131,7 +120,10 @@ fn the_2d_layer_replaces_burns() {
         Module::<Flex>::load_record(ours.init(), Module::<Flex>::into_record(theirs.clone()));
     assert_eq!(ours.to_string(), config.init().to_string());
     let shape = [2, 3, 10, 9];
-    assert_eq!(trained(shape, |x| ours.forward(x)), trained(shape, |x| theirs.forward(x)));
+    assert_eq!(
+        output_and_grad::<NdArray, _>(shape, |x| ours.forward(x)),
+        output_and_grad::<NdArray, _>(shape, |x| theirs.forward(x))
+    );
 }
 
 #[test]

@@ -48,6 +48,36 @@ fn cloud(stride: usize) -> SparseTensor<Flex> {
 fn every_layer_loads_its_saved_config_and_records() {
     let device = &Default::default();
     assert_loads(
+        "conv1d",
+        |config: &Conv1dConfig| config.init(device),
+        |layer| values(layer.forward(random([1, 2, 9]))),
+    );
+    assert_loads(
+        "conv2d_circular",
+        |config: &Conv2dConfig| config.init(device),
+        |layer| values(layer.forward(random([1, 2, 3, 4]))),
+    );
+    assert_loads(
+        "conv_transpose1d",
+        |config: &ConvTranspose1dConfig| config.init(device),
+        |layer| values(layer.forward(random([1, 2, 4]))),
+    );
+    assert_loads(
+        "conv_transpose2d",
+        |config: &ConvTranspose2dConfig| config.init(device),
+        |layer| values(layer.forward(random([1, 2, 2, 3]))),
+    );
+    assert_loads(
+        "instance_norm",
+        |config: &InstanceNormConfig| config.init(device),
+        |layer| values(layer.forward(random([2, 3, 5]))),
+    );
+    assert_loads(
+        "channel_norm",
+        |config: &ChannelNormConfig| config.init(device),
+        |layer| values(layer.forward(random([2, 3, 5]))),
+    );
+    assert_loads(
         "conv2d",
         |config: &Conv2dConfig| config.init(device),
         |layer| values(layer.forward(random([1, 2, 4, 5]))),

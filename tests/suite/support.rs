@@ -154,3 +154,27 @@ pub fn another_wgpu_device() -> WgpuDevice {
     ];
     kinds.into_iter().find(|kind| Wgpu::<f32>::device_count(kind.to_id().type_id) > 0).unwrap()
 }
+
+/// The output of `forward` and its input's gradient, for a random input and output gradient.
+pub fn output_and_grad<B: Backend, const D: usize>(
+    shape: [usize; D],
+    forward: impl Fn(Tensor<Autodiff<B>, D>) -> Tensor<Autodiff<B>, D>,
+) -> [Vec<f64>; 2] {
+    let input = random(shape).require_grad();
+    let output = forward(input.clone());
+    let grads = backward_from(output.clone(), random(output.dims()));
+    [values(output), values(input.grad(&grads).unwrap())]
+}
+
+#[track_caller]
+pub fn assert_each_close(got: &[Vec<f64>], want: &[Vec<f64>]) {
+    assert_eq!(got.len(), want.len());
+    for (got, want) in got.iter().zip(want) {
+        assert_close(got, want, 1e-5);
+    }
+}
+
+/// One library's config, from the file of another's.
+pub fn reloaded<C: Config>(config: &impl std::fmt::Display) -> C {
+    C::load_binary(config.to_string().as_bytes()).unwrap()
+}

@@ -45,6 +45,7 @@
 
 #![forbid(unsafe_code)]
 
+mod activation;
 mod backend;
 mod call;
 pub mod checkpoint;
@@ -62,12 +63,14 @@ mod operands;
 pub mod ops;
 mod plain;
 mod pool;
+mod resample;
 mod row;
 mod sliding;
 pub mod sparse;
 #[cfg(feature = "store")]
 pub mod store;
 mod tensors;
+mod then;
 
 pub use backend::{ConvkitAutodiffBackend, ConvkitBackend};
 pub use conv::algorithm::Algorithm;

@@ -79,3 +79,31 @@ pub(crate) fn require_device<B: Backend>(
         "{operator}: the input is on {device:?} but the {name} is on {other:?}; move one to the other's device"
     );
 }
+
+/// Panics unless any `residual` has the `output` shape, and the type and the device of `input`.
+#[track_caller]
+pub(crate) fn require_residual<B: Backend, const D: usize>(
+    operator: &str,
+    output: &[usize],
+    input: &Tensor<B, D>,
+    residual: Option<&Tensor<B, D>>,
+) {
+    if let Some(residual) = residual {
+        require_output_shape(operator, output, "residual", &residual.dims());
+        require_alike::<B>(
+            operator,
+            &primitive(input.clone()),
+            "residual",
+            &primitive(residual.clone()),
+        );
+    }
+}
+
+/// Panics unless the tensor of this `name` has the shape of the `output`.
+#[track_caller]
+pub(crate) fn require_output_shape(operator: &str, output: &[usize], name: &str, given: &[usize]) {
+    assert!(
+        given == output,
+        "{operator}: the {name} has shape {given:?}, but the output has {output:?}"
+    );
+}

@@ -37,6 +37,7 @@ fn main() {
 fn passes(geometry: ConvGeometry) -> impl Iterator<Item = Op> {
     let epilogue = Epilogue {
         bias: true,
+        norm: None,
         residual: true,
         activation: Activation::Relu,
         keeps_argument: false,

@@ -5,6 +5,8 @@ use std::ops::{Add, AddAssign, Div, Mul, Sub};
 
 use bytemuck::Pod;
 
+use crate::special::Special;
+
 /// A type that the kernels compute in.
 pub trait Float:
     Pod
@@ -18,6 +20,7 @@ pub trait Float:
     + Mul<Output = Self>
     + Div<Output = Self>
     + Into<f64>
+    + Special
 {
     /// Zero.
     const ZERO: Self;
@@ -30,12 +33,12 @@ pub trait Float:
     /// Whether it is not a number.
     fn is_nan(self) -> bool;
 
-    /// `1 / (1 + exp(-self))`.
-    fn sigmoid(self) -> Self;
+    /// The square root.
+    fn sqrt(self) -> Self;
 }
 
 macro_rules! float {
-    ($float:ty, $exp:path) => {
+    ($float:ty) => {
         impl Float for $float {
             const ZERO: Self = 0.0;
             const ONE: Self = 1.0;
@@ -51,40 +54,12 @@ macro_rules! float {
             }
 
             #[inline(always)]
-            fn sigmoid(self) -> Self {
-                1.0 / (1.0 + $exp(-self))
+            fn sqrt(self) -> Self {
+                <$float>::sqrt(self)
             }
         }
     };
 }
 
-float!(f32, exp);
-float!(f64, f64::exp);
-
-/// `e^x` to about one rounding error, as `2^n * e^r` with `|r| <= ln(2) / 2`. It stays above 1e-38.
-#[inline(always)]
-fn exp(x: f32) -> f32 {
-    /// Adding it rounds to a whole number, and leaves that number's exponent field in the low bits.
-    const ROUNDER: f32 = (3 << 22) as f32 + 127.0;
-    /// `ln(2)` in two parts, the first short enough that its product with `n` is exact.
-    const LN_2: [f32; 2] = [355.0 / 512.0, (std::f64::consts::LN_2 - 355.0 / 512.0) as f32];
-    // At the upper end `2^n` is infinite, and so is the result.
-    let x = x.clamp(-87.0, 89.0);
-    let rounded = x * std::f32::consts::LOG2_E + ROUNDER;
-    let n = rounded - ROUNDER;
-    let r = x - n * LN_2[0] - n * LN_2[1];
-    let mut series = 1.0 / 5040.0;
-    for factorial in [720.0, 120.0, 24.0, 6.0, 2.0, 1.0, 1.0] {
-        series = series * r + 1.0 / factorial;
-    }
-    series * f32::from_bits(rounded.to_bits() << 23)
-}
-
-#[test]
-fn exp_is_accurate_and_saturates() {
-    for x in (-8700..8800).map(|hundredths| hundredths as f32 / 100.0) {
-        assert!((f64::from(exp(x)) / f64::from(x).exp() - 1.0).abs() < 2e-7, "{x}");
-    }
-    assert_eq!([1e3, f32::INFINITY, -1e3].map(Float::sigmoid), [1.0, 1.0, 0.0]);
-    assert!(exp(f32::NAN).is_nan());
-}
+float!(f32);
+float!(f64);

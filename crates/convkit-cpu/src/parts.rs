@@ -30,6 +30,17 @@ pub(crate) fn unravel<const N: usize>(mut index: usize, dims: [usize; N]) -> [us
     point
 }
 
+/// All the blocks of a matrix, as rows and columns, in row-major order.
+pub(crate) fn blocks(
+    [rows, len]: [usize; 2],
+    [block_rows, block_len]: [usize; 2],
+) -> impl ExactSizeIterator<Item = [Range<usize>; 2]> {
+    let across = len.div_ceil(block_len);
+    let block =
+        move |index| [part(rows, block_rows, index / across), part(len, block_len, index % across)];
+    (0..rows.div_ceil(block_rows) * across).map(block)
+}
+
 /// Some evenly spaced rows of a tensor's elements.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Area {
@@ -46,6 +57,12 @@ impl Area {
     /// One row.
     pub(crate) fn of(elements: Range<usize>) -> Self {
         Self { start: elements.start, rows: 1, pitch: elements.len(), len: elements.len() }
+    }
+
+    /// A block of a matrix whose rows are `pitch` long.
+    pub(crate) fn block(rows: Range<usize>, columns: Range<usize>, pitch: usize) -> Self {
+        let start = rows.start * pitch + columns.start;
+        Self { start, rows: rows.len(), pitch, len: columns.len() }
     }
 
     /// Whether it lies within the first `len` elements.

@@ -6,6 +6,9 @@ use crate::parts::Area;
 
 const CACHE_LINE: usize = 64;
 
+/// Elements ahead that a stream is fetched, so that memory stays busy during the arithmetic.
+pub(crate) const LOOKAHEAD: usize = 1024;
+
 /// Starts fetching `len` elements from `values[at]` into the cache. Any range is harmless.
 #[inline(always)]
 pub(crate) fn prefetch<T>(values: *const [T], at: usize, len: usize) {

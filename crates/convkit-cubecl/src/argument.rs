@@ -69,8 +69,8 @@ kernel_argument! {
 }
 
 impl Real {
-    pub(crate) fn new(value: f64) -> Self {
-        Self { high: value as f32, low: (value - f64::from(value as f32)) as f32 }
+    pub(crate) const fn new(value: f64) -> Self {
+        Self { high: value as f32, low: (value - value as f32 as f64) as f32 }
     }
 }
 

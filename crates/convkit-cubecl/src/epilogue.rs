@@ -4,15 +4,18 @@ use convkit_geometry::Activation;
 use cubecl::prelude::*;
 
 use crate::activation::{CubeActivation, activate, activation_arg};
+use crate::affine::{AFFINE_LEN, affine_of};
 use crate::gpu::Buffer;
 
-/// Where sums go, and what happens to them on the way. All its buffers have one type.
+/// Where sums go, and what happens to them on the way. All its buffers but `norm` have one type.
 #[derive(Clone, Copy)]
 pub(crate) struct Destination<'a> {
     /// `[.., channels, positions]`.
     pub output: &'a Buffer,
     pub positions: usize,
     pub bias: Option<&'a Buffer>,
+    /// An [`Affine`](crate::affine::Affine) for each channel.
+    pub norm: Option<&'a Buffer>,
     /// As long as the output.
     pub residual: Option<&'a Buffer>,
     /// As long as the output. It gets what the activation is applied to.
@@ -27,15 +30,18 @@ impl<'a> Destination<'a> {
             output,
             positions: 1,
             bias: None,
+            norm: None,
             residual: None,
             argument: None,
             activation: Activation::Identity,
         }
     }
 
-    pub(crate) fn epilogue_arg<O: Float, R: Runtime>(self) -> EpilogueLaunch<O, R> {
+    pub(crate) fn epilogue_arg<A: Float, O: Float, R: Runtime>(self) -> EpilogueLaunch<A, O, R> {
         EpilogueLaunch::new(
             self.bias.map(Buffer::arg).into(),
+            self.norm.map(Buffer::arg).into(),
+            self.positions as u32,
             self.residual.map(Buffer::arg).into(),
             activation_arg(self.activation),
         )
@@ -48,8 +54,10 @@ impl<'a> Destination<'a> {
 
 /// What a kernel reads of a [`Destination`].
 #[derive(CubeType, CubeLaunch)]
-pub(crate) struct Epilogue<O: Float> {
+pub(crate) struct Epilogue<A: Float, O: Float> {
     pub bias: ComptimeOption<Array<O>>,
+    norm: ComptimeOption<Array<A>>,
+    positions: u32,
     residual: ComptimeOption<Array<O>>,
     activation: CubeActivation,
 }
@@ -72,16 +80,22 @@ pub(crate) fn bias_of<E: Float, A: Float>(bias: &ComptimeOption<Array<E>>, chann
     }
 }
 
-/// Stores `activation(sum + bias + residual)`. The caller loads the `bias`, once for many sums.
+/// Stores `activation(norm(sum + bias) + residual)`. The caller loads the `bias`, once for many sums.
 #[cube]
 pub(crate) fn finish<A: Float, O: Float>(
-    epilogue: &Epilogue<O>,
+    epilogue: &Epilogue<A, O>,
     results: &mut Results<O>,
     at: usize,
     sum: A,
     bias: A,
 ) {
     let mut value = sum + bias;
+    #[comptime]
+    if let ComptimeOption::Some(table) = &epilogue.norm {
+        let channel = at as u32 / epilogue.positions % (table.len() / AFFINE_LEN) as u32;
+        let affine = affine_of::<A>(table, channel);
+        value = fma((value - affine.mean) * affine.factor, affine.gamma, affine.beta);
+    }
     #[comptime]
     if let ComptimeOption::Some(residual) = &epilogue.residual {
         value += A::cast_from(residual[at]);

@@ -8,7 +8,7 @@ use crate::allocation::Allocation;
 use crate::context::{Context, Device};
 use crate::gpu::{Buffer, Gpu};
 use crate::kernel::Kernel;
-use crate::{activation_grad, channel_sum, columns, conv, norm, pool, row, sparse};
+use crate::{activation_alone, channel_sum, columns, conv, glu, norm, pool, resample, row, sparse};
 
 /// Declares [`AnyKernel`], whose methods forward to the [`Kernel`] that it holds.
 macro_rules! kernels {
@@ -55,16 +55,20 @@ macro_rules! kernels {
 }
 
 kernels! {
-    ActivationGrad => activation_grad::ActivationGradPlan,
+    Activate => activation_alone::ActivatePlan,
+    ActivationGrad => activation_alone::ActivationGradPlan,
     ChannelSum => channel_sum::ChannelSumPlan,
     Conv => conv::ConvPlan,
     ConvWeightGrad => conv::WeightGradPlan,
     Fold => columns::FoldPlan,
+    Glu => glu::GluPlan,
+    GluGrad => glu::GluGradPlan,
     MaxPool => pool::MaxPlan,
     MaxPoolGrad => pool::MaxGradPlan,
-    Moments => norm::MomentsPlan,
-    Norm => norm::NormPlan,
-    NormGrad => norm::NormGradPlan,
+    Moments => norm::BySets<norm::MomentsPlan>,
+    Norm => norm::BySets<norm::NormPlan>,
+    NormGrad => norm::BySets<norm::NormGradPlan>,
+    Resample => resample::ResamplePlan,
     Row => row::RowPlan,
     RowGrad => row::RowGradPlan,
     SparseConv => sparse::ConvPlan,

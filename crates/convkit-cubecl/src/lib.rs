@@ -9,7 +9,7 @@
 //! image size compiles a new shader only where it gives a sum another number of levels.
 
 mod activation;
-mod activation_grad;
+mod activation_alone;
 mod affine;
 mod allocation;
 mod argument;
@@ -19,6 +19,7 @@ mod context;
 mod conv;
 mod epilogue;
 mod error;
+mod glu;
 mod gpu;
 mod grid;
 mod hand_over;
@@ -31,6 +32,7 @@ mod norm;
 mod plan;
 mod pool;
 mod product;
+mod resample;
 mod row;
 mod sparse;
 mod split_k;

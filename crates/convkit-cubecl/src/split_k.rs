@@ -105,7 +105,7 @@ pub(crate) fn add_up<R: Runtime>(gpu: &Gpu<R>, partial_sums: &Buffer, destinatio
 #[cube(launch)]
 fn add_partial_sums<A: Float, O: Float>(
     partial_sums: &Array<A>,
-    epilogue: &Epilogue<O>,
+    epilogue: &Epilogue<A, O>,
     results: &mut Results<O>,
     positions: u32,
     #[define(A, O)] _types: [StorageType; 2],

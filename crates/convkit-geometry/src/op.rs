@@ -2,15 +2,17 @@
 
 use std::fmt;
 
-use crate::activation::ActivationGrad;
+use crate::activation::{Activate, ActivationGrad};
 use crate::channel_sum::ChannelSum;
 use crate::columns::{Fold, Unfold};
 use crate::conv::{Conv, ConvWeightGrad};
+use crate::glu::{Glu, GluGrad};
 use crate::norm::{Moments, Norm, NormGrad};
 use crate::operator::{
     Differentiable, Engine, Gradient, Named, NoGradient, Operands, Operator, Runs, Slots, Spec,
 };
 use crate::pool::{MaxPool, MaxPoolGrad};
+use crate::resample::Resample;
 use crate::row::{Row, RowGrad};
 use crate::sparse::{SparseConv, SparseMax, SparseMaxGrad, SparseSum, SparseWeightGrad};
 
@@ -128,11 +130,14 @@ macro_rules! operators {
 
 operators! {
     differentiable:
+        Activate,
         Conv,
         ConvWeightGrad,
         Fold,
+        Glu,
         MaxPool,
         Norm,
+        Resample,
         Row,
         SparseConv,
         SparseMax,
@@ -142,6 +147,7 @@ operators! {
     no_gradient:
         ActivationGrad,
         ChannelSum,
+        GluGrad,
         MaxPoolGrad,
         Moments,
         NormGrad,

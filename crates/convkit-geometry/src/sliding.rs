@@ -28,6 +28,23 @@ pub(crate) fn require_windows(kernel: &[usize], windows: &[Window]) -> Result<()
     require_taps(kernel)
 }
 
+/// Checks that `image` is `[batch, channels, ..]`, with `rank` spatial axes and some channels.
+pub(crate) fn require_image(image: &[usize], rank: usize) -> Result<(), Problem> {
+    let names = axis_names(rank)?;
+    require!(
+        image.len() == rank + 2,
+        Rank,
+        "the image has shape {image:?}; it must be [batch, channels, {}]",
+        names.join(", ")
+    );
+    require!(
+        image[1] > 0,
+        EmptyAxis,
+        "the image {image:?} has no channels; only the batch may be empty"
+    );
+    Ok(())
+}
+
 impl SlidingWindows {
     pub(crate) fn new(
         image: &[usize],
@@ -38,20 +55,10 @@ impl SlidingWindows {
         require_windows(kernel, windows)?;
         let rank = windows.len();
         let names = axis_names(rank)?;
-        require!(
-            image.len() == rank + 2,
-            Rank,
-            "the image has shape {image:?}; it must be [batch, channels, {}]",
-            names.join(", ")
-        );
+        require_image(image, rank)?;
         let batch = image[0];
         let channels = image[1];
         let size = &image[2..];
-        require!(
-            channels > 0,
-            EmptyAxis,
-            "the image {image:?} has no channels; only the batch may be empty"
-        );
         let mut axes = [Axis::identity(1); 3];
         for (i, name) in names.iter().enumerate() {
             axes[3 - rank + i] = slide(&windows[i], name, kernel[i], size[i])?;

@@ -131,18 +131,24 @@ impl Window {
         within_limit("dilated kernel", name, reach)
     }
 
+    /// The padding before and after `input` positions. The sizes must be known to be valid.
+    pub fn amounts(&self, kernel: usize, input: usize) -> (usize, usize) {
+        match self.padding {
+            Padding::Explicit(before, after) => (before, after),
+            Padding::Same => {
+                let last_start = (input - 1) / self.stride * self.stride;
+                let end = last_start + (kernel - 1) * self.dilation + 1;
+                let total = end.saturating_sub(input);
+                (total / 2, total.div_ceil(2))
+            }
+        }
+    }
+
     /// The axis of a convolution over `input` positions.
     pub(crate) fn slide(&self, name: &str, kernel: usize, input: usize) -> Result<Axis, Problem> {
         let reach = self.reach(name, kernel)?;
         require_length(name, input)?;
-        let (before, after) = match self.padding {
-            Padding::Explicit(before, after) => (before, after),
-            Padding::Same => {
-                let last_start = (input - 1) / self.stride * self.stride;
-                let total = (last_start + reach).saturating_sub(input);
-                (total / 2, total.div_ceil(2))
-            }
-        };
+        let (before, after) = self.amounts(kernel, input);
         let padded =
             within_limit("padded input", name, input.saturating_add(before).saturating_add(after))?;
         require!(
@@ -192,12 +198,12 @@ impl Window {
     }
 }
 
-fn require_length(name: &str, len: usize) -> Result<(), Problem> {
+pub(crate) fn require_length(name: &str, len: usize) -> Result<(), Problem> {
     require!(len > 0, EmptyAxis, "the input's {name} is 0; only the batch may be empty");
     within_limit("input", name, len).map(drop)
 }
 
-fn within_limit(what: &str, name: &str, len: usize) -> Result<usize, Problem> {
+pub(crate) fn within_limit(what: &str, name: &str, len: usize) -> Result<usize, Problem> {
     require!(
         len <= MAX_AXIS_LENGTH,
         PastLimit,

@@ -6,12 +6,13 @@ use convkit_geometry::channel_sum::ChannelSum;
 use convkit_geometry::columns::{Fold, Unfold};
 use convkit_geometry::operator::Named;
 
-use crate::{activation, columns, conv, norm, pool, row, sparse};
+use crate::{activation, columns, conv, glu, norm, pool, resample, row, sparse};
 
 /// The outputs of `op`. Indices are held as f64 too.
 pub fn compute(op: &Op, inputs: &Named<Vec<f64>>) -> Named<Vec<f64>> {
     let only = |output| vec![("output", output)];
     let all = match op {
+        Op::Activate(operator) => only(activation::apply(operator.activation, &inputs["input"])),
         Op::ActivationGrad(ActivationGrad { activation, .. }) => {
             only(activation::chain(*activation, &inputs["argument"], &inputs["grad"]))
         }
@@ -19,11 +20,16 @@ pub fn compute(op: &Op, inputs: &Named<Vec<f64>>) -> Named<Vec<f64>> {
         Op::Conv(operator) => conv::fused(operator, inputs),
         Op::ConvWeightGrad(operator) => only(conv::weight_grad(operator, inputs)),
         Op::Fold(Fold { geometry }) => only(columns::compute(geometry, true, &inputs["input"])),
+        Op::Glu(operator) => only(glu::forward(operator, &inputs["input"])),
+        Op::GluGrad(operator) => {
+            only(glu::gradient(&operator.glu, &inputs["input"], &inputs["grad"]))
+        }
         Op::MaxPool(operator) => pool::max(&operator.geometry, &inputs["input"]),
         Op::MaxPoolGrad(operator) => only(pool::max_grad(&operator.geometry, inputs)),
         Op::Moments(operator) => norm::moments(&operator.geometry, &inputs["input"]),
         Op::Norm(operator) => only(norm::forward(&operator.geometry, inputs)),
         Op::NormGrad(operator) => norm::gradients(&operator.geometry, inputs),
+        Op::Resample(operator) => only(resample::compute(operator, &inputs["input"])),
         Op::Row(operator) => only(row::forward(&operator.geometry, inputs)),
         Op::RowGrad(operator) => row::gradients(&operator.geometry, inputs),
         Op::SparseConv(operator) => only(sparse::conv(operator, inputs)),

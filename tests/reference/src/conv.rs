@@ -4,7 +4,7 @@ use convkit_geometry::Axis;
 use convkit_geometry::conv::{Conv, ConvGeometry, ConvWeightGrad, Pass};
 use convkit_geometry::operator::Named;
 
-use crate::activation;
+use crate::{activation, norm};
 
 /// `direct`, or the outputs in a tile along each axis.
 pub fn algorithm_name(geometry: &ConvGeometry) -> String {
@@ -18,6 +18,11 @@ pub(crate) fn fused(operator: &Conv, inputs: &Named<Vec<f64>>) -> Vec<(&'static 
     let factors = [&inputs["input"][..], &inputs["weight"]];
     let bias = inputs.get("bias").map(Vec::as_slice);
     let mut argument = compute(&operator.geometry, operator.pass(), factors, bias);
+    if let Some(geometry) = operator.norm() {
+        let mut of_norm = inputs.clone();
+        of_norm["input"] = argument;
+        argument = norm::linear(&geometry, &of_norm);
+    }
     if let Some(residual) = inputs.get("residual") {
         argument.iter_mut().zip(residual).for_each(|(sum, residual)| *sum += residual);
     }

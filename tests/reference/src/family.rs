@@ -18,14 +18,18 @@ pub enum Family {
     Row,
     Columns,
     Norm,
-    /// Convolutions with a residual or an activation.
+    /// Convolutions with a norm, a residual or an activation.
     Fused,
     Pool,
+    /// Average pools, resizing and padding.
+    Resample,
+    /// Activations alone, and the gated linear unit.
+    Activation,
 }
 
 impl Family {
     /// Every family.
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 10] = [
         Self::Conv,
         Self::Winograd,
         Self::Sparse,
@@ -34,6 +38,8 @@ impl Family {
         Self::Norm,
         Self::Fused,
         Self::Pool,
+        Self::Resample,
+        Self::Activation,
     ];
 
     /// Every pass of one random small geometry.
@@ -48,6 +54,8 @@ impl Family {
             Self::Norm => random::norm(rng, common),
             Self::Fused => random::fused(rng, common),
             Self::Pool => random::pool(rng, common),
+            Self::Resample => random::resample(rng, common),
+            Self::Activation => random::activations(rng, common),
         }
     }
 
@@ -72,6 +80,8 @@ impl Family {
             Self::Norm => large::norm(),
             Self::Fused => large::fused(),
             Self::Pool => large::pool(),
+            Self::Resample => large::resample(),
+            Self::Activation => large::activations(),
         };
         ops.into_iter().map(|op| vec![op]).collect()
     }
@@ -94,6 +104,8 @@ impl Family {
             Self::Norm => long_sums::norm(),
             Self::Fused => long_sums::fused(),
             Self::Pool => long_sums::pool(),
+            Self::Resample => long_sums::resample(),
+            Self::Activation => long_sums::activations(),
         }
     }
 
@@ -110,6 +122,8 @@ impl Family {
             Self::Norm => huge::norm(rng),
             Self::Fused => huge::fused(rng),
             Self::Pool => huge::pool(rng),
+            Self::Resample => huge::resample(rng),
+            Self::Activation => huge::activations(rng),
         }
     }
 }

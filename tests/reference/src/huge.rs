@@ -4,6 +4,7 @@ use convkit_geometry::Op;
 use convkit_geometry::conv::{Conv, ConvGeometry, Epilogue};
 use convkit_geometry::limits::{MAX_ELEMENTS, MAX_WEIGHT_ELEMENTS};
 use convkit_geometry::norm::Sets;
+use convkit_geometry::resample::{InterpolateMode, Target};
 use convkit_geometry::row::RowRequest;
 use convkit_geometry::sparse::Map;
 use fastrand::Rng;
@@ -57,8 +58,13 @@ pub(crate) fn winograd(rng: &mut Rng) -> ConvGeometry {
 
 pub(crate) fn fused(rng: &mut Rng) -> Vec<Op> {
     let geometry = if rng.bool() { shape(rng).geometry() } else { winograd(rng) };
-    let epilogue =
-        Epilogue { bias: true, residual: true, activation: activation(rng), keeps_argument: true };
+    let epilogue = Epilogue {
+        bias: true,
+        norm: Some(1e-5),
+        residual: true,
+        activation: activation(rng),
+        keeps_argument: true,
+    };
     vec![Conv { geometry, transposed: rng.bool(), epilogue }.into()]
 }
 
@@ -101,10 +107,26 @@ pub(crate) fn norm(rng: &mut Rng) -> Vec<Op> {
     let channels = 4 * spread(rng, 1024);
     let batch = spread(rng, 1 << 20);
     let positions = spread(rng, MAX_ELEMENTS as usize / (batch * channels));
-    let sets = pick(rng, [Sets::Groups(4), Sets::Groups(channels), Sets::Channels, Sets::Fixed]);
+    let sets = pick(
+        rng,
+        [Sets::Groups(4), Sets::Groups(channels), Sets::Channels, Sets::Fixed, Sets::Positions],
+    );
     ops::norm(sets, &[batch, channels, positions], activation(rng), BOTH)
 }
 
 pub(crate) fn pool(rng: &mut Rng) -> Vec<Op> {
     ops::pool(ops::pool_geometry(&shape(rng), 3, false))
+}
+
+pub(crate) fn resample(rng: &mut Rng) -> Vec<Op> {
+    let shape = shape(rng);
+    let image = [&[shape.batch, shape.channels[0]], &shape.size[..]].concat();
+    let smaller = shape.size.map(|len| spread(rng, len));
+    let linear = ops::resize(&image, Target::Size(smaller.into()), InterpolateMode::Linear, false);
+    [linear, ops::adaptive_pool(&image, &smaller), ops::avg_pool(&shape, 3, false, true)].concat()
+}
+
+pub(crate) fn activations(rng: &mut Rng) -> Vec<Op> {
+    let shape = [spread(rng, 1 << 17), 2 * spread(rng, 1 << 18)];
+    [ops::activation(activation(rng), &shape), ops::glu(&shape, 1)].concat()
 }

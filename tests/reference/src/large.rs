@@ -4,6 +4,7 @@ use convkit_geometry::activation::ActivationGrad;
 use convkit_geometry::conv::{Conv, ConvGeometry, Epilogue, Pass};
 use convkit_geometry::norm::Sets;
 use convkit_geometry::operator::Spec;
+use convkit_geometry::resample::{InterpolateMode, PaddingMode, Target};
 use convkit_geometry::row::RowRequest;
 use convkit_geometry::sparse::{Map, PoolGeometry, Scale, SparseSum};
 use convkit_geometry::{Activation, Op};
@@ -33,8 +34,13 @@ pub(crate) fn winograd() -> Vec<Vec<Op>> {
 }
 
 pub(crate) fn fused() -> Vec<Op> {
-    let epilogue =
-        Epilogue { bias: true, residual: true, activation: Activation::Silu, keeps_argument: true };
+    let epilogue = Epilogue {
+        bias: true,
+        norm: Some(1e-5),
+        residual: true,
+        activation: Activation::Silu,
+        keeps_argument: true,
+    };
     let fuse = |geometry: ConvGeometry| Conv { geometry, transposed: false, epilogue }.into();
     let layers = [
         Shape::new(2, [9, 70], [7, 11, 13], [3; 3]),
@@ -110,10 +116,18 @@ pub(crate) fn norm() -> Vec<Op> {
         (Sets::Channels, &[3, 5, 20_000], Activation::Silu),
         (Sets::Channels, &[30_001, 24], Activation::Relu),
         (Sets::Fixed, &[700, 515], Activation::Identity),
+        // Small planes, in sets that are staged at once and in sets that are not.
+        (Sets::Channels, &[64, 200, 2, 2], Activation::Gelu),
+        (Sets::Channels, &[90, 70, 7, 7], Activation::Relu),
+        (Sets::Groups(3), &[10_001, 12], Activation::Relu6),
+        (Sets::Groups(1), &[19, 700, 3, 3], Activation::Identity),
+        (Sets::Groups(3000), &[5, 3000, 9], Activation::Identity),
+        (Sets::Positions, &[3, 37, 41, 43], Activation::HardSwish),
+        (Sets::Positions, &[2, 4500, 21], Activation::Identity),
     ];
     layers
         .into_iter()
-        .flat_map(|(sets, shape, activation)| ops::norm(sets, shape, activation, BOTH))
+        .flat_map(|(sets, shape, activation)| ops::norm_and_residual(sets, shape, activation, BOTH))
         .collect()
 }
 
@@ -124,8 +138,33 @@ pub(crate) fn pool() -> Vec<Op> {
         Shape { stride: [2; 3], ..Shape::new(1, [3, 3], [40, 50, 61], [3; 3]) },
         Shape { dilation: [9; 3], ..Shape::new(1, [2, 2], [21, 40, 70], [3; 3]) },
         Shape::new(7, [50, 50], [1, 7, 7], [1, 3, 3]),
+        Shape { stride: [2; 3], ..Shape::new(2, [5, 5], [12, 9, 13], [3; 3]) },
+        Shape::new(3, [20, 20], [4, 3, 5], [3; 3]),
         // Windows that are too large to stage whole.
         Shape { stride: [70; 3], ..Shape::new(1, [5, 5], [1, 150, 160], [1, 75, 75]) },
     ];
     shapes.iter().flat_map(|shape| ops::pool(ops::pool_geometry(shape, 3, true))).collect()
+}
+
+pub(crate) fn resample() -> Vec<Op> {
+    let linear = |image: &[usize], size: &[usize]| {
+        ops::resize(image, Target::Size(size.into()), InterpolateMode::Linear, false)
+    };
+    let overlapping = Shape { stride: [2; 3], ..Shape::new(2, [9, 9], [1, 70, 613], [1, 3, 3]) };
+    [
+        linear(&[1, 2, 50_001], &[120_000]),
+        linear(&[2, 5, 11, 21, 30], &[22, 42, 61]),
+        linear(&[40, 50, 7, 7], &[14, 14]),
+        linear(&[3, 4, 5, 9, 12], &[10, 18, 24]),
+        ops::avg_pool(&overlapping, 2, true, false),
+        ops::adaptive_pool(&[3, 7, 150, 700], &[2, 1]),
+        ops::pad(&[2, 9, 40, 900], PaddingMode::Circular, &[(40, 3), (700, 900)]),
+        ops::pad(&[2, 9, 20_000], PaddingMode::Reflect, &[(300, 7)]),
+    ]
+    .concat()
+}
+
+pub(crate) fn activations() -> Vec<Op> {
+    let gelu = ops::activation(Activation::Gelu, &[300_007]);
+    [gelu, ops::glu(&[2, 6, 20_001], 1), ops::glu(&[9001, 26], 1)].concat()
 }

@@ -7,6 +7,7 @@ mod compute;
 pub mod conv;
 mod family;
 pub mod fingerprint;
+mod glu;
 mod huge;
 mod large;
 mod long_sums;
@@ -15,6 +16,7 @@ pub mod operands;
 pub mod ops;
 mod pool;
 mod random;
+mod resample;
 mod row;
 mod sample;
 pub mod shapes;
@@ -41,6 +43,8 @@ macro_rules! for_every_family {
             $crate::for_every_family!(@ $(#[$attribute])? $test, norm, Norm);
             $crate::for_every_family!(@ $(#[$attribute])? $test, fused, Fused);
             $crate::for_every_family!(@ $(#[$attribute])? $test, pool, Pool);
+            $crate::for_every_family!(@ $(#[$attribute])? $test, resample, Resample);
+            $crate::for_every_family!(@ $(#[$attribute])? $test, activation, Activation);
         })+
     };
     (@ $(#[$attribute:meta])? $test:ident, $name:ident, $family:ident) => {

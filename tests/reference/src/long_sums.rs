@@ -5,6 +5,7 @@ use convkit_geometry::conv::{Conv, Epilogue, Pass};
 use convkit_geometry::norm::Sets;
 use convkit_geometry::operator::Wanted;
 use convkit_geometry::pool::MaxPoolGrad;
+use convkit_geometry::resample::PaddingMode;
 use convkit_geometry::sparse::{Map, PoolGeometry, SparseMaxGrad};
 use convkit_geometry::{Activation, Op};
 
@@ -93,7 +94,7 @@ pub(crate) fn columns() -> Vec<Op> {
 /// With fixed moments, since the batch's would leave nothing of equal values.
 pub(crate) fn norm() -> Vec<Op> {
     let wanted = Wanted { input: false, parameters: true };
-    let shapes = [&[1_000_000, 2][..], &[1, 2, 1_000_000], &[300_000, 1, 2]];
+    let shapes = [&[1_000_000, 2][..], &[1, 2, 1_000_000], &[300_000, 1, 2], &[60_000, 8, 2]];
     let passes = |shape| ops::norm(Sets::Fixed, shape, Activation::Identity, wanted);
     shapes.into_iter().flat_map(passes).collect()
 }
@@ -101,7 +102,8 @@ pub(crate) fn norm() -> Vec<Op> {
 /// The activation must wait for the whole sum.
 pub(crate) fn fused() -> Vec<Op> {
     let activation = Activation::LeakyRelu(0.5);
-    let epilogue = Epilogue { bias: true, residual: true, activation, keeps_argument: true };
+    let epilogue =
+        Epilogue { bias: true, norm: None, residual: true, activation, keeps_argument: true };
     let fuse = |outputs| {
         let geometry = unpadded(1, [1000, outputs], [4; 3], [4; 3]).geometry();
         Conv { geometry, transposed: false, epilogue }.into()
@@ -113,4 +115,19 @@ pub(crate) fn fused() -> Vec<Op> {
 pub(crate) fn pool() -> Vec<Op> {
     let shape = unpadded(1, [1, 1], [1, 89, 89], [1, 45, 45]);
     vec![MaxPoolGrad { geometry: ops::pool_geometry(&shape, 2, false) }.into()]
+}
+
+/// A global pool along each axis, and the gradient of a wide padding.
+pub(crate) fn resample() -> Vec<Op> {
+    [
+        ops::adaptive_pool(&[1, 1, 50_000], &[1]),
+        ops::adaptive_pool(&[1, 1, 50_000, 1], &[1, 1]),
+        ops::pad(&[1, 1, 2], PaddingMode::Replicate, &[(50_000, 0)]),
+    ]
+    .concat()
+}
+
+/// They have no sum, but a grid of this many units must still reach every value.
+pub(crate) fn activations() -> Vec<Op> {
+    ops::activation(Activation::Relu, &[100_001])
 }

@@ -10,17 +10,21 @@ fn members(geometry: &NormGeometry) -> Vec<(usize, usize)> {
     let [batch, channels, positions] = geometry.layout();
     let member = |at: usize| match geometry.sets() {
         Sets::Groups(groups) => (at / positions % channels, at / (channels / groups * positions)),
-        _ => (at / positions % channels, at / positions % channels),
+        Sets::Positions => {
+            (at / positions % channels, at / (channels * positions) * positions + at % positions)
+        }
+        Sets::Channels | Sets::Fixed => (at / positions % channels, at / positions % channels),
     };
     (0..batch * channels * positions).map(member).collect()
 }
 
 fn set_means(geometry: &NormGeometry, value: impl Fn(usize, usize, usize) -> f64) -> Vec<f64> {
-    let mut means = vec![0.0; geometry.set_count()];
+    let mut sums = vec![0.0; geometry.set_count()];
     for (at, (channel, set)) in members(geometry).into_iter().enumerate() {
-        means[set] += value(at, channel, set) / geometry.set_len() as f64;
+        sums[set] += value(at, channel, set);
     }
-    means
+    // Dividing last gives equal values their own mean, and so a variance of 0.
+    sums.into_iter().map(|sum| sum / geometry.set_len() as f64).collect()
 }
 
 pub fn moments(geometry: &NormGeometry, input: &[f64]) -> Vec<(&'static str, Vec<f64>)> {
@@ -41,7 +45,7 @@ fn standardised(geometry: &NormGeometry, inputs: &Named<Vec<f64>>) -> Vec<f64> {
     values.map(|(x, (_, set))| (x - mean[set]) / deviations[set]).collect()
 }
 
-/// The result before the activation.
+/// The result before any residual and the activation.
 pub fn linear(geometry: &NormGeometry, inputs: &Named<Vec<f64>>) -> Vec<f64> {
     let gamma = &inputs["gamma"];
     let beta = &inputs["beta"];
@@ -50,7 +54,11 @@ pub fn linear(geometry: &NormGeometry, inputs: &Named<Vec<f64>>) -> Vec<f64> {
 }
 
 pub fn forward(geometry: &NormGeometry, inputs: &Named<Vec<f64>>) -> Vec<f64> {
-    activation::apply(geometry.activation(), &linear(geometry, inputs))
+    let mut arguments = linear(geometry, inputs);
+    if let Some(residual) = inputs.get("residual") {
+        arguments.iter_mut().zip(residual).for_each(|(argument, residual)| *argument += residual);
+    }
+    activation::apply(geometry.activation(), &arguments)
 }
 
 pub fn gradients(

@@ -1,11 +1,16 @@
 //! Builds the operators of a layer, pass by pass.
 
+use convkit_geometry::activation::{Activate, ActivationGrad};
 use convkit_geometry::channel_sum::ChannelSum;
 use convkit_geometry::columns::{ColumnsGeometry, ColumnsRequest, Fold, Unfold};
 use convkit_geometry::conv::{Conv, ConvGeometry, ConvWeightGrad, Pass};
+use convkit_geometry::glu::{Glu, GluGrad};
 use convkit_geometry::norm::{Moments, Norm, NormGrad, NormRequest, Sets};
 use convkit_geometry::operator::{Spec, Wanted};
 use convkit_geometry::pool::{MaxPool, MaxPoolGrad, PoolRequest};
+use convkit_geometry::resample::{
+    self, InterpolateMode, PaddingMode, Resample, ResampleGeometry, ResizeRequest, Target,
+};
 use convkit_geometry::row::{Row, RowGeometry, RowGrad, RowRequest};
 use convkit_geometry::sparse::{
     Map, PoolGeometry, Scale, SparseConv, SparseGeometry, SparseMax, SparseMaxGrad, SparseSum,
@@ -92,13 +97,76 @@ pub fn pool(geometry: SlidingWindows) -> Vec<Op> {
 
 /// The moments, the result and the gradients.
 pub fn norm(sets: Sets, shape: &[usize], activation: Activation, wanted: Wanted) -> Vec<Op> {
-    let request = NormRequest { sets, epsilon: 1e-5, activation };
+    let request = NormRequest { operator: "norm", sets, epsilon: 1e-5, activation };
     let geometry = || request.geometry(shape, &[]).expect("a valid norm");
     vec![
         Moments { geometry: geometry() }.into(),
-        Norm { geometry: geometry() }.into(),
+        Norm { geometry: geometry(), residual: false }.into(),
         NormGrad { geometry: geometry(), wanted }.into(),
     ]
+}
+
+/// As [`norm`], and the result again with a residual.
+pub fn norm_and_residual(
+    sets: Sets,
+    shape: &[usize],
+    activation: Activation,
+    wanted: Wanted,
+) -> Vec<Op> {
+    let mut ops = norm(sets, shape, activation, wanted);
+    if let Op::Norm(plain) = ops[1].clone() {
+        ops.push(Norm { residual: true, ..plain }.into());
+    }
+    ops
+}
+
+/// An activation alone, and its gradient.
+pub fn activation(activation: Activation, shape: &[usize]) -> Vec<Op> {
+    let spec = || Spec::elementwise(shape);
+    vec![
+        Activate { activation, spec: spec() }.into(),
+        ActivationGrad { activation, spec: spec() }.into(),
+    ]
+}
+
+/// A gated linear unit, and its gradient.
+pub fn glu(input: &[usize], axis: usize) -> Vec<Op> {
+    let glu = Glu::new(input, axis).expect("an even axis");
+    vec![glu.clone().into(), GluGrad { glu }.into()]
+}
+
+/// A resampling, and its gradient.
+pub fn resample(geometry: ResampleGeometry) -> Vec<Op> {
+    [false, true]
+        .map(|transposed| Resample { geometry: geometry.clone(), transposed }.into())
+        .into()
+}
+
+/// A resize of `image`, and its gradient.
+pub fn resize(
+    image: &[usize],
+    target: Target,
+    mode: InterpolateMode,
+    align_corners: bool,
+) -> Vec<Op> {
+    resample(ResizeRequest { target, mode, align_corners }.geometry(image).expect("a valid resize"))
+}
+
+/// An adaptive average pool, and its gradient.
+pub fn adaptive_pool(image: &[usize], size: &[usize]) -> Vec<Op> {
+    resample(resample::adaptive_average(size, image).expect("a valid size"))
+}
+
+/// An average pool with the undilated windows of the last `rank` axes of `shape`, and its gradient.
+pub fn avg_pool(shape: &Shape, rank: usize, ceil_mode: bool, counts_padding: bool) -> Vec<Op> {
+    let request = pool_request(&Shape { dilation: [1; 3], ..*shape }, rank, ceil_mode);
+    let geometry = resample::average(&request, counts_padding, &image_shape(shape, rank));
+    resample(geometry.expect("a valid image"))
+}
+
+/// A padding, and its gradient.
+pub fn pad(image: &[usize], mode: PaddingMode, amounts: &[(usize, usize)]) -> Vec<Op> {
+    resample(resample::pad(mode, amounts, image).expect("a padding that fits"))
 }
 
 /// Stride 1, with as much padding before as keeps the length.
@@ -128,10 +196,12 @@ pub fn columns_geometry(shape: &Shape, rank: usize) -> ColumnsGeometry {
 
 /// The same windows, for a pool.
 pub fn pool_geometry(shape: &Shape, rank: usize, ceil_mode: bool) -> SlidingWindows {
+    pool_request(shape, rank, ceil_mode).geometry(&image_shape(shape, rank)).expect("a valid image")
+}
+
+fn pool_request(shape: &Shape, rank: usize, ceil_mode: bool) -> PoolRequest {
     let kernel = shape.kernel[3 - rank..].into();
-    let windows = last_windows(shape, rank);
-    let request = PoolRequest { operator: "max_pool", kernel, windows, ceil_mode };
-    request.geometry(&image_shape(shape, rank)).expect("a valid image")
+    PoolRequest { operator: "pool", kernel, windows: last_windows(shape, rank), ceil_mode }
 }
 
 fn last_windows(shape: &Shape, rank: usize) -> Vec<Window> {
@@ -162,6 +232,15 @@ pub fn memory_bound_layers() -> Vec<(&'static str, Vec<Op>)> {
         let shape = Shape { stride: [2; 3], ..Shape::new(batch, [channels; 2], size, kernel) };
         pool(pool_geometry(&shape, 3, false))
     };
+    let averaging = |batch, channels, size, kernel, stride| {
+        let shape = Shape { stride: [stride; 3], ..Shape::new(batch, [channels; 2], size, kernel) };
+        avg_pool(&shape, 3, false, true)
+    };
+    let doubling = |image: &[usize], mode| {
+        resize(image, Target::Scale(vec![2.0; image.len() - 2]), mode, false)
+    };
+    let relu_norm = |sets, shape: &[usize]| norm(sets, shape, Activation::Relu, BOTH);
+    let features = [16, 96, 56, 56];
     vec![
         ("row-deepspeech2", filter([16, 1024, 400], 20, 1, false, Activation::Identity)),
         ("row-mamba", filter([2, 1536, 2048], 4, 1, true, Activation::Identity)),
@@ -182,5 +261,29 @@ pub fn memory_bound_layers() -> Vec<(&'static str, Vec<Op>)> {
         ("norm-unet-top", norm(Sets::Groups(4), &[1, 16, 36, 52, 36], Activation::Relu, BOTH)),
         ("norm-resnet-14", norm(Sets::Channels, &[32, 256, 14, 14], Activation::Relu, BOTH)),
         ("norm-points", norm(Sets::Channels, &[100_000, 32], Activation::Relu, BOTH)),
+        ("norm-resnet-56", relu_norm(Sets::Channels, &features)),
+        ("norm-resnet-28", relu_norm(Sets::Channels, &[32, 256, 28, 28])),
+        ("norm-resnet-7", relu_norm(Sets::Channels, &[32, 2048, 7, 7])),
+        ("norm-cifar-2", relu_norm(Sets::Channels, &[256, 512, 2, 2])),
+        ("norm-group-rows", relu_norm(Sets::Groups(4), &[100_000, 16])),
+        ("norm-group-8", relu_norm(Sets::Groups(32), &[64, 512, 8, 8])),
+        ("norm-instance-16", relu_norm(Sets::Groups(256), &[32, 256, 16, 16])),
+        ("norm-channel-56", relu_norm(Sets::Positions, &features)),
+        ("norm-channel-7", relu_norm(Sets::Positions, &[64, 768, 7, 7])),
+        ("norm-channel-volume", relu_norm(Sets::Positions, &[1, 32, 64, 64, 64])),
+        ("resample-avg-2x2", averaging(16, 128, [1, 56, 56], [1, 2, 2], 2)),
+        ("resample-avg-3x3", averaging(16, 192, [1, 35, 35], [1, 3, 3], 1)),
+        ("resample-avg-14", averaging(32, 512, [1, 14, 14], [1, 2, 2], 2)),
+        ("resample-avg-1d", averaging(8, 64, [1, 1, 16_000], [1, 1, 4], 2)),
+        ("resample-global-7", adaptive_pool(&[32, 2048, 7, 7], &[1, 1])),
+        ("resample-global-56", adaptive_pool(&features, &[1, 1])),
+        ("resample-nearest", doubling(&[4, 64, 64, 64], InterpolateMode::Nearest)),
+        ("resample-bilinear", doubling(&[4, 64, 64, 64], InterpolateMode::Linear)),
+        ("resample-trilinear", doubling(&[1, 32, 24, 24, 24], InterpolateMode::Linear)),
+        ("resample-reflect", pad(&features, PaddingMode::Reflect, &[(1, 1); 2])),
+        ("activation-relu6", activation(Activation::Relu6, &features)),
+        ("activation-gelu", activation(Activation::Gelu, &features)),
+        ("activation-tanh", activation(Activation::Tanh, &features)),
+        ("activation-glu", glu(&[16, 512, 500], 1)),
     ]
 }

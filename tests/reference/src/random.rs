@@ -4,6 +4,7 @@ use convkit_geometry::activation::ActivationGrad;
 use convkit_geometry::conv::{Conv, Epilogue, Pass};
 use convkit_geometry::norm::Sets;
 use convkit_geometry::operator::Wanted;
+use convkit_geometry::resample::{InterpolateMode, PaddingMode, Target};
 use convkit_geometry::row::RowRequest;
 use convkit_geometry::sparse::{self, Grid, Map, Sites};
 use convkit_geometry::{Activation, Op, internal};
@@ -35,10 +36,10 @@ impl Common {
 }
 
 pub(crate) fn activation(rng: &mut Rng) -> Activation {
-    pick(
-        rng,
-        [Activation::Identity, Activation::Relu, Activation::LeakyRelu(0.25), Activation::Silu],
-    )
+    use Activation::{Gelu, HardSwish, Identity, LeakyRelu, Relu, Relu6, Sigmoid, Silu, Tanh};
+    let others = [LeakyRelu(0.25), Silu, Relu6, Gelu, HardSwish, Sigmoid, Tanh];
+    let other = pick(rng, others);
+    pick(rng, [Identity, Relu, other, other])
 }
 
 fn direct_shape(rng: &mut Rng, batch: usize) -> Shape {
@@ -62,8 +63,13 @@ pub(crate) fn fused(rng: &mut Rng, Common { activation, batch, .. }: Common) -> 
         if rng.usize(..4) == 0 { Shape::random_winograd(rng) } else { direct_shape(rng, batch) };
     let algorithms = shape.geometry().algorithms();
     let geometry = algorithms[rng.usize(..algorithms.len())];
-    let epilogue =
-        Epilogue { bias: false, residual: rng.bool(), activation, keeps_argument: rng.bool() };
+    let epilogue = Epilogue {
+        bias: false,
+        norm: rng.bool().then_some(1e-5),
+        residual: rng.bool(),
+        activation,
+        keeps_argument: rng.bool(),
+    };
     let derivative = ActivationGrad { activation, spec: geometry.result_spec(Pass::Forward) };
     vec![Conv { geometry, transposed: rng.bool(), epilogue }.into(), derivative.into()]
 }
@@ -114,17 +120,66 @@ pub(crate) fn norm(
     Common { activation, batch, wanted, channels }: Common,
 ) -> Vec<Op> {
     let groups = up_to(rng, [1, 3, 5]);
-    let (sets, shape) = match pick(rng, [Sets::Groups(groups), Sets::Channels, Sets::Fixed]) {
-        sets @ Sets::Groups(_) if rng.usize(..4) == 0 => {
-            (sets, vec![batch, groups * (7 + channels)])
+    let (sets, shape) =
+        match pick(rng, [Sets::Groups(groups), Sets::Channels, Sets::Fixed, Sets::Positions]) {
+            sets @ Sets::Positions => (sets, vec![batch, 7 + channels, up_to(rng, [1, 20, 300])]),
+            sets @ Sets::Groups(_) if rng.usize(..4) == 0 => {
+                (sets, vec![batch, groups * (7 + channels)])
+            }
+            sets @ Sets::Groups(_) => {
+                (sets, vec![batch, groups * channels.min(4), 7 + up_to(rng, [5, 90, 700])])
+            }
+            sets if rng.bool() => (sets, vec![batch * (7 + up_to(rng, [5, 90, 200])), channels]),
+            sets => (sets, vec![batch, channels, 2, 3 + up_to(rng, [5, 20, 90])]),
+        };
+    ops::norm_and_residual(sets, &shape, activation, wanted)
+}
+
+pub(crate) fn resample(rng: &mut Rng, Common { batch, channels, .. }: Common) -> Vec<Op> {
+    use InterpolateMode::{Linear, Nearest, NearestExact};
+    use PaddingMode::{Circular, Reflect, Replicate, Zeros};
+    let rank = rng.usize(1..=3);
+    let longest = [[5, 40, 900], [3, 9, 40], [2, 5, 12]][rank - 1];
+    let [size, other_size] =
+        [(); 2].map(|()| Vec::from_iter((0..rank).map(|_| up_to(rng, longest))));
+    let channels = channels.min(19);
+    let image = [&[batch, channels], &size[..]].concat();
+    let mode = pick(rng, [Nearest, NearestExact, Linear, Linear]);
+    match rng.usize(..5) {
+        0 => {
+            let shape = Shape { batch, channels: [channels; 2], ..Shape::random(rng) };
+            ops::avg_pool(&shape, rank, rng.bool(), rng.bool())
         }
-        sets @ Sets::Groups(_) => {
-            (sets, vec![batch, groups * channels.min(4), 7 + up_to(rng, [5, 90, 700])])
+        1 => ops::adaptive_pool(&image, &other_size),
+        2 => ops::resize(&image, Target::Size(other_size), mode, rng.bool()),
+        3 => {
+            let scale = |&len: &usize| {
+                pick(rng, [0.37f64, 0.5, 1.05, 1.5, 2.0, 2.3]).max(1.001 / len as f64)
+            };
+            let target = Target::Scale(size.iter().map(scale).collect());
+            ops::resize(&image, target, mode, rng.bool())
         }
-        sets if rng.bool() => (sets, vec![batch * (7 + up_to(rng, [5, 90, 200])), channels]),
-        sets => (sets, vec![batch, channels, 2, 3 + up_to(rng, [5, 20, 90])]),
-    };
-    ops::norm(sets, &shape, activation, wanted)
+        _ => {
+            let mode = pick(rng, [Zeros, Reflect, Replicate, Circular]);
+            let amounts = |&len: &usize| {
+                let most = len - usize::from(mode == Reflect);
+                (rng.usize(..=most), rng.usize(..=most))
+            };
+            ops::pad(&image, mode, &size.iter().map(amounts).collect::<Vec<_>>())
+        }
+    }
+}
+
+pub(crate) fn activations(
+    rng: &mut Rng,
+    Common { activation, batch, channels, .. }: Common,
+) -> Vec<Op> {
+    // A single value could lie where the activation is too flat for an error to be measured.
+    let mut shape = [batch, channels, 15 + up_to(rng, [3, 30, 300])];
+    let alone = ops::activation(activation, &shape);
+    let axis = rng.usize(..3);
+    shape[axis] *= 2;
+    [alone, ops::glu(&shape, axis)].concat()
 }
 
 pub(crate) fn pick<T: Copy, const N: usize>(rng: &mut Rng, choices: [T; N]) -> T {

@@ -46,8 +46,12 @@ pub fn linear(geometry: &RowGeometry, inputs: &Named<Vec<f64>>) -> Vec<f64> {
     result
 }
 
+/// Past an item's end the result is 0, whatever the activation makes of 0.
 pub fn forward(geometry: &RowGeometry, inputs: &Named<Vec<f64>>) -> Vec<f64> {
-    activation::apply(geometry.activation(), &linear(geometry, inputs))
+    let activated = activation::apply(geometry.activation(), &linear(geometry, inputs));
+    let mut result = vec![0.0; activated.len()];
+    for_each_output(geometry, |output, _, _| result[output] = activated[output]);
+    result
 }
 
 /// Without an input, the weight's gradient is not wanted, and comes out as zero.

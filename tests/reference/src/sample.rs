@@ -3,11 +3,12 @@
 use convkit_geometry::conv::{Conv, ConvWeightGrad};
 use convkit_geometry::norm::{Norm, NormGrad, Sets};
 use convkit_geometry::operator::Named;
-use convkit_geometry::row::RowGrad;
+use convkit_geometry::row::{Row, RowGrad};
 use convkit_geometry::winograd::Tile;
 use convkit_geometry::{Activation, Op};
 use fastrand::Rng;
 
+use crate::activation::is_near_a_kink;
 use crate::compute::compute;
 use crate::ops::with_bias;
 use crate::values::{random_values, relative_error};
@@ -87,7 +88,7 @@ fn is_cancelled(values: &[f64]) -> bool {
 
 /// Makes the inputs that depend on others agree with them.
 fn make_consistent(op: &Op, inputs: &mut Named<Vec<f64>>) {
-    if let Op::Norm(Norm { geometry }) | Op::NormGrad(NormGrad { geometry, .. }) = op {
+    if let Op::Norm(Norm { geometry, .. }) | Op::NormGrad(NormGrad { geometry, .. }) = op {
         for (name, own) in norm::moments(geometry, &inputs["input"]) {
             inputs[name] = match geometry.sets() {
                 Sets::Fixed => inputs[name].iter().map(|value| value.abs()).collect(),
@@ -99,14 +100,43 @@ fn make_consistent(op: &Op, inputs: &mut Named<Vec<f64>>) {
         // Centred values have a mean near 0, beside which no error can be measured.
         inputs["input"].iter_mut().for_each(|value| *value = (*value as f32 + 0.5).into());
     }
+    if let Op::Conv(Conv { epilogue, .. }) = op
+        && epilogue.norm.is_some()
+    {
+        inputs["variance"].iter_mut().for_each(|value| *value = (value.abs() as f32 + 0.25).into());
+    }
+    if let Some((name, scale)) = scale_for_the_activation(op) {
+        inputs[name].iter_mut().for_each(|value| *value *= scale);
+    }
     if let Op::MaxPoolGrad(operator) = op {
         inputs["indices"] = pool::possible_indices(&operator.geometry);
     }
     // At a kink, rounding decides which slope applies.
     if let Some(arguments) = recomputed_arguments(op, inputs) {
-        let near_kinks = inputs["grad"].iter_mut().zip(arguments).filter(|(_, x)| x.abs() < 1e-4);
+        let near_kinks =
+            inputs["grad"].iter_mut().zip(arguments).filter(|&(_, x)| is_near_a_kink(x));
         near_kinks.for_each(|(grad, _)| *grad = 0.0);
     }
+}
+
+/// A power of two for one input, which spreads an activation's arguments over the range where it
+/// bends. Far beyond it, a bounded activation's error would be that of a much larger number.
+fn scale_for_the_activation(op: &Op) -> Option<(&'static str, f64)> {
+    let (activation, terms) = match op {
+        Op::Activate(_) => return Some(("input", 8.0)),
+        Op::ActivationGrad(_) => return Some(("argument", 8.0)),
+        Op::Conv(Conv { geometry, epilogue, .. }) => {
+            let channels = geometry.group_inputs().max(geometry.group_outputs());
+            (epilogue.activation, channels * geometry.taps())
+        }
+        Op::Row(Row { geometry, .. }) | Op::RowGrad(RowGrad { geometry, .. }) => {
+            (geometry.activation(), geometry.time().kernel)
+        }
+        _ => return None,
+    };
+    let is_bounded =
+        matches!(activation, Activation::Relu6 | Activation::Sigmoid | Activation::Tanh);
+    is_bounded.then(|| ("weight", 0.5f64.powi(terms.ilog2() as i32 / 2)))
 }
 
 /// What was activated, for a backward pass that computes it again.

@@ -106,7 +106,7 @@ impl Step {
 
     /// The inputs that can have a gradient.
     fn variables(&self) -> Vec<&'static str> {
-        let is_moment = |name| matches!((&self.op, name), (Op::Norm(_), "mean" | "variance"));
+        let is_moment = |name| matches!(name, "mean" | "variance");
         let floats = self.op.inputs().into_iter().filter(|(_, spec)| spec.kind != Kind::Index);
         floats.map(|(name, _)| name).filter(|name| !is_moment(*name)).collect()
     }
@@ -143,7 +143,7 @@ fn first(outputs: &Values) -> &[f64] {
 
 /// A norm's rule counts the input's effect on its moments, so they must follow the input.
 fn with_own_moments(op: &Op, mut inputs: Values) -> Values {
-    if let Op::Norm(Norm { geometry }) = op
+    if let Op::Norm(Norm { geometry, .. }) = op
         && geometry.sets() != Sets::Fixed
     {
         for (name, moment) in compute(&Moments { geometry: geometry.clone() }.into(), &inputs) {

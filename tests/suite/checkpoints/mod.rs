@@ -6,6 +6,7 @@ mod kinds;
 mod layers;
 mod records;
 mod stores;
+mod weight_norm;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;

@@ -71,7 +71,8 @@ fn one_plan_runs_forward_and_only_training_keeps_the_argument<B: ConvkitBackend>
         conv.epilogue
     }
     for (activation, keeps_argument) in [(Activation::Relu, false), (Activation::Silu, true)] {
-        let inference = Epilogue { bias: true, residual: true, activation, keeps_argument: false };
+        let inference =
+            Epilogue { bias: true, norm: None, residual: true, activation, keeps_argument: false };
         assert_eq!(epilogue_run::<B>(activation, false), inference);
         assert_eq!(epilogue_run::<Autodiff<B>>(activation, false), inference);
         let training = Epilogue { keeps_argument, ..inference };

@@ -3,4 +3,5 @@
 mod errors;
 mod graph;
 mod problem;
+mod unit;
 mod values;

@@ -250,5 +250,10 @@ pub fn burns_activation<B: Backend, const D: usize>(
         Function::Relu => activation::relu(argument),
         Function::LeakyRelu => activation::leaky_relu(argument, slope),
         Function::Silu => activation::silu(argument),
+        Function::Relu6 => argument.clamp(0.0, 6.0),
+        Function::Gelu => activation::gelu(argument),
+        Function::HardSwish => activation::hard_swish(argument),
+        Function::Sigmoid => activation::sigmoid(argument),
+        Function::Tanh => activation::tanh(argument),
     }
 }

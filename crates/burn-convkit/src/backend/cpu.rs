@@ -1,6 +1,7 @@
 //! The CPU kernels, for any backend that can lend its tensors as slices.
 
 use std::borrow::Cow;
+use std::time::Instant;
 
 use burn::tensor::backend::Backend;
 use burn::tensor::ops::{FloatTensor, IntTensor};
@@ -9,6 +10,9 @@ use bytemuck::Pod;
 use convkit_geometry::Op;
 
 use crate::operands::{Tensors, dtype_of, leading};
+
+/// The target under which the time of each call is logged.
+const TIMES: &str = "burn_convkit::times";
 
 /// A tensor that lives in host memory.
 pub(super) trait HostTensor {
@@ -25,11 +29,16 @@ where
     FloatTensor<B>: HostTensor,
     IntTensor<B>: HostTensor,
 {
-    if leading(&inputs).dtype() == DType::F64 {
+    let start = log::log_enabled!(target: TIMES, log::Level::Trace).then(Instant::now);
+    let outputs = if leading(&inputs).dtype() == DType::F64 {
         run_in::<B, f64>(op, inputs)
     } else {
         run_in::<B, f32>(op, inputs)
+    };
+    if let Some(start) = start {
+        log::trace!(target: TIMES, "{} took {} ns", op.name(), start.elapsed().as_nanos());
     }
+    outputs
 }
 
 /// Computes in `T`, to which it converts any float operand of another type.

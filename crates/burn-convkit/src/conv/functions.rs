@@ -4,8 +4,8 @@ use burn::prelude::*;
 
 use super::convolve::convolve;
 use super::options::{ConvOptions, ConvTransposeOptions};
-use super::then::Then;
 use crate::backend::{ConvkitBackend, Runner};
+use crate::then::Then;
 
 /// 1D convolution, with PyTorch's layout and meaning.
 ///
@@ -89,7 +89,7 @@ pub fn conv3d<B: ConvkitBackend, const D: usize>(
     conv_fused(input, weight, bias, options, Then::new())
 }
 
-/// `activation(conv + bias + residual)` over `N` spatial axes, from 1 to 3, as one operator.
+/// `activation(norm(conv + bias) + residual)` over `N` spatial axes, from 1 to 3. See [`Then`].
 ///
 /// # Shapes
 ///
@@ -100,7 +100,7 @@ pub fn conv3d<B: ConvkitBackend, const D: usize>(
 ///
 /// # Panics
 ///
-/// As [`conv3d`], or if the residual has another shape, type or device than the result.
+/// As [`conv3d`], or if the norm or the residual does not fit the result.
 ///
 /// # Example
 ///
@@ -222,7 +222,7 @@ pub fn conv_transpose3d<B: ConvkitBackend, const D: usize>(
     conv_transpose_fused(input, weight, bias, options, Then::new())
 }
 
-/// `activation(conv_transpose + bias + residual)` over `N` spatial axes, from 1 to 3, as one operator.
+/// `activation(norm(conv_transpose + bias) + residual)` over `N` spatial axes, from 1 to 3.
 ///
 /// # Shapes
 ///
@@ -233,7 +233,7 @@ pub fn conv_transpose3d<B: ConvkitBackend, const D: usize>(
 ///
 /// # Panics
 ///
-/// As [`conv_transpose3d`], or if the residual has another shape, type or device than the result.
+/// As [`conv_transpose3d`], or if the norm or the residual does not fit the result.
 #[track_caller]
 pub fn conv_transpose_fused<B: ConvkitBackend, const D: usize, const W: usize, const N: usize>(
     input: Tensor<B, D>,

@@ -2,14 +2,15 @@
 
 use burn::prelude::*;
 use convkit_geometry::conv::{Conv, ConvInputs, ConvSaved, Epilogue};
-use convkit_geometry::operator::Gradient;
+use convkit_geometry::operator::{Gradient, Input, Operator, Runs};
+use convkit_geometry::resample::Resample;
 
-use super::convolve::{convolve, require_output_shape};
+use super::convolve::convolve;
 use super::options::{ConvOptions, ConvTransposeOptions};
 use super::request::Request;
-use super::then::Then;
 use crate::backend::Runner;
-use crate::operands::{or_panic, primitive, require_alike, tensor};
+use crate::operands::{or_panic, primitive, require_alike, require_output_shape, tensor};
+use crate::then::Then;
 
 /// The gradients of a convolution's operands, each with its operand's shape.
 #[derive(Clone, Debug)]
@@ -105,19 +106,27 @@ fn backward<B: Backend, const D: usize, const W: usize>(
         or_panic(request.geometry(runner.choices(), &input.dims(), &weight.dims(), None));
     let epilogue = Epilogue { bias: true, ..Epilogue::default() };
     let operator = Conv { geometry, transposed: request.is_transposed(), epilogue };
-    require_output_shape(request, &operator, "output gradient", &grad.dims());
+    let name = request.name();
+    require_output_shape(name, &operator.outputs().output.shape, "output gradient", &grad.dims());
+    let padding = or_panic(request.copied_padding(&input.dims(), &weight.dims()));
+    let through_padding = |values, transposed| match padding.clone() {
+        Some(geometry) => {
+            runner.run(Resample { geometry, transposed }, Input { input: values }).output
+        }
+        None => values,
+    };
     let input = primitive(input);
     let weight = primitive(weight);
     let grad = primitive(grad);
-    require_alike::<B>(request.name(), &input, "weight", &weight);
-    require_alike::<B>(request.name(), &input, "output gradient", &grad);
+    require_alike::<B>(name, &input, "weight", &weight);
+    require_alike::<B>(name, &input, "output gradient", &grad);
 
-    let wanted = ConvInputs { input: true, weight: true, bias: Some(true), residual: None };
-    let saved = ConvSaved { input: Some(input), weight: Some(weight), argument: None };
+    let wanted = ConvInputs { bias: Some(true), ..ConvInputs::plain(true, true) };
+    let saved = ConvSaved::plain(through_padding(input, false), weight);
     let grads = operator.backward(&runner, &wanted, saved, grad);
     let missing = "a gradient of each wanted input";
     ConvGradients {
-        input: tensor(grads.input.expect(missing)),
+        input: tensor(through_padding(grads.input.expect(missing), true)),
         weight: tensor(grads.weight.expect(missing)),
         bias: tensor(grads.bias.flatten().expect(missing)),
     }

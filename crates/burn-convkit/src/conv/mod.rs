@@ -6,4 +6,3 @@ pub(crate) mod functions;
 pub(crate) mod generic;
 pub(crate) mod options;
 pub(crate) mod request;
-pub(crate) mod then;

@@ -3,6 +3,7 @@
 use burn::tensor::ops as burn_ops;
 use convkit_geometry::ShapeError;
 use convkit_geometry::conv::ConvRequest;
+use convkit_geometry::resample::PaddingMode;
 
 use super::algorithm::Algorithm;
 use super::request::Request;
@@ -49,16 +50,29 @@ pub struct ConvOptions<const N: usize> {
     sliding: Sliding<N>,
     groups: usize,
     algorithm: Algorithm,
+    padding_mode: PaddingMode,
 }
 
 impl<const N: usize> Default for ConvOptions<N> {
     fn default() -> Self {
-        Self { sliding: Sliding::default(), groups: 1, algorithm: Algorithm::Auto }
+        Self {
+            sliding: Sliding::default(),
+            groups: 1,
+            algorithm: Algorithm::Auto,
+            padding_mode: PaddingMode::Zeros,
+        }
     }
 }
 
 impl<const N: usize> ConvOptions<N> {
     conv_methods!();
+
+    /// Sets what the padding holds.
+    #[must_use]
+    pub fn with_padding_mode(mut self, padding_mode: PaddingMode) -> Self {
+        self.padding_mode = padding_mode;
+        self
+    }
 
     /// Sets the [`Algorithm`].
     #[must_use]
@@ -94,7 +108,7 @@ impl<const N: usize> ConvOptions<N> {
             groups: self.groups,
             output_padding: None,
         };
-        Request { shapes, algorithm: self.algorithm }
+        Request { shapes, algorithm: self.algorithm, padding_mode: self.padding_mode }
     }
 }
 
@@ -153,7 +167,7 @@ impl<const N: usize> ConvTransposeOptions<N> {
             windows: self.sliding.windows(),
             groups: self.groups,
         };
-        Request { shapes, algorithm: Algorithm::Gemm }
+        Request { shapes, algorithm: Algorithm::Gemm, padding_mode: PaddingMode::Zeros }
     }
 }
 

@@ -13,22 +13,28 @@ use convkit_geometry::Activation;
 ///
 /// It is not `Clone`, so that `(*norm).clone()` is Burn's layer.
 #[derive(Debug)]
-pub struct Activated<L> {
+pub struct Activated<L, S = ()> {
     pub(super) layer: L,
     pub(super) activation: Activation,
+    /// Any further option that Burn's layer does not hold, or does not show.
+    pub(super) setting: S,
 }
 
-impl<L> Activated<L> {
-    pub(super) fn with_layer<M>(&self, layer: M) -> Activated<M> {
-        Activated { layer, activation: self.activation }
+impl<L, S: Copy> Activated<L, S> {
+    pub(super) fn with_layer<M>(&self, layer: M) -> Activated<M, S> {
+        Activated { layer, activation: self.activation, setting: self.setting }
     }
 
-    pub(super) fn map_layer<M>(self, function: impl FnOnce(L) -> M) -> Activated<M> {
-        Activated { layer: function(self.layer), activation: self.activation }
+    pub(super) fn map_layer<M>(self, function: impl FnOnce(L) -> M) -> Activated<M, S> {
+        Activated {
+            layer: function(self.layer),
+            activation: self.activation,
+            setting: self.setting,
+        }
     }
 }
 
-impl<L: ModuleDisplay> Activated<L> {
+impl<L: ModuleDisplay, S> Activated<L, S> {
     /// What Burn prints of its layer, then the activation.
     pub(super) fn describe(&self, content: Content, name: &str) -> Option<Content> {
         let content = self.layer.custom_content(content.set_top_level_type(name))?;
@@ -36,7 +42,7 @@ impl<L: ModuleDisplay> Activated<L> {
     }
 }
 
-impl<L> Deref for Activated<L> {
+impl<L, S> Deref for Activated<L, S> {
     type Target = L;
 
     fn deref(&self) -> &L {
@@ -44,7 +50,7 @@ impl<L> Deref for Activated<L> {
     }
 }
 
-impl<L> DerefMut for Activated<L> {
+impl<L, S> DerefMut for Activated<L, S> {
     fn deref_mut(&mut self) -> &mut L {
         &mut self.layer
     }

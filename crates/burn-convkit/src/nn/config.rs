@@ -15,28 +15,29 @@ macro_rules! config {
         $(#[$doc:meta])*
         $name:ident,
         required {
-            $($(#[$required_doc:meta])* $required:ident: $required_type:ty $(as $given:ty)?,)+
+            $($(#[$required_doc:meta])* $required:ident: $required_type:ty $(as $given:ty)?,)*
         }
         optional {
-            $($(#[$option_doc:meta])* $option:ident: $type:ty = $default:expr => $builder:ident($argument:ty) $(via $middle:ty)?,)+
+            $($(#[$option_doc:meta])* $option:ident: $type:ty = $default:expr => $builder:ident($argument:ty) $(via $middle:ty)?,)*
         }
     ) => {
         $(#[$doc])*
         #[derive(Clone, Debug, serde::Serialize)]
         #[non_exhaustive]
         pub struct $name {
-            $($(#[$required_doc])* pub $required: $required_type,)+
-            $($(#[$option_doc])* pub $option: $type,)+
+            $($(#[$required_doc])* pub $required: $required_type,)*
+            $($(#[$option_doc])* pub $option: $type,)*
         }
 
         impl $name {
             /// A config with every option at its default.
             #[must_use]
+            #[allow(clippy::new_without_default, reason = "Burn's configs have no `Default`")]
             pub fn new(
-                $($required: $crate::nn::config::config!(@argument $required_type $(as $given)?)),+
+                $($required: $crate::nn::config::config!(@argument $required_type $(as $given)?)),*
             ) -> Self {
-                $(let $required: $required_type = $required.into();)+
-                Self { $($option: $default,)+ $($required,)+ }
+                $(let $required: $required_type = $required.into();)*
+                Self { $($option: $default,)* $($required,)* }
             }
 
             $(
@@ -47,7 +48,7 @@ macro_rules! config {
                     self.$option = $option.into();
                     self
                 }
-            )+
+            )*
         }
 
         impl burn::config::Config for $name {}
@@ -57,11 +58,11 @@ macro_rules! config {
                 #[derive(serde::Deserialize)]
                 #[serde(deny_unknown_fields)]
                 struct Saved {
-                    $($required: $required_type,)+
-                    $($option: Option<$type>,)+
+                    $($required: $required_type,)*
+                    $($option: Option<$type>,)*
                 }
-                let Saved { $($required,)+ $($option,)+ } = Saved::deserialize(deserializer)?;
-                Ok(Self { $($option: $option.unwrap_or_else(|| $default),)+ $($required,)+ })
+                let Saved { $($required,)* $($option,)* } = Saved::deserialize(deserializer)?;
+                Ok(Self { $($option: $option.unwrap_or_else(|| $default),)* $($required,)* })
             }
         }
 

@@ -1,36 +1,42 @@
 //! The convolution layers, which differ only in their number of axes.
 
 use burn::module::Param;
-use burn::nn::conv::{Conv2dRecord, Conv3dRecord};
-use burn::nn::{Initializer, PaddingConfig2d};
+use burn::nn::conv::{Conv1dRecord, Conv2dRecord, Conv3dRecord};
+use burn::nn::{Initializer, PaddingConfig1d, PaddingConfig2d};
 use burn::prelude::*;
 use convkit_geometry::ShapeError;
+use convkit_geometry::resample::PaddingMode;
 
 use super::config::config;
 use super::conv_parameters;
 use super::padding::PaddingConfig3d;
 use super::parameters::{Parameters, default_initializer};
+use super::per_axis::PerAxis;
 use super::weighted_module::weighted_module;
 use crate::backend::ConvkitBackend;
 use crate::conv::algorithm::Algorithm;
 use crate::conv::options::ConvOptions;
-use crate::conv::then::Then;
+use crate::then::Then;
 
 /// The options of a config or a layer, but for the padding, which the parameters do not depend on.
 fn unpadded<const N: usize>(
-    stride: [usize; N],
-    dilation: [usize; N],
+    stride: impl PerAxis<usize, N>,
+    dilation: impl PerAxis<usize, N>,
     groups: usize,
     algorithm: Algorithm,
 ) -> ConvOptions<N> {
     ConvOptions::new()
-        .with_stride(stride)
-        .with_dilation(dilation)
+        .with_stride(stride.per_axis())
+        .with_dilation(dilation.per_axis())
         .with_groups(groups)
         .with_algorithm(algorithm)
 }
 
-/// Declares a layer and its config. `rank` is that of the weight, and `axis_names` is for the docs.
+/// Declares a layer and its config.
+///
+/// - `channels` are the config's fields for those, and `channel_pair` gets both numbers from a config.
+/// - `lengths` is the type of an option for each axis, and `ones` is that with every entry 1.
+/// - `rank` is that of the weight, and `axis_names` is for the docs.
 macro_rules! conv_layer {
     (
         $(#[$doc:meta])*
@@ -38,6 +44,10 @@ macro_rules! conv_layer {
         config: $config:ident,
         record: $record:ident,
         padding: $padding:ident,
+        channels: { $($(#[$channel_doc:meta])* $channel:ident: $channel_type:ty,)+ },
+        channel_pair: $channel_pair:expr,
+        lengths: $lengths:ty,
+        ones: $ones:expr,
         axes: $axes:literal,
         rank: $rank:literal,
         axis_names: $axis_names:literal,
@@ -46,20 +56,21 @@ macro_rules! conv_layer {
             #[doc = concat!("Builds a [`", stringify!($layer), "`].")]
             $config,
             required {
-                /// Input and output channels.
-                channels: [usize; 2],
+                $($(#[$channel_doc])* $channel: $channel_type,)+
                 /// Taps along each axis.
-                kernel_size: [usize; $axes],
+                kernel_size: $lengths,
             }
             optional {
                 /// The step between neighbouring windows. Default: 1.
-                stride: [usize; $axes] = [1; $axes] => with_stride([usize; $axes]),
+                stride: $lengths = $ones => with_stride($lengths),
                 /// The step between neighbouring taps. Default: 1.
-                dilation: [usize; $axes] = [1; $axes] => with_dilation([usize; $axes]),
+                dilation: $lengths = $ones => with_dilation($lengths),
                 /// Independent groups of channels. Default: 1.
                 groups: usize = 1 => with_groups(usize),
-                /// Zeros around the input. Default: none.
+                /// How far the input is padded. Default: not at all.
                 padding: $padding = $padding::Valid => with_padding(impl Into<$padding>),
+                /// What the padding holds. Default: zeros.
+                padding_mode: PaddingMode = PaddingMode::Zeros => with_padding_mode(PaddingMode),
                 /// Whether to learn a bias. Default: yes.
                 bias: bool = true => with_bias(bool),
                 /// How parameters start. Default: Kaiming uniform, as in Burn and PyTorch.
@@ -78,22 +89,24 @@ macro_rules! conv_layer {
             /// `[channels_out]`.
             pub bias: Option<Param<Tensor<B, 1>>>,
             /// The step between neighbouring windows.
-            pub stride: [usize; $axes],
+            pub stride: $lengths,
             /// Taps along each axis.
-            pub kernel_size: [usize; $axes],
+            pub kernel_size: $lengths,
             /// The step between neighbouring taps.
-            pub dilation: [usize; $axes],
+            pub dilation: $lengths,
             /// Independent groups of channels.
             pub groups: usize,
-            /// Zeros around the input.
+            /// How far the input is padded.
             pub padding: $padding,
+            /// What the padding holds.
+            pub padding_mode: PaddingMode,
             /// How to compute it.
             pub algorithm: Algorithm,
         }
 
         weighted_module! {
             layer: $layer,
-            settings: [stride, kernel_size, dilation, groups, padding, algorithm],
+            settings: [stride, kernel_size, dilation, groups, padding, padding_mode, algorithm],
             record: $record,
             empty_entries: [stride, kernel_size, dilation, groups, padding],
             container: |_| concat!("Struct:", stringify!($layer)),
@@ -108,12 +121,23 @@ macro_rules! conv_layer {
             /// algorithm cannot do this layer.
             #[track_caller]
             pub fn init<B: Backend>(&self, device: &B::Device) -> $layer<B> {
-                let Self { channels, kernel_size, stride, dilation, groups, algorithm, .. } = *self;
+                let Self { kernel_size, stride, dilation, groups, padding_mode, algorithm, .. } = *self;
+                let channels = $channel_pair(self);
                 let request = unpadded(stride, dilation, groups, algorithm).request();
-                let shapes = conv_parameters::shapes(&request, channels, &kernel_size, self.bias);
+                let shapes = conv_parameters::shapes(&request, channels, &kernel_size.per_axis(), self.bias);
                 let Parameters { weight, bias } = shapes.init(&self.initializer, device);
                 let padding = self.padding.clone();
-                $layer { weight, bias, stride, kernel_size, dilation, groups, padding, algorithm }
+                $layer {
+                    weight,
+                    bias,
+                    stride,
+                    kernel_size,
+                    dilation,
+                    groups,
+                    padding,
+                    padding_mode,
+                    algorithm,
+                }
             }
         }
 
@@ -127,9 +151,10 @@ macro_rules! conv_layer {
                 self.options().output_shape(input, self.weight.lazy_shape().dims::<$rank>())
             }
 
-            fn options(&self) -> ConvOptions<$axes> {
+            pub(super) fn options(&self) -> ConvOptions<$axes> {
                 unpadded(self.stride, self.dilation, self.groups, self.algorithm)
                     .with_padding(self.padding.clone())
+                    .with_padding_mode(self.padding_mode)
             }
         }
 
@@ -159,11 +184,11 @@ macro_rules! conv_layer {
                 self.forward_fused(input, Then::new())
             }
 
-            /// `activation(self.forward(input) + residual)`, as one operator. [`Then`] has an example.
+            /// `activation(norm(self.forward(input)) + residual)`, fused. [`Then`] has an example.
             ///
             /// # Panics
             ///
-            /// As [`Self::forward`], or if the residual has another shape, type or device than the result.
+            /// As [`Self::forward`], or if the norm or the residual does not fit the result.
             #[track_caller]
             pub fn forward_fused<const D: usize>(
                 &self,
@@ -175,6 +200,37 @@ macro_rules! conv_layer {
             }
         }
     };
+}
+
+conv_layer! {
+    /// A 1D convolution. It can also take its input in chunks: see [`Conv1dState`](super::Conv1dState).
+    ///
+    /// ```
+    /// use burn::{backend::Flex, prelude::*};
+    /// use burn_convkit::nn::{Conv1dConfig, PaddingConfig1d, PaddingMode};
+    ///
+    /// let device = Default::default();
+    /// let config = Conv1dConfig::new(80, 32, 7).with_padding(PaddingConfig1d::Same);
+    /// let conv = config.with_padding_mode(PaddingMode::Reflect).init::<Flex>(&device);
+    /// let spectrograms = Tensor::<Flex, 3>::ones([2, 80, 100], &device);
+    /// assert_eq!(conv.forward(spectrograms).dims(), [2, 32, 100]);
+    /// ```
+    layer: Conv1d,
+    config: Conv1dConfig,
+    record: Conv1dRecord,
+    padding: PaddingConfig1d,
+    channels: {
+        /// Channels of the input.
+        channels_in: usize,
+        /// Channels of the output.
+        channels_out: usize,
+    },
+    channel_pair: |config: &Conv1dConfig| [config.channels_in, config.channels_out],
+    lengths: usize,
+    ones: 1,
+    axes: 1,
+    rank: 3,
+    axis_names: "length",
 }
 
 conv_layer! {
@@ -194,6 +250,13 @@ conv_layer! {
     config: Conv2dConfig,
     record: Conv2dRecord,
     padding: PaddingConfig2d,
+    channels: {
+        /// Input and output channels.
+        channels: [usize; 2],
+    },
+    channel_pair: |config: &Conv2dConfig| config.channels,
+    lengths: [usize; 2],
+    ones: [1; 2],
     axes: 2,
     rank: 4,
     axis_names: "height, width",
@@ -215,6 +278,13 @@ conv_layer! {
     config: Conv3dConfig,
     record: Conv3dRecord,
     padding: PaddingConfig3d,
+    channels: {
+        /// Input and output channels.
+        channels: [usize; 2],
+    },
+    channel_pair: |config: &Conv3dConfig| config.channels,
+    lengths: [usize; 3],
+    ones: [1; 3],
     axes: 3,
     rank: 5,
     axis_names: "depth, height, width",

@@ -7,8 +7,8 @@ use super::parameters::ParameterShapes;
 use crate::backend::{ConvkitBackend, Runner};
 use crate::conv::convolve::convolve;
 use crate::conv::request::Request;
-use crate::conv::then::Then;
 use crate::operands::or_panic;
+use crate::then::Then;
 
 /// The shapes of the parameters. It panics if the sizes and the options do not fit together.
 #[track_caller]

@@ -1,8 +1,8 @@
-//! The transposed convolution layer.
+//! The transposed convolution layers, which differ only in their number of axes.
 
 use burn::module::Param;
 use burn::nn::Initializer;
-use burn::nn::conv::ConvTranspose3dRecord;
+use burn::nn::conv::{ConvTranspose1dRecord, ConvTranspose2dRecord, ConvTranspose3dRecord};
 use burn::prelude::*;
 use convkit_geometry::ShapeError;
 
@@ -10,161 +10,242 @@ use super::config::config;
 use super::conv_parameters;
 use super::padding::PaddingConfig3d;
 use super::parameters::{Parameters, default_initializer};
+use super::per_axis::PerAxis;
 use super::weighted_module::weighted_module;
 use crate::backend::ConvkitBackend;
 use crate::conv::options::ConvTransposeOptions;
-use crate::conv::then::Then;
-
-config! {
-    /// Builds a [`ConvTranspose3d`].
-    ConvTranspose3dConfig,
-    required {
-        /// Input and output channels.
-        channels: [usize; 2],
-        /// Taps along each axis.
-        kernel_size: [usize; 3],
-    }
-    optional {
-        /// Outputs between neighbouring inputs. Default: 1.
-        stride: [usize; 3] = [1; 3] => with_stride([usize; 3]),
-        /// The step between neighbouring taps. Default: 1.
-        dilation: [usize; 3] = [1; 3] => with_dilation([usize; 3]),
-        /// Independent groups of channels. Default: 1.
-        groups: usize = 1 => with_groups(usize),
-        /// Outputs cropped from the ends of each axis. Default: none.
-        padding: PaddingConfig3d = PaddingConfig3d::Valid => with_padding(impl Into<PaddingConfig3d>),
-        /// Outputs added to the end of each axis. Default: none.
-        padding_out: [usize; 3] = [0; 3] => with_padding_out([usize; 3]),
-        /// Whether to learn a bias. Default: yes.
-        bias: bool = true => with_bias(bool),
-        /// How parameters start. Default: Kaiming uniform, as in Burn and PyTorch.
-        initializer: Initializer = default_initializer() => with_initializer(Initializer),
-    }
-}
-
-/// A transposed 3D convolution.
-///
-/// ```
-/// use burn::{backend::Flex, prelude::*};
-/// use burn_convkit::nn::ConvTranspose3dConfig;
-///
-/// let device = Default::default();
-/// let up = ConvTranspose3dConfig::new([8, 4], [2; 3]).with_stride([2; 3]).init::<Flex>(&device);
-/// let features = Tensor::<Flex, 5>::ones([1, 8, 3, 4, 5], &device);
-/// assert_eq!(up.forward(features).dims(), [1, 4, 6, 8, 10]);
-/// ```
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct ConvTranspose3d<B: Backend> {
-    /// `[channels_in, channels_out / groups, kernel_size..]`.
-    pub weight: Param<Tensor<B, 5>>,
-    /// `[channels_out]`.
-    pub bias: Option<Param<Tensor<B, 1>>>,
-    /// Outputs between neighbouring inputs.
-    pub stride: [usize; 3],
-    /// Taps along each axis.
-    pub kernel_size: [usize; 3],
-    /// The step between neighbouring taps.
-    pub dilation: [usize; 3],
-    /// Independent groups of channels.
-    pub groups: usize,
-    /// Outputs cropped from the ends of each axis.
-    pub padding: PaddingConfig3d,
-    /// Outputs added to the end of each axis.
-    pub padding_out: [usize; 3],
-    /// Input and output channels.
-    pub channels: [usize; 2],
-}
-
-weighted_module! {
-    layer: ConvTranspose3d,
-    settings: [stride, kernel_size, dilation, groups, padding, padding_out, channels],
-    record: ConvTranspose3dRecord,
-    empty_entries: [stride, kernel_size, dilation, groups, padding, padding_out, channels],
-    container: |_| "Struct:ConvTranspose3d",
-}
+use crate::sliding::Padding;
+use crate::then::Then;
 
 /// The options of a config or a layer, but for the paddings, which the parameters do not depend on.
-fn unpadded(stride: [usize; 3], dilation: [usize; 3], groups: usize) -> ConvTransposeOptions<3> {
-    ConvTransposeOptions::new().with_stride(stride).with_dilation(dilation).with_groups(groups)
+fn unpadded<const N: usize>(
+    stride: impl PerAxis<usize, N>,
+    dilation: impl PerAxis<usize, N>,
+    groups: usize,
+) -> ConvTransposeOptions<N> {
+    ConvTransposeOptions::new()
+        .with_stride(stride.per_axis())
+        .with_dilation(dilation.per_axis())
+        .with_groups(groups)
 }
 
-impl ConvTranspose3dConfig {
-    /// A layer with fresh parameters.
-    ///
-    /// # Panics
-    ///
-    /// If a size, stride or dilation is 0, or the groups do not divide the channels.
-    #[track_caller]
-    pub fn init<B: Backend>(&self, device: &B::Device) -> ConvTranspose3d<B> {
-        let Self { channels, kernel_size, stride, dilation, groups, padding, padding_out, .. } =
-            *self;
-        let request = unpadded(stride, dilation, groups).request();
-        let shapes = conv_parameters::shapes(&request, channels, &kernel_size, self.bias);
-        let Parameters { weight, bias } = shapes.init(&self.initializer, device);
-        ConvTranspose3d {
-            weight,
-            bias,
-            stride,
-            kernel_size,
-            dilation,
-            groups,
-            padding,
-            padding_out,
-            channels,
+/// Declares a layer and its config.
+///
+/// - `padding` is that option's type and its default, and `as_padding` makes a [`Padding`] of it.
+/// - `lengths` is the type of an option for each axis, and `ones` and `zeros` are values of it.
+/// - `rank` is that of the weight, and `axis_names` is for the docs.
+macro_rules! conv_transpose_layer {
+    (
+        $(#[$doc:meta])*
+        layer: $layer:ident,
+        config: $config:ident,
+        record: $record:ident,
+        padding: $padding:ty = $no_padding:expr,
+        padding_argument: $padding_argument:ty,
+        as_padding: $as_padding:expr,
+        lengths: $lengths:ty,
+        ones: $ones:expr,
+        zeros: $zeros:expr,
+        axes: $axes:literal,
+        rank: $rank:literal,
+        axis_names: $axis_names:literal,
+    ) => {
+        config! {
+            #[doc = concat!("Builds a [`", stringify!($layer), "`].")]
+            $config,
+            required {
+                /// Input and output channels.
+                channels: [usize; 2],
+                /// Taps along each axis.
+                kernel_size: $lengths,
+            }
+            optional {
+                /// Outputs between neighbouring inputs. Default: 1.
+                stride: $lengths = $ones => with_stride($lengths),
+                /// The step between neighbouring taps. Default: 1.
+                dilation: $lengths = $ones => with_dilation($lengths),
+                /// Independent groups of channels. Default: 1.
+                groups: usize = 1 => with_groups(usize),
+                /// Outputs cropped from the ends of each axis. Default: none.
+                padding: $padding = $no_padding => with_padding($padding_argument),
+                /// Outputs added to the end of each axis. Default: none.
+                padding_out: $lengths = $zeros => with_padding_out($lengths),
+                /// Whether to learn a bias. Default: yes.
+                bias: bool = true => with_bias(bool),
+                /// How parameters start. Default: Kaiming uniform, as in Burn and PyTorch.
+                initializer: Initializer = default_initializer() => with_initializer(Initializer),
+            }
         }
-    }
+
+        $(#[$doc])*
+        #[derive(Clone, Debug)]
+        #[non_exhaustive]
+        pub struct $layer<B: Backend> {
+            /// `[channels_in, channels_out / groups, kernel_size..]`.
+            pub weight: Param<Tensor<B, $rank>>,
+            /// `[channels_out]`.
+            pub bias: Option<Param<Tensor<B, 1>>>,
+            /// Outputs between neighbouring inputs.
+            pub stride: $lengths,
+            /// Taps along each axis.
+            pub kernel_size: $lengths,
+            /// The step between neighbouring taps.
+            pub dilation: $lengths,
+            /// Independent groups of channels.
+            pub groups: usize,
+            /// Outputs cropped from the ends of each axis.
+            pub padding: $padding,
+            /// Outputs added to the end of each axis.
+            pub padding_out: $lengths,
+            /// Input and output channels.
+            pub channels: [usize; 2],
+        }
+
+        weighted_module! {
+            layer: $layer,
+            settings: [stride, kernel_size, dilation, groups, padding, padding_out, channels],
+            record: $record,
+            empty_entries: [stride, kernel_size, dilation, groups, padding, padding_out, channels],
+            container: |_| concat!("Struct:", stringify!($layer)),
+        }
+
+        impl $config {
+            /// A layer with fresh parameters.
+            ///
+            /// # Panics
+            ///
+            /// If a size, stride or dilation is 0, or the groups do not divide the channels.
+            #[track_caller]
+            pub fn init<B: Backend>(&self, device: &B::Device) -> $layer<B> {
+                let Self { channels, kernel_size, stride, dilation, groups, padding, padding_out, .. } =
+                    *self;
+                let request = unpadded(stride, dilation, groups).request();
+                let shapes = conv_parameters::shapes(&request, channels, &kernel_size.per_axis(), self.bias);
+                let Parameters { weight, bias } = shapes.init(&self.initializer, device);
+                $layer {
+                    weight,
+                    bias,
+                    stride,
+                    kernel_size,
+                    dilation,
+                    groups,
+                    padding,
+                    padding_out,
+                    channels,
+                }
+            }
+        }
+
+        impl<B: Backend> $layer<B> {
+            /// The shape that `forward` gives for an input of this shape.
+            ///
+            /// # Errors
+            ///
+            /// With the message that `forward` would panic with.
+            pub fn output_shape<const D: usize>(
+                &self,
+                input: [usize; D],
+            ) -> Result<[usize; D], ShapeError> {
+                self.options().output_shape(input, self.weight.lazy_shape().dims::<$rank>())
+            }
+
+            pub(super) fn options(&self) -> ConvTransposeOptions<$axes> {
+                unpadded(self.stride, self.dilation, self.groups)
+                    .with_padding($as_padding(self.padding))
+                    .with_padding_out(self.padding_out.per_axis())
+            }
+        }
+
+        impl<B: ConvkitBackend> $layer<B> {
+            /// Applies the transposed convolution to `input`, and adds the bias.
+            ///
+            /// # Shapes
+            ///
+            #[doc = concat!("- `input`: `[batch, channels_in, ", $axis_names, "]`, or without `batch`")]
+            /// - result: the same axes, with `channels_out` and the lengths of [`Self::output_shape`]
+            ///
+            /// # Panics
+            ///
+            /// If the input does not fit the layer, differs from its parameters in type or device, or
+            /// is too large for the device.
+            #[track_caller]
+            pub fn forward<const D: usize>(&self, input: Tensor<B, D>) -> Tensor<B, D> {
+                self.forward_fused(input, Then::new())
+            }
+
+            /// `activation(norm(self.forward(input)) + residual)`, fused. [`Then`] has an example.
+            ///
+            /// # Panics
+            ///
+            /// As [`Self::forward`], or if the norm or the residual does not fit the result.
+            #[track_caller]
+            pub fn forward_fused<const D: usize>(
+                &self,
+                input: Tensor<B, D>,
+                then: Then<B, D>,
+            ) -> Tensor<B, D> {
+                let request = self.options().request();
+                conv_parameters::forward(&request, &self.weight, self.bias.as_ref(), input, then)
+            }
+        }
+    };
 }
 
-impl<B: Backend> ConvTranspose3d<B> {
-    /// The shape that `forward` gives for an input of this shape.
-    ///
-    /// # Errors
-    ///
-    /// With the message that `forward` would panic with.
-    pub fn output_shape<const D: usize>(
-        &self,
-        input: [usize; D],
-    ) -> Result<[usize; D], ShapeError> {
-        self.options().output_shape(input, self.weight.lazy_shape().dims::<5>())
-    }
-
-    fn options(&self) -> ConvTransposeOptions<3> {
-        unpadded(self.stride, self.dilation, self.groups)
-            .with_padding(self.padding)
-            .with_padding_out(self.padding_out)
-    }
+conv_transpose_layer! {
+    /// A transposed 1D convolution. It can also take its input in chunks: see
+    /// [`ConvTranspose1dState`](super::ConvTranspose1dState).
+    layer: ConvTranspose1d,
+    config: ConvTranspose1dConfig,
+    record: ConvTranspose1dRecord,
+    padding: usize = 0,
+    padding_argument: usize,
+    as_padding: |amount| Padding::from([(amount, amount)]),
+    lengths: usize,
+    ones: 1,
+    zeros: 0,
+    axes: 1,
+    rank: 3,
+    axis_names: "length",
 }
 
-impl<B: ConvkitBackend> ConvTranspose3d<B> {
-    /// Applies the transposed convolution to `input`, and adds the bias.
-    ///
-    /// # Shapes
-    ///
-    /// - `input`: `[batch, channels_in, depth, height, width]`, or without `batch`
-    /// - result: the same axes, with `channels_out` and the lengths of [`Self::output_shape`]
-    ///
-    /// # Panics
-    ///
-    /// If the input does not fit the layer, differs from its parameters in type or device, or
-    /// is too large for the device.
-    #[track_caller]
-    pub fn forward<const D: usize>(&self, input: Tensor<B, D>) -> Tensor<B, D> {
-        self.forward_fused(input, Then::new())
-    }
+conv_transpose_layer! {
+    /// A transposed 2D convolution.
+    layer: ConvTranspose2d,
+    config: ConvTranspose2dConfig,
+    record: ConvTranspose2dRecord,
+    padding: [usize; 2] = [0; 2],
+    padding_argument: [usize; 2],
+    as_padding: Padding::from,
+    lengths: [usize; 2],
+    ones: [1; 2],
+    zeros: [0; 2],
+    axes: 2,
+    rank: 4,
+    axis_names: "height, width",
+}
 
-    /// `activation(self.forward(input) + residual)`, as one operator. [`Then`] has an example.
+conv_transpose_layer! {
+    /// A transposed 3D convolution.
     ///
-    /// # Panics
+    /// ```
+    /// use burn::{backend::Flex, prelude::*};
+    /// use burn_convkit::nn::ConvTranspose3dConfig;
     ///
-    /// As [`Self::forward`], or if the residual has another shape, type or device than the result.
-    #[track_caller]
-    pub fn forward_fused<const D: usize>(
-        &self,
-        input: Tensor<B, D>,
-        then: Then<B, D>,
-    ) -> Tensor<B, D> {
-        let request = self.options().request();
-        conv_parameters::forward(&request, &self.weight, self.bias.as_ref(), input, then)
-    }
+    /// let device = Default::default();
+    /// let up = ConvTranspose3dConfig::new([8, 4], [2; 3]).with_stride([2; 3]).init::<Flex>(&device);
+    /// let features = Tensor::<Flex, 5>::ones([1, 8, 3, 4, 5], &device);
+    /// assert_eq!(up.forward(features).dims(), [1, 4, 6, 8, 10]);
+    /// ```
+    layer: ConvTranspose3d,
+    config: ConvTranspose3dConfig,
+    record: ConvTranspose3dRecord,
+    padding: PaddingConfig3d = PaddingConfig3d::Valid,
+    padding_argument: impl Into<PaddingConfig3d>,
+    as_padding: Padding::from,
+    lengths: [usize; 3],
+    ones: [1; 3],
+    zeros: [0; 3],
+    axes: 3,
+    rank: 5,
+    axis_names: "depth, height, width",
 }

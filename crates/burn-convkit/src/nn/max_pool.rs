@@ -1,330 +1,138 @@
 //! The max pooling layers.
 
-use std::fmt::Debug;
-
-use burn::module::{Content, DisplaySettings, ModuleDisplay};
 use burn::nn::{PaddingConfig1d, PaddingConfig2d};
 use burn::prelude::*;
-use convkit_geometry::ShapeError;
 
 use super::config::config;
-use super::display::{describe, on_one_line};
+use super::image_layer::image_layer;
 use super::padding::PaddingConfig3d;
-use crate::backend::ConvkitBackend;
+use super::per_axis::PerAxis;
 use crate::operands::or_panic;
 use crate::pool::functions::max_pool;
 use crate::pool::options::MaxPoolOptions;
 use crate::sliding::Padding;
 
-config! {
-    /// Builds a [`MaxPool1d`].
-    MaxPool1dConfig,
-    required {
-        /// The size of a window.
-        kernel_size: usize,
-    }
-    optional {
-        /// The step between neighbouring windows. Default: the size of a window.
-        stride: usize = kernel_size => with_stride(usize),
-        /// How far windows may stick out. Default: not at all.
-        padding: PaddingConfig1d = PaddingConfig1d::Valid
-            => with_padding(impl Into<Padding<1>>) via Padding<1>,
-        /// The step between neighbouring taps. Default: 1.
-        dilation: usize = 1 => with_dilation(usize),
-        /// See [`MaxPoolOptions::with_ceil_mode`]. Default: no.
-        ceil_mode: bool = false => with_ceil_mode(bool),
-    }
+/// Declares a layer and its config. `lengths` is the type of an option for each axis, and `stride`
+/// is what Burn's config calls that option and its builder.
+macro_rules! max_pool_layer {
+    (
+        $(#[$doc:meta])*
+        layer: $layer:ident,
+        config: $config:ident,
+        stride: $stride:ident => $with_stride:ident,
+        padding: $padding:ident,
+        lengths: $lengths:ty,
+        ones: $ones:expr,
+        axes: $axes:literal,
+        rank: $rank:literal,
+    ) => {
+        config! {
+            #[doc = concat!("Builds a [`", stringify!($layer), "`].")]
+            $config,
+            required {
+                /// The size of a window.
+                kernel_size: $lengths,
+            }
+            optional {
+                /// The step between neighbouring windows. Default: the size of a window.
+                $stride: $lengths = kernel_size => $with_stride($lengths),
+                /// How far windows may stick out. Default: not at all.
+                padding: $padding = $padding::Valid
+                    => with_padding(impl Into<Padding<$axes>>) via Padding<$axes>,
+                /// The step between neighbouring taps. Default: 1.
+                dilation: $lengths = $ones => with_dilation($lengths),
+                /// See [`MaxPoolOptions::with_ceil_mode`]. Default: no.
+                ceil_mode: bool = false => with_ceil_mode(bool),
+            }
+        }
+
+        image_layer! {
+            $(#[$doc])*
+            $layer {
+                /// The size of a window.
+                kernel_size: $lengths,
+                /// The step between neighbouring windows.
+                stride: $lengths,
+                /// How far windows may stick out.
+                padding: $padding,
+                /// The step between neighbouring taps.
+                dilation: $lengths,
+                /// See [`MaxPoolOptions::with_ceil_mode`].
+                ceil_mode: bool,
+            }
+            rank: $rank,
+            forward: max_pool,
+            output_shape: MaxPoolOptions::output_shape,
+        }
+
+        impl $config {
+            /// The layer.
+            ///
+            /// # Panics
+            ///
+            /// If a size is 0 or past its limit.
+            #[track_caller]
+            pub fn init(&self) -> $layer {
+                let Self { kernel_size, $stride: stride, padding, dilation, ceil_mode } = self.clone();
+                let layer = $layer { kernel_size, stride, padding, dilation, ceil_mode };
+                or_panic(layer.options().request().check_windows());
+                layer
+            }
+        }
+
+        impl $layer {
+            fn options(&self) -> MaxPoolOptions<$axes> {
+                MaxPoolOptions::new(self.kernel_size.per_axis())
+                    .with_stride(self.stride.per_axis())
+                    .with_padding(self.padding.clone())
+                    .with_dilation(self.dilation.per_axis())
+                    .with_ceil_mode(self.ceil_mode)
+            }
+        }
+    };
 }
 
-/// Takes the largest entry of each window of a sequence, as [`max_pool`] does.
-#[derive(Module, Clone, Debug)]
-#[module(custom_display)]
-#[non_exhaustive]
-pub struct MaxPool1d {
-    /// The step between neighbouring windows.
-    pub stride: usize,
-    /// The size of a window.
-    pub kernel_size: usize,
-    /// How far windows may stick out.
-    pub padding: PaddingConfig1d,
-    /// The step between neighbouring taps.
-    pub dilation: usize,
-    /// See [`MaxPoolOptions::with_ceil_mode`].
-    pub ceil_mode: bool,
+max_pool_layer! {
+    /// Takes the largest entry of each window of a sequence, as [`max_pool`] does.
+    layer: MaxPool1d,
+    config: MaxPool1dConfig,
+    stride: stride => with_stride,
+    padding: PaddingConfig1d,
+    lengths: usize,
+    ones: 1,
+    axes: 1,
+    rank: 3,
 }
 
-impl MaxPool1dConfig {
-    /// The layer.
+max_pool_layer! {
+    /// Takes the largest entry of each window of an image, as [`max_pool`] does.
     ///
-    /// # Panics
+    /// ```
+    /// use burn::{backend::Flex, prelude::*};
+    /// use burn_convkit::nn::MaxPool2dConfig;
     ///
-    /// If a size is 0 or past its limit.
-    #[track_caller]
-    pub fn init(&self) -> MaxPool1d {
-        let Self { kernel_size, stride, padding, dilation, ceil_mode } = self.clone();
-        let layer = MaxPool1d { stride, kernel_size, padding, dilation, ceil_mode };
-        or_panic(layer.options().request().check_windows());
-        layer
-    }
+    /// let pool = MaxPool2dConfig::new([3, 3]).with_strides([2, 2]).with_padding([1, 1]).init();
+    /// let images = Tensor::<Flex, 4>::ones([2, 8, 112, 112], &Default::default());
+    /// assert_eq!(pool.forward(images).dims(), [2, 8, 56, 56]);
+    /// ```
+    layer: MaxPool2d,
+    config: MaxPool2dConfig,
+    stride: strides => with_strides,
+    padding: PaddingConfig2d,
+    lengths: [usize; 2],
+    ones: [1; 2],
+    axes: 2,
+    rank: 4,
 }
 
-impl MaxPool1d {
-    /// Pools `input`.
-    ///
-    /// # Shapes
-    ///
-    /// - `input`: `[batch, channels, length]`
-    /// - result: `[batch, channels, length_out]`
-    ///
-    /// # Panics
-    ///
-    /// If no window fits the input, or a tensor is too large for the device.
-    #[track_caller]
-    pub fn forward<B: ConvkitBackend>(&self, input: Tensor<B, 3>) -> Tensor<B, 3> {
-        max_pool(input, self.options())
-    }
-
-    /// The shape that `forward` gives for an input of this shape.
-    ///
-    /// # Errors
-    ///
-    /// With the message that `forward` would panic with.
-    pub fn output_shape(&self, input: [usize; 3]) -> Result<[usize; 3], ShapeError> {
-        self.options().output_shape(input)
-    }
-
-    fn options(&self) -> MaxPoolOptions<1> {
-        MaxPoolOptions::new([self.kernel_size])
-            .with_stride([self.stride])
-            .with_padding(self.padding.clone())
-            .with_dilation([self.dilation])
-            .with_ceil_mode(self.ceil_mode)
-    }
-}
-
-impl ModuleDisplay for MaxPool1d {
-    fn custom_settings(&self) -> Option<DisplaySettings> {
-        on_one_line()
-    }
-
-    fn custom_content(&self, content: Content) -> Option<Content> {
-        let Self { kernel_size, stride, padding, dilation, ceil_mode } = self;
-        describe(content, "MaxPool1d", &named([kernel_size, stride, padding, dilation, ceil_mode]))
-    }
-}
-
-config! {
-    /// Builds a [`MaxPool2d`].
-    MaxPool2dConfig,
-    required {
-        /// The size of a window.
-        kernel_size: [usize; 2],
-    }
-    optional {
-        /// The step between neighbouring windows. Default: the size of a window.
-        strides: [usize; 2] = kernel_size => with_strides([usize; 2]),
-        /// How far windows may stick out. Default: not at all.
-        padding: PaddingConfig2d = PaddingConfig2d::Valid
-            => with_padding(impl Into<Padding<2>>) via Padding<2>,
-        /// The step between neighbouring taps. Default: 1.
-        dilation: [usize; 2] = [1; 2] => with_dilation([usize; 2]),
-        /// See [`MaxPoolOptions::with_ceil_mode`]. Default: no.
-        ceil_mode: bool = false => with_ceil_mode(bool),
-    }
-}
-
-/// Takes the largest entry of each window of an image, as [`max_pool`] does.
-///
-/// ```
-/// use burn::{backend::Flex, prelude::*};
-/// use burn_convkit::nn::MaxPool2dConfig;
-///
-/// let pool = MaxPool2dConfig::new([3, 3]).with_strides([2, 2]).with_padding([1, 1]).init();
-/// let images = Tensor::<Flex, 4>::ones([2, 8, 112, 112], &Default::default());
-/// assert_eq!(pool.forward(images).dims(), [2, 8, 56, 56]);
-/// ```
-#[derive(Module, Clone, Debug)]
-#[module(custom_display)]
-#[non_exhaustive]
-pub struct MaxPool2d {
-    /// The step between neighbouring windows.
-    pub stride: [usize; 2],
-    /// The size of a window.
-    pub kernel_size: [usize; 2],
-    /// How far windows may stick out.
-    pub padding: PaddingConfig2d,
-    /// The step between neighbouring taps.
-    pub dilation: [usize; 2],
-    /// See [`MaxPoolOptions::with_ceil_mode`].
-    pub ceil_mode: bool,
-}
-
-impl MaxPool2dConfig {
-    /// The layer.
-    ///
-    /// # Panics
-    ///
-    /// If a size is 0 or past its limit.
-    #[track_caller]
-    pub fn init(&self) -> MaxPool2d {
-        let Self { kernel_size, strides: stride, padding, dilation, ceil_mode } = self.clone();
-        let layer = MaxPool2d { stride, kernel_size, padding, dilation, ceil_mode };
-        or_panic(layer.options().request().check_windows());
-        layer
-    }
-}
-
-impl MaxPool2d {
-    /// Pools `input`.
-    ///
-    /// # Shapes
-    ///
-    /// - `input`: `[batch, channels, height, width]`
-    /// - result: `[batch, channels, height_out, width_out]`
-    ///
-    /// # Panics
-    ///
-    /// If no window fits the input, or a tensor is too large for the device.
-    #[track_caller]
-    pub fn forward<B: ConvkitBackend>(&self, input: Tensor<B, 4>) -> Tensor<B, 4> {
-        max_pool(input, self.options())
-    }
-
-    /// The shape that `forward` gives for an input of this shape.
-    ///
-    /// # Errors
-    ///
-    /// With the message that `forward` would panic with.
-    pub fn output_shape(&self, input: [usize; 4]) -> Result<[usize; 4], ShapeError> {
-        self.options().output_shape(input)
-    }
-
-    fn options(&self) -> MaxPoolOptions<2> {
-        MaxPoolOptions::new(self.kernel_size)
-            .with_stride(self.stride)
-            .with_padding(self.padding.clone())
-            .with_dilation(self.dilation)
-            .with_ceil_mode(self.ceil_mode)
-    }
-}
-
-impl ModuleDisplay for MaxPool2d {
-    fn custom_settings(&self) -> Option<DisplaySettings> {
-        on_one_line()
-    }
-
-    fn custom_content(&self, content: Content) -> Option<Content> {
-        let Self { kernel_size, stride, padding, dilation, ceil_mode } = self;
-        describe(content, "MaxPool2d", &named([kernel_size, stride, padding, dilation, ceil_mode]))
-    }
-}
-
-config! {
-    /// Builds a [`MaxPool3d`].
-    MaxPool3dConfig,
-    required {
-        /// The size of a window.
-        kernel_size: [usize; 3],
-    }
-    optional {
-        /// The step between neighbouring windows. Default: the size of a window.
-        strides: [usize; 3] = kernel_size => with_strides([usize; 3]),
-        /// How far windows may stick out. Default: not at all.
-        padding: PaddingConfig3d = PaddingConfig3d::Valid
-            => with_padding(impl Into<Padding<3>>) via Padding<3>,
-        /// The step between neighbouring taps. Default: 1.
-        dilation: [usize; 3] = [1; 3] => with_dilation([usize; 3]),
-        /// See [`MaxPoolOptions::with_ceil_mode`]. Default: no.
-        ceil_mode: bool = false => with_ceil_mode(bool),
-    }
-}
-
-/// Takes the largest entry of each window of a volume, as [`max_pool`] does.
-#[derive(Module, Clone, Debug)]
-#[module(custom_display)]
-#[non_exhaustive]
-pub struct MaxPool3d {
-    /// The step between neighbouring windows.
-    pub stride: [usize; 3],
-    /// The size of a window.
-    pub kernel_size: [usize; 3],
-    /// How far windows may stick out.
-    pub padding: PaddingConfig3d,
-    /// The step between neighbouring taps.
-    pub dilation: [usize; 3],
-    /// See [`MaxPoolOptions::with_ceil_mode`].
-    pub ceil_mode: bool,
-}
-
-impl MaxPool3dConfig {
-    /// The layer.
-    ///
-    /// # Panics
-    ///
-    /// If a size is 0 or past its limit.
-    #[track_caller]
-    pub fn init(&self) -> MaxPool3d {
-        let Self { kernel_size, strides: stride, padding, dilation, ceil_mode } = self.clone();
-        let layer = MaxPool3d { stride, kernel_size, padding, dilation, ceil_mode };
-        or_panic(layer.options().request().check_windows());
-        layer
-    }
-}
-
-impl MaxPool3d {
-    /// Pools `input`.
-    ///
-    /// # Shapes
-    ///
-    /// - `input`: `[batch, channels, depth, height, width]`
-    /// - result: `[batch, channels, depth_out, height_out, width_out]`
-    ///
-    /// # Panics
-    ///
-    /// If no window fits the input, or a tensor is too large for the device.
-    #[track_caller]
-    pub fn forward<B: ConvkitBackend>(&self, input: Tensor<B, 5>) -> Tensor<B, 5> {
-        max_pool(input, self.options())
-    }
-
-    /// The shape that `forward` gives for an input of this shape.
-    ///
-    /// # Errors
-    ///
-    /// With the message that `forward` would panic with.
-    pub fn output_shape(&self, input: [usize; 5]) -> Result<[usize; 5], ShapeError> {
-        self.options().output_shape(input)
-    }
-
-    fn options(&self) -> MaxPoolOptions<3> {
-        MaxPoolOptions::new(self.kernel_size)
-            .with_stride(self.stride)
-            .with_padding(self.padding)
-            .with_dilation(self.dilation)
-            .with_ceil_mode(self.ceil_mode)
-    }
-}
-
-impl ModuleDisplay for MaxPool3d {
-    fn custom_settings(&self) -> Option<DisplaySettings> {
-        on_one_line()
-    }
-
-    fn custom_content(&self, content: Content) -> Option<Content> {
-        let Self { kernel_size, stride, padding, dilation, ceil_mode } = self;
-        describe(content, "MaxPool3d", &named([kernel_size, stride, padding, dilation, ceil_mode]))
-    }
-}
-
-/// The options under the names that Burn prints.
-fn named(
-    [kernel_size, stride, padding, dilation, ceil_mode]: [&dyn Debug; 5],
-) -> [(&str, &dyn Debug); 5] {
-    [
-        ("kernel_size", kernel_size),
-        ("stride", stride),
-        ("padding", padding),
-        ("dilation", dilation),
-        ("ceil_mode", ceil_mode),
-    ]
+max_pool_layer! {
+    /// Takes the largest entry of each window of a volume, as [`max_pool`] does.
+    layer: MaxPool3d,
+    config: MaxPool3dConfig,
+    stride: strides => with_strides,
+    padding: PaddingConfig3d,
+    lengths: [usize; 3],
+    ones: [1; 3],
+    axes: 3,
+    rank: 5,
 }

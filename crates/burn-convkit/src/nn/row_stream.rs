@@ -4,8 +4,8 @@ use burn::prelude::*;
 use convkit_geometry::limits::require_tensor;
 
 use super::row_conv::RowConv;
+use super::stream::{Unread, require_same_batch};
 use crate::backend::ConvkitBackend;
-use crate::empty;
 use crate::operands::{or_panic, primitive, require_alike};
 use crate::row::options::RowPadding;
 use crate::tensors::zeros;
@@ -31,15 +31,12 @@ use crate::tensors::zeros;
 pub struct RowConvState<B: Backend, const D: usize = 3> {
     /// One step of zeros, like the stream's. Absent until the stream starts.
     silence: Option<Tensor<B, D>>,
-    /// The steps so far, from the start of the next window on.
-    history: Option<Tensor<B, D>>,
-    /// Steps still to come that a stride jumps over.
-    skip: usize,
+    unread: Unread<B, D>,
 }
 
 impl<B: Backend, const D: usize> Default for RowConvState<B, D> {
     fn default() -> Self {
-        Self { silence: None, history: None, skip: 0 }
+        Self { silence: None, unread: Unread::new(None) }
     }
 }
 
@@ -51,7 +48,7 @@ impl<B: Backend, const D: usize> RowConvState<B, D> {
 
     /// Stops gradients here. Call it after a backward pass, or the graph grows with the stream.
     pub fn detach(&mut self) {
-        self.history = self.history.take().map(Tensor::detach);
+        self.unread.detach();
     }
 }
 
@@ -74,12 +71,7 @@ impl<B: ConvkitBackend> RowConv<B> {
         let time = or_panic(request.check_chunk(&step, self.channels()));
         let steps = std::mem::replace(&mut step[time], 1);
         if let Some(silence) = &state.silence {
-            assert!(
-                silence.dims() == step,
-                "row_conv: the chunk has {} items, but the stream began with {}; use a new state",
-                step[0],
-                silence.dims()[0]
-            );
+            require_same_batch("row_conv", step[0], silence.dims()[0]);
         }
         require_alike::<B>(
             "row_conv",
@@ -93,7 +85,7 @@ impl<B: ConvkitBackend> RowConv<B> {
         let mut next = state.clone();
         if next.silence.is_none() {
             let silence = next.silence.insert(zeros(step, &chunk));
-            next.history = repeated(silence, time, request.padding.0);
+            next.unread = Unread::new(repeated(silence, time, request.padding.0));
         }
         let output = self.advance(chunk, time, &mut next);
         *state = next;
@@ -117,37 +109,11 @@ impl<B: ConvkitBackend> RowConv<B> {
         time: usize,
         state: &mut RowConvState<B, D>,
     ) -> Option<Tensor<B, D>> {
-        let skipped = state.skip.min(chunk.dims()[time]);
-        state.skip -= skipped;
-        let chunk = steps_from(chunk, time, skipped)?;
-        let pending = match state.history.take() {
-            Some(history) => empty::cat(vec![history, chunk], time),
-            None => chunk,
-        };
-        let options = self.options.clone().with_padding(RowPadding::Valid);
-        let kernel_size = self.kernel_size();
-        let request = options.request(kernel_size);
-        let steps = pending.dims()[time];
-        let consumed = request.output_len(kernel_size, steps) * request.stride;
-        state.skip = consumed.saturating_sub(steps);
-        state.history = steps_from(pending.clone(), time, consumed);
-        (consumed > 0).then(|| self.convolve(pending, options))
+        let request = self.request();
+        let reach = (self.kernel_size() - 1) * request.dilation + 1;
+        let steps = state.unread.advance(chunk, time, [reach, request.stride])?;
+        Some(self.convolve(steps, self.options.clone().with_padding(RowPadding::Valid)))
     }
-}
-
-/// Empty results are `None` here, since several of Burn's operations cannot take empty tensors.
-fn steps_from<B: Backend, const D: usize>(
-    values: Tensor<B, D>,
-    time: usize,
-    first: usize,
-) -> Option<Tensor<B, D>> {
-    let mut shape = values.dims();
-    shape[time] = shape[time].checked_sub(first).filter(|&steps| steps > 0)?;
-    Some(match first {
-        0 => values,
-        _ if shape.contains(&0) => empty::zeros_in_place_of(values, shape),
-        _ => values.narrow(time, first, shape[time]),
-    })
 }
 
 #[track_caller]

@@ -1,12 +1,43 @@
 //! `Module` for a layer that wraps one of Burn's, and forwards everything to it.
 
-/// Declares a layer that is Burn's of the same name plus an activation. To records, visitors and
-/// burn-store it is just Burn's.
+/// Declares a norm that is one of Burn's plus an activation and a setting. To records, visitors and
+/// burn-store it is just Burn's. Its `Activated` must implement `NormLayer`.
 macro_rules! wrapped_module {
-    ($(#[$doc:meta])* $layer:ident) => {
+    ($(#[$doc:meta])* $layer:ident(burn::nn::$inner:ident, $setting:ty)) => {
         $(#[$doc])*
         #[derive(Debug)]
-        pub struct $layer<B: Backend>(Activated<burn::nn::$layer<B>>);
+        pub struct $layer<B: Backend>(Activated<burn::nn::$inner<B>, $setting>);
+
+        impl<B: $crate::backend::ConvkitBackend> $layer<B> {
+            /// Normalises `input`, which is `[batch, channels, ..]` or sparse `[sites, channels]`, and
+            /// applies the activation. [`Then::apply`](crate::ops::Then::apply) can add a residual.
+            ///
+            /// Where `B` is only known to be a `Backend`, the same call takes the slower
+            /// [`generic`](crate::generic) path.
+            ///
+            /// # Panics
+            ///
+            /// If the input does not fit the layer, differs from its parameters in type or device, or is
+            /// too large for the device.
+            #[track_caller]
+            pub fn forward<const D: usize>(&self, input: Tensor<B, D>) -> Tensor<B, D> {
+                $crate::then::Then::norm(self).apply(input)
+            }
+        }
+
+        impl<B: Backend> Activated<burn::nn::$inner<B>, $setting> {
+            /// The layer's `forward`, on the generic path.
+            #[track_caller]
+            pub fn forward<const D: usize>(&self, input: Tensor<B, D>) -> Tensor<B, D> {
+                $crate::then::apply($crate::then::Then::norm(self), input)
+            }
+        }
+
+        impl<B: Backend> NormLayer<B> for $layer<B> {
+            fn step(&self) -> NormStep<B> {
+                self.0.step()
+            }
+        }
 
         const _: () = {
             use burn::module::*;
@@ -19,7 +50,7 @@ macro_rules! wrapped_module {
             }
 
             impl<B: Backend> std::ops::Deref for $layer<B> {
-                type Target = Activated<burn::nn::$layer<B>>;
+                type Target = Activated<burn::nn::$inner<B>, $setting>;
 
                 fn deref(&self) -> &Self::Target {
                     &self.0
@@ -33,7 +64,7 @@ macro_rules! wrapped_module {
             }
 
             impl<B: Backend> Module<B> for $layer<B> {
-                type Record = <burn::nn::$layer<B> as Module<B>>::Record;
+                type Record = <burn::nn::$inner<B> as Module<B>>::Record;
 
                 fn collect_devices(&self, devices: Devices<B>) -> Devices<B> {
                     self.0.layer.collect_devices(devices)

@@ -3,7 +3,7 @@
 use burn::prelude::*;
 use convkit_geometry::norm::Sets;
 
-use super::functions::{Moments, by_given_moments, by_own_moments};
+use super::normalise::{Moments, Normaliser};
 use super::options::NormOptions;
 use crate::backend::Runner;
 
@@ -16,8 +16,8 @@ pub fn group_norm<B: Backend, const D: usize>(
     groups: usize,
     options: NormOptions,
 ) -> Tensor<B, D> {
-    let sets = Sets::Groups(groups);
-    by_own_moments(&Runner::generic(), input, gamma, beta, sets, options).0
+    let request = options.request("group_norm", Sets::Groups(groups));
+    Normaliser::new(request, gamma, beta).by_own_moments(&Runner::generic(), input, None).0
 }
 
 /// As [`ops::batch_norm`](crate::ops::batch_norm).
@@ -28,7 +28,8 @@ pub fn batch_norm<B: Backend, const D: usize>(
     beta: Tensor<B, 1>,
     options: NormOptions,
 ) -> (Tensor<B, D>, Moments<B>) {
-    by_own_moments(&Runner::generic(), input, gamma, beta, Sets::Channels, options)
+    let request = options.request("batch_norm", Sets::Channels);
+    Normaliser::new(request, gamma, beta).by_own_moments(&Runner::generic(), input, None)
 }
 
 /// As [`ops::batch_norm_fixed`](crate::ops::batch_norm_fixed).
@@ -40,5 +41,30 @@ pub fn batch_norm_fixed<B: Backend, const D: usize>(
     moments: Moments<B>,
     options: NormOptions,
 ) -> Tensor<B, D> {
-    by_given_moments(&Runner::generic(), input, gamma, beta, moments, options)
+    let request = options.request("batch_norm", Sets::Fixed);
+    Normaliser::new(request, gamma, beta).by_given_moments(&Runner::generic(), input, None, moments)
+}
+
+/// As [`ops::instance_norm`](crate::ops::instance_norm).
+#[track_caller]
+pub fn instance_norm<B: Backend, const D: usize>(
+    input: Tensor<B, D>,
+    gamma: Tensor<B, 1>,
+    beta: Tensor<B, 1>,
+    options: NormOptions,
+) -> Tensor<B, D> {
+    let request = options.request("instance_norm", Sets::Groups(gamma.dims()[0]));
+    Normaliser::new(request, gamma, beta).by_own_moments(&Runner::generic(), input, None).0
+}
+
+/// As [`ops::channel_norm`](crate::ops::channel_norm).
+#[track_caller]
+pub fn channel_norm<B: Backend, const D: usize>(
+    input: Tensor<B, D>,
+    gamma: Tensor<B, 1>,
+    beta: Tensor<B, 1>,
+    options: NormOptions,
+) -> Tensor<B, D> {
+    let request = options.request("channel_norm", Sets::Positions);
+    Normaliser::new(request, gamma, beta).by_own_moments(&Runner::generic(), input, None).0
 }

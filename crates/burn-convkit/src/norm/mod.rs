@@ -2,4 +2,6 @@
 
 pub(crate) mod functions;
 pub(crate) mod generic;
+mod normalise;
 pub(crate) mod options;
+pub(crate) mod step;

@@ -3,7 +3,7 @@
 use convkit_geometry::Activation;
 use convkit_geometry::norm::{NormRequest, Sets};
 
-/// Options of a group or batch normalisation.
+/// Options of a normalisation.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct NormOptions {
     epsilon: f64,
@@ -34,7 +34,7 @@ impl NormOptions {
         Self { activation, ..self }
     }
 
-    pub(crate) fn request(self, sets: Sets) -> NormRequest {
-        NormRequest { sets, epsilon: self.epsilon, activation: self.activation }
+    pub(crate) fn request(self, operator: &'static str, sets: Sets) -> NormRequest {
+        NormRequest { operator, sets, epsilon: self.epsilon, activation: self.activation }
     }
 }

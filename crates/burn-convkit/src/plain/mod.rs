@@ -7,11 +7,13 @@ mod activation;
 mod channel_sum;
 mod columns;
 mod conv;
+mod glu;
 mod kernel;
 mod list;
 mod long_sums;
 mod norm;
 mod pool;
+mod resample;
 mod row;
 mod sparse;
 #[cfg(all(test, feature = "flex"))]

@@ -27,8 +27,11 @@ impl Kernel for Moments {
 
 impl Kernel for Norm {
     fn compute<B: Backend>(&self, inputs: NormInputs<Floats<B>>) -> Output<Floats<B>> {
-        let steps = Steps::new(&self.geometry, inputs);
-        Output { output: flatten(activate(self.geometry.activation(), steps.normalised)) }
+        let mut argument = normalise(&self.geometry, inputs.clone());
+        if let Some(residual) = inputs.residual {
+            argument = argument + residual;
+        }
+        Output { output: activate(self.geometry.activation(), argument) }
     }
 }
 
@@ -47,7 +50,15 @@ impl Kernel for NormGrad {
     }
 }
 
-/// The forward pass up to the activation.
+/// The result before any residual and activation.
+pub(super) fn normalise<B: Backend>(
+    geometry: &NormGeometry,
+    inputs: NormInputs<Floats<B>>,
+) -> Floats<B> {
+    flatten(Steps::new(geometry, inputs).normalised)
+}
+
+/// The forward pass up to the residual.
 struct Steps<B: Backend> {
     /// `1 / sqrt(variance + epsilon)`.
     factor: Tensor<B, 3>,
@@ -94,18 +105,20 @@ fn set_means<B: Backend>(geometry: &NormGeometry, values: Tensor<B, 3>) -> Tenso
             flatten(sum_middle(reshape(values, [geometry.set_count(), geometry.set_len(), 1])))
         }
         Sets::Channels | Sets::Fixed => channel_sums(values),
+        Sets::Positions => flatten(sum_middle(values)),
     };
     sums * (1.0 / geometry.set_len() as f64)
 }
 
 /// Each set's value, in a shape that broadcasts over the set.
 fn spread<B: Backend>(geometry: &NormGeometry, values: Tensor<B, 1>) -> Tensor<B, 3> {
-    let [batch, channels, _] = geometry.layout();
+    let [batch, channels, positions] = geometry.layout();
     match geometry.sets() {
         Sets::Groups(groups) => reshape(
             values.reshape([batch * groups, 1]).expand([batch * groups, channels / groups]),
             [batch, channels, 1],
         ),
         Sets::Channels | Sets::Fixed => values.reshape([1, channels, 1]),
+        Sets::Positions => values.reshape([batch, 1, positions]),
     }
 }

@@ -1,7 +1,7 @@
-//! Activations, which other kernels apply in their last pass, and their gradient.
+//! Activations, alone or in the last pass of another kernel.
 
+mod alone;
 pub(crate) mod formula;
-mod grad;
 
+pub(crate) use alone::{plan, plan_grad};
 pub(crate) use formula::{Formula, activate, chain, with_formula};
-pub(crate) use grad::plan_grad;

@@ -142,10 +142,6 @@ impl Layout {
         pitches[0] *= channels;
         Self { lens, pitches, channel_pitch }
     }
-
-    pub(super) fn len(&self) -> usize {
-        self.lens[0] * self.pitches[0]
-    }
 }
 
 pub(super) fn volume(dims: Dims) -> usize {

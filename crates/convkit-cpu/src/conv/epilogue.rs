@@ -1,4 +1,4 @@
-//! The last pass of every convolution kernel: the residual and the activation, then the store.
+//! The last pass of every convolution kernel: the norm, the residual and the activation, then the store.
 //!
 //! Sums go through it while they are still in the first-level cache. Each kernel adds the bias
 //! itself, since it costs nothing where a sum starts or ends.
@@ -8,8 +8,9 @@
 use std::ops::Range;
 
 use bytemuck::cast_slice_mut;
-use convkit_geometry::conv::{ConvOutputs, Epilogue};
+use convkit_geometry::conv::{Conv, ConvInputs, ConvOutputs, Epilogue};
 
+use super::fixed_norm::FixedNorm;
 use crate::activation::activate;
 use crate::context::Context;
 use crate::copy::add_row;
@@ -25,6 +26,8 @@ const STAGED: usize = 32;
 /// The outputs of one call.
 pub(super) struct Destination<'a, T> {
     epilogue: Epilogue,
+    is_fused: bool,
+    norm: Option<FixedNorm<T>>,
     residual: Option<&'a [T]>,
     output: Output<T>,
     argument: Option<Output<T>>,
@@ -34,6 +37,7 @@ pub(super) struct Destination<'a, T> {
 pub(super) struct Target<'a, T> {
     epilogue: &'a Epilogue,
     is_fused: bool,
+    norm: Option<&'a FixedNorm<T>>,
     /// From the region's first element on.
     residual: Option<&'a [T]>,
     output: Region<'a, T>,
@@ -50,14 +54,20 @@ pub(super) struct ChannelSums<'a, V> {
 }
 
 impl<'a, T: Float> Destination<'a, T> {
-    pub(super) fn new(
-        context: &Context,
-        len: usize,
-        epilogue: Epilogue,
-        residual: Option<&'a [T]>,
-    ) -> Self {
+    pub(super) fn new(context: &Context, conv: &Conv, inputs: ConvInputs<&'a [T]>) -> Self {
+        let epilogue = conv.epilogue;
+        let len = conv.geometry.result_layout(conv.pass()).iter().product();
+        let norm = FixedNorm::of(conv, inputs);
         let argument = epilogue.keeps_argument.then(|| Output::new(context, len));
-        Self { epilogue, residual, output: Output::new(context, len), argument }
+        let output = Output::new(context, len);
+        Self {
+            epilogue,
+            is_fused: epilogue.is_fused(),
+            norm,
+            residual: inputs.residual,
+            output,
+            argument,
+        }
     }
 
     /// See [`Output::fault_in`].
@@ -75,7 +85,8 @@ impl<'a, T: Float> Destination<'a, T> {
         let region = |output| unsafe { Output::region(output, area) };
         Target {
             epilogue: &self.epilogue,
-            is_fused: self.epilogue.is_fused(),
+            is_fused: self.is_fused,
+            norm: self.norm.as_ref(),
             residual: self.residual.map(|residual| &residual[area.start..]),
             output: region(&self.output),
             argument: self.argument.as_ref().map(region),
@@ -148,13 +159,16 @@ impl<T: Float> Target<'_, T> {
         simd.vectorize(
             #[inline(always)]
             || {
+                if let Some(norm) = self.norm {
+                    norm.apply_to_row(self.output.area().start + at, sums);
+                }
                 if let Some(residual) = self.residual {
                     add_row(simd, sums, &residual[at..][..sums.len()], 1);
                 }
                 if let Some(argument) = &mut self.argument {
                     argument.write::<S>(row, column, sums);
                 }
-                activate(self.epilogue.activation, sums);
+                activate(simd, self.epilogue.activation, sums);
                 self.output.write::<S>(row, column, sums);
             },
         );
@@ -166,22 +180,29 @@ impl<T: Float> Target<'_, T> {
         rows: Range<usize>,
         sums: ChannelSums<S::Vector>,
     ) {
-        let Area { pitch, len, .. } = self.output.area();
+        let Area { start, pitch, len, .. } = self.output.area();
         let lanes = Lanes { count: rows.len(), pitch };
         simd.vectorize(
             #[inline(always)]
             || {
                 let mut staged = [simd.zero(); STAGED];
+                let norm = self.norm.map(
+                    #[inline(always)]
+                    |norm| norm.of_lanes(simd, start + rows.start * pitch),
+                );
                 for columns in parts(0..len, even_part(len, STAGED)) {
                     let staged = &mut staged[..columns.len()];
                     let residual =
                         self.residual.map(|all| &all[rows.start * pitch + columns.start..]);
-                    sums.stage(simd, columns.start, residual, lanes, staged);
+                    sums.stage(simd, columns.start, norm, staged);
+                    if let Some(residual) = residual {
+                        add_transposed(simd, residual, lanes, staged);
+                    }
                     if let Some(argument) = &mut self.argument {
                         argument
                             .write_transposed(simd, rows.clone(), columns.clone(), |i| staged[i]);
                     }
-                    activate::<T>(self.epilogue.activation, cast_slice_mut(staged));
+                    activate(simd, self.epilogue.activation, cast_slice_mut(staged));
                     self.output.write_transposed(simd, rows.clone(), columns, |i| staged[i]);
                 }
             },
@@ -195,30 +216,41 @@ impl<V: Copy> ChannelSums<'_, V> {
         simd.add(self.vectors[position * self.pitch], self.bias)
     }
 
-    /// Fills `staged` with the positions from `first` on, plus the `lanes` of any `residual`.
+    /// Fills `staged` with the positions from `first` on, times a `norm`'s scale and plus its shift.
     #[inline(always)]
     fn stage<S: Simd<Vector = V>>(
         self,
         simd: S,
         first: usize,
-        residual: Option<&[S::Elem]>,
-        lanes: Lanes,
+        norm: Option<[V; 2]>,
         staged: &mut [V],
     ) {
-        match residual {
-            Some(residual) => load_transposed(
-                simd,
-                residual,
-                lanes,
-                staged.len(),
-                #[inline(always)]
-                |i, residual| staged[i] = simd.add(self.at(simd, first + i), residual),
-            ),
-            None => {
-                for (i, slot) in staged.iter_mut().enumerate() {
-                    *slot = self.at(simd, first + i);
-                }
-            }
+        for (i, slot) in staged.iter_mut().enumerate() {
+            let sum = self.at(simd, first + i);
+            *slot = match norm {
+                Some([scale, shift]) => simd.mul_add(sum, scale, shift),
+                None => sum,
+            };
         }
     }
+}
+
+/// Adds the `lanes` of `rows` to `sums`.
+#[inline(always)]
+fn add_transposed<S: Simd>(simd: S, rows: &[S::Elem], lanes: Lanes, sums: &mut [S::Vector]) {
+    // Some columns are loaded twice, and must be added once.
+    let mut added = 0;
+    load_transposed(
+        simd,
+        rows,
+        lanes,
+        sums.len(),
+        #[inline(always)]
+        |i, column| {
+            if i == added {
+                sums[i] = simd.add(sums[i], column);
+                added += 1;
+            }
+        },
+    );
 }

@@ -11,6 +11,7 @@ mod cost;
 mod depthwise;
 mod direct;
 mod epilogue;
+mod fixed_norm;
 mod select;
 mod slab;
 mod weight_grad;

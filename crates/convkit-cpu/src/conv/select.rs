@@ -20,7 +20,7 @@ pub(crate) fn plan<S: Simd>(simd: S, conv: &Conv, context: &Context) -> AnyKerne
     if context.picks(depthwise::NAME, true)
         && let Some(planes) = depthwise::task_planes::<S>(&correlation, &context.tuning)
     {
-        return depthwise::plan(simd, correlation, planes, conv.epilogue, context);
+        return depthwise::plan(simd, correlation, planes, conv, context);
     }
 
     let fill = Fill::of::<S>(&correlation);
@@ -29,9 +29,9 @@ pub(crate) fn plan<S: Simd>(simd: S, conv: &Conv, context: &Context) -> AnyKerne
     let terms = correlation.source_channels * correlation.taps;
     let is_stem = !conv.transposed && terms <= SHORT_SUM && fill.positions >= 0.85;
     if context.picks(PositionLanes::NAME, fill.has_few_channels || is_long_row || is_stem) {
-        direct::plan::<S, PositionLanes>(simd, correlation, conv.epilogue, context)
+        direct::plan::<S, PositionLanes>(simd, correlation, conv, context)
     } else {
-        direct::plan::<S, ChannelLanes>(simd, correlation, conv.epilogue, context)
+        direct::plan::<S, ChannelLanes>(simd, correlation, conv, context)
     }
 }
 

@@ -1,15 +1,12 @@
-//! Normalisation with an activation.
+//! Normalisation, with a residual and an activation.
 //!
-//! The forward pass reads the input twice and the backward pass twice more. Nothing is kept between
-//! them but the moments: the activation's argument is computed again. Each section is summed in the
-//! tensor's type, and the sections in f64.
+//! Nothing is kept between the passes but the moments: the activation's argument is computed again.
+//! `sectioned` runs along long planes or rows, and `set_lanes` gives each lane a set of its own.
 
-mod affine;
-mod backward;
-mod forward;
-mod moments;
-mod sections;
+mod factor;
+mod sectioned;
+mod select;
+mod set_lanes;
 
-pub(crate) use backward::plan_grad;
-pub(crate) use forward::plan;
-pub(crate) use moments::plan_moments;
+pub(crate) use factor::norm_factor;
+pub(crate) use select::{plan, plan_grad, plan_moments};

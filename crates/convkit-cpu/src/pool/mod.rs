@@ -1,11 +1,14 @@
-//! Dense pooling.
+//! The max pool.
 //!
-//! The forward pass puts one plane in each lane, so it fills its vectors whatever the stride and
-//! however small the planes are. The backward pass adds each window's gradient at its saved index.
+//! With a small stride, the forward pass takes neighbouring windows at once. Otherwise it puts one
+//! plane in each lane. The backward pass adds each window's gradient at its saved index.
 
-mod max;
+mod channel_lanes;
 mod max_grad;
 mod pieces;
+mod position_lanes;
+mod select;
+mod taps;
 
-pub(crate) use max::plan_max;
 pub(crate) use max_grad::plan_max_grad;
+pub(crate) use select::plan_max;

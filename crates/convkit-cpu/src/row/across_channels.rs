@@ -286,7 +286,7 @@ impl<'a, S: Simd> Worker<'a, S> {
                 for (index, (row, values)) in rows {
                     let values = &mut values[column..][..width];
                     if index < live_rows {
-                        activate(blocking.geometry.activation(), values);
+                        activate(blocking.simd, blocking.geometry.activation(), values);
                     } else {
                         values.fill(S::Elem::ZERO);
                     }

@@ -128,7 +128,7 @@ impl<'a, S: Simd> Worker<'a, S> {
                     // A copy, so that the sums above stay in registers.
                     let mut sums = sums;
                     let results: &mut [S::Elem] = cast_slice_mut(&mut sums);
-                    activate(activation, results);
+                    activate(simd, activation, results);
                     if output_len < time.output {
                         results[output_len.saturating_sub(first).min(tile)..].fill(S::Elem::ZERO);
                     }

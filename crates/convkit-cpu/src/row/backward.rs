@@ -247,18 +247,10 @@ impl<'a, S: Simd, L: Layout<S>> Worker<'a, S, L> {
         self.convolver.convolve(self.input(), &block.input, outputs, &mut self.results, &mut []);
         let lines = self.results.lines(&block.output).zip(self.grads.lines_mut(&block.output));
         let len = outputs.count * L::WIDTH;
-        blocking.simd.vectorize(
-            #[inline(always)]
-            || {
-                for (values, grads) in lines {
-                    chain(
-                        blocking.geometry.activation(),
-                        &values[..len],
-                        &mut grads[slot * L::WIDTH..][..len],
-                    );
-                }
-            },
-        );
+        for (values, grads) in lines {
+            let grads = &mut grads[slot * L::WIDTH..][..len];
+            chain(blocking.simd, blocking.geometry.activation(), &values[..len], grads);
+        }
     }
 
     fn write_input_grad(

@@ -85,14 +85,10 @@ impl<'a, S: Simd, L: Layout<S>> Worker<'a, S, L> {
             results,
             &mut [next_input, region.prefetcher()],
         );
-        blocking.simd.vectorize(
-            #[inline(always)]
-            || {
-                for line in results.lines_mut(&block.output) {
-                    activate(blocking.geometry.activation(), &mut line[..steps.count * L::WIDTH]);
-                }
-            },
-        );
+        for line in results.lines_mut(&block.output) {
+            let line = &mut line[..steps.count * L::WIDTH];
+            activate(blocking.simd, blocking.geometry.activation(), line);
+        }
         results.store(blocking.simd, &block.output, steps, &mut region, block.steps.start);
     }
 }

@@ -42,6 +42,7 @@ macro_rules! vectors {
             type Vector = $vector;
 
             const REGISTERS: usize = $registers;
+            const FUSES: bool = true;
 
             #[inline(always)]
             fn vectorize<R>(self, kernel: impl FnOnce() -> R) -> R {

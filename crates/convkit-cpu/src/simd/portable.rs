@@ -23,6 +23,7 @@ where
     type Vector = [T; LANES];
 
     const REGISTERS: usize = if size_of::<[T; LANES]>() == 64 { 32 } else { 16 };
+    const FUSES: bool = false;
 
     #[inline(never)]
     fn vectorize<R>(self, kernel: impl FnOnce() -> R) -> R {

@@ -14,6 +14,10 @@ pub(crate) trait Simd: Copy + Send + Sync + 'static {
     const LANES: usize = size_of::<Self::Vector>() / size_of::<Self::Elem>();
     /// Vector registers, which bound a microkernel's tile.
     const REGISTERS: usize;
+    /// Whether [`Self::mul_add`] is one instruction.
+    const FUSES: bool;
+    /// Whether [`Self::permute`] and [`Self::beats`] are a few instructions, and not loops over lanes.
+    const PERMUTES: bool = false;
 
     /// Runs `kernel` with the instruction set enabled. The closure, and all that it calls with
     /// vectors, must be `#[inline(always)]`, or each operation becomes a function call.
@@ -52,6 +56,40 @@ pub(crate) trait Simd: Copy + Send + Sync + 'static {
             *value = cast_slice::<_, Self::Elem>(&both)[2 * lane];
         }
         even[0]
+    }
+
+    /// Each lane gets the lane of `pair` that its index names, or that of `fill` if its index is
+    /// negative. The first `LANES` words of `indices` are those, as `i32`.
+    #[inline(always)]
+    fn permute(
+        self,
+        pair: [Self::Vector; 2],
+        indices: Self::Vector,
+        fill: Self::Vector,
+    ) -> Self::Vector {
+        let mut result = [fill];
+        let indices = [indices];
+        let lanes = cast_slice_mut::<_, Self::Elem>(&mut result).iter_mut();
+        for (lane, &index) in lanes.zip(cast_slice::<_, i32>(&indices)) {
+            if index >= 0 {
+                *lane = cast_slice(&pair)[index as usize % (2 * Self::LANES)];
+            }
+        }
+        result[0]
+    }
+
+    /// Each pair is values and their tags. Takes the rival's lanes where its value is larger or NaN.
+    #[inline(always)]
+    fn beats(self, rival: [Self::Vector; 2], mut leader: [Self::Vector; 2]) -> [Self::Vector; 2] {
+        let rivals: &[Self::Elem] = cast_slice(&rival);
+        let leaders: &mut [Self::Elem] = cast_slice_mut(&mut leader);
+        for lane in 0..Self::LANES {
+            if rivals[lane] > leaders[lane] || rivals[lane].is_nan() {
+                leaders[lane] = rivals[lane];
+                leaders[Self::LANES + lane] = rivals[Self::LANES + lane];
+            }
+        }
+        leader
     }
 
     /// Four columns of a matrix with one row for each lane.

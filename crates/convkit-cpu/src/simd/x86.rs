@@ -36,6 +36,31 @@ vectors! {
     Avx2<f32>: F32x8(__m256) x 16, "avx2,fma",
     _mm256_set1_ps, _mm256_add_ps, _mm256_sub_ps, _mm256_mul_ps, _mm256_fmadd_ps;
 
+    const PERMUTES: bool = true;
+
+    #[inline(always)]
+    fn permute(self, [low, high]: [F32x8; 2], indices: F32x8, fill: F32x8) -> F32x8 {
+        // SAFETY: `self` proves AVX2.
+        unsafe {
+            let words = _mm256_castps_si256(indices.0);
+            // A blend reads the sign bit, to which this moves the bit that tells the two vectors apart.
+            let is_high = _mm256_castsi256_ps(_mm256_slli_epi32::<28>(words));
+            let low = _mm256_permutevar8x32_ps(low.0, words);
+            let high = _mm256_permutevar8x32_ps(high.0, words);
+            F32x8(_mm256_blendv_ps(_mm256_blendv_ps(low, high, is_high), fill.0, indices.0))
+        }
+    }
+
+    #[inline(always)]
+    fn beats(self, [rival, rival_tag]: [F32x8; 2], [leader, tag]: [F32x8; 2]) -> [F32x8; 2] {
+        // SAFETY: `self` proves AVX2.
+        unsafe {
+            let is_nan = _mm256_cmp_ps::<_CMP_UNORD_Q>(rival.0, rival.0);
+            let wins = _mm256_or_ps(_mm256_cmp_ps::<_CMP_GT_OQ>(rival.0, leader.0), is_nan);
+            [F32x8(_mm256_blendv_ps(leader.0, rival.0, wins)), F32x8(_mm256_blendv_ps(tag.0, rival_tag.0, wins))]
+        }
+    }
+
     #[inline(always)]
     fn even_lanes(self, a: F32x8, b: F32x8) -> F32x8 {
         // SAFETY: `self` proves AVX2.
@@ -79,6 +104,28 @@ vectors! {
 vectors! {
     Avx512<f32>: F32x16(__m512) x 32, "avx512f,avx2,fma",
     _mm512_set1_ps, _mm512_add_ps, _mm512_sub_ps, _mm512_mul_ps, _mm512_fmadd_ps;
+
+    const PERMUTES: bool = true;
+
+    #[inline(always)]
+    fn permute(self, [low, high]: [F32x16; 2], indices: F32x16, fill: F32x16) -> F32x16 {
+        // SAFETY: `self` proves AVX-512.
+        unsafe {
+            let words = _mm512_castps_si512(indices.0);
+            let is_read = _mm512_cmpge_epi32_mask(words, _mm512_setzero_si512());
+            F32x16(_mm512_mask_blend_ps(is_read, fill.0, _mm512_permutex2var_ps(low.0, words, high.0)))
+        }
+    }
+
+    #[inline(always)]
+    fn beats(self, [rival, rival_tag]: [F32x16; 2], [leader, tag]: [F32x16; 2]) -> [F32x16; 2] {
+        // SAFETY: `self` proves AVX-512.
+        unsafe {
+            let is_nan = _mm512_cmp_ps_mask::<_CMP_UNORD_Q>(rival.0, rival.0);
+            let wins = _mm512_cmp_ps_mask::<_CMP_GT_OQ>(rival.0, leader.0) | is_nan;
+            [F32x16(_mm512_mask_blend_ps(wins, leader.0, rival.0)), F32x16(_mm512_mask_blend_ps(wins, tag.0, rival_tag.0))]
+        }
+    }
 
     #[inline(always)]
     fn even_lanes(self, a: F32x16, b: F32x16) -> F32x16 {

@@ -8,6 +8,7 @@ use convkit_geometry::plan::Choices;
 use cubecl::prelude::Runtime;
 
 use super::{direct, winograd};
+use crate::affine::{AFFINE_LEN, affine_table};
 use crate::allocation::Allocation;
 use crate::context::{Context, Device};
 use crate::epilogue::Destination;
@@ -62,23 +63,33 @@ impl Kernel for ConvPlan {
     }
 
     fn allocations(&self, device: &Device) -> Vec<Allocation> {
-        match &self.algorithm {
+        let mut allocations = match &self.algorithm {
             Algorithm::Direct(product) => vec![product.allocation(device)],
             Algorithm::Winograd(winograd) => winograd.allocations(device),
+        };
+        if let Some(norm) = self.conv.norm() {
+            let table =
+                Allocation::packed_weight(AFFINE_LEN * norm.set_count(), device.accumulator());
+            allocations.push(table);
         }
+        allocations
     }
 
     fn launch<R: Runtime>(
         &self,
         gpu: &Gpu<R>,
-        ConvInputs { input, weight, bias, residual }: ConvInputs<Buffer>,
+        inputs: ConvInputs<Buffer>,
         ConvOutputs { output, argument }: ConvOutputs<Buffer>,
     ) {
         let [_, _, positions] = self.conv.geometry.result_layout(self.conv.pass());
+        let norm = inputs.norm().zip(self.conv.epilogue.norm);
+        let norm = norm.map(|(operands, epsilon)| affine_table(gpu, operands, 1, epsilon));
+        let ConvInputs { input, weight, bias, residual, .. } = inputs;
         let destination = Destination {
             output: &output,
             positions,
             bias: bias.as_ref(),
+            norm: norm.as_ref(),
             residual: residual.as_ref(),
             argument: argument.as_ref(),
             activation: self.conv.epilogue.activation,

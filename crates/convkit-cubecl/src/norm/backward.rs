@@ -64,7 +64,7 @@ impl Kernel for NormGradPlan {
         }
         if let Some(input_grad) = grads.input {
             let backward = Backward { grad: &grad, feedback: &self.feedback(gpu, &sums, &table) };
-            self.cells.normalise(gpu, &inputs.input, &table, Some(backward), &input_grad);
+            self.cells.normalise(gpu, &inputs, &table, Some(backward), &input_grad);
         }
     }
 }
@@ -75,7 +75,7 @@ impl NormGradPlan {
         let feedback = gpu.empty(self.feedback_len, gpu.accumulator);
         match geometry.sets() {
             Sets::Fixed => fill_with_zeros(gpu, &feedback),
-            Sets::Groups(_) | Sets::Channels => feed_back::launch(
+            Sets::Groups(_) | Sets::Channels | Sets::Positions => feed_back::launch(
                 &gpu.client,
                 cubes_for(feedback.len()),
                 units(),

@@ -4,13 +4,11 @@ use convkit_geometry::norm::{NormGeometry, NormInputs, Sets};
 use cubecl::prelude::*;
 
 use crate::activation::{CubeActivation, activate, activation_arg, chain};
-use crate::affine::{AFFINE_LEN, affine_of};
+use crate::affine::{AFFINE_LEN, affine_of, affine_table};
 use crate::allocation::Allocation;
-use crate::argument::{Real, real};
 use crate::context::Device;
 use crate::gpu::{Buffer, Gpu};
 use crate::grid::{cubes_for, unit_number, units, vector_width};
-use crate::non_finite::{NonFinite, finite_or_nan};
 
 /// The input, seen as `[outer, count, positions]`.
 #[derive(Clone, Debug)]
@@ -42,6 +40,7 @@ impl Cells {
                 let sharing = channels / groups;
                 Self { geometry, outer: 1, count: batch * channels, positions, sharing }
             }
+            Sets::Positions => unreachable!("`BySets` gives those their own kernels"),
             Sets::Channels | Sets::Fixed => {
                 Self { geometry, outer: batch, count: channels, positions, sharing: 1 }
             }
@@ -58,29 +57,15 @@ impl Cells {
 
     /// An [`Affine`](crate::affine::Affine) for each cell.
     pub(super) fn table<R: Runtime>(&self, gpu: &Gpu<R>, inputs: &NormInputs<Buffer>) -> Buffer {
-        let table = gpu.empty(AFFINE_LEN * self.count, gpu.accumulator);
-        tabulate::launch(
-            &gpu.client,
-            cubes_for(self.count),
-            units(),
-            inputs.gamma.arg(),
-            inputs.beta.arg(),
-            inputs.mean.arg(),
-            inputs.variance.arg(),
-            table.arg(),
-            self.sharing as u32,
-            Real::new(self.geometry.epsilon()).arg(),
-            NonFinite::VALUES.arg(),
-            [gpu.element, gpu.accumulator],
-        );
-        table
+        let NormInputs { gamma, beta, mean, variance, .. } = inputs;
+        affine_table(gpu, [gamma, beta, mean, variance], self.sharing, self.geometry.epsilon())
     }
 
     /// The output; or going `backward`, the input's gradient.
     pub(super) fn normalise<R: Runtime>(
         &self,
         gpu: &Gpu<R>,
-        input: &Buffer,
+        NormInputs { input, residual, .. }: &NormInputs<Buffer>,
         table: &Buffer,
         backward: Option<Backward>,
         result: &Buffer,
@@ -94,6 +79,7 @@ impl Cells {
             width,
             input.arg(),
             table.arg(),
+            residual.as_ref().map(Buffer::arg).into(),
             backward.map(|backward| backward.grad.arg()).into(),
             backward.map(|backward| backward.feedback.arg()).into(),
             result.arg(),
@@ -106,35 +92,12 @@ impl Cells {
     }
 }
 
-#[cube(launch)]
-fn tabulate<E: Float, A: Float>(
-    gamma: &Array<E>,
-    beta: &Array<E>,
-    means: &Array<A>,
-    variances: &Array<A>,
-    table: &mut Array<A>,
-    sharing: u32,
-    epsilon: Real,
-    non_finite: NonFinite,
-    #[define(E, A)] _types: [StorageType; 2],
-) {
-    let cell = unit_number() as usize;
-    let set = (unit_number() / sharing) as usize;
-    if cell < table.len() / AFFINE_LEN {
-        let at = AFFINE_LEN * cell;
-        let variance = variances[set] + real::<A>(epsilon);
-        table[at] = means[set];
-        table[at + 1] = A::from_int(1) / finite_or_nan::<A>(variance, non_finite).sqrt();
-        table[at + 2] = A::cast_from(gamma[cell % gamma.len()]);
-        table[at + 3] = A::cast_from(beta[cell % beta.len()]);
-    }
-}
-
 /// A vector holds neighbouring positions of one cell, or in `rows` neighbouring cells.
 #[cube(launch)]
 fn normalise<E: Float, A: Float, N: Size>(
     input: &Array<Vector<E, N>>,
     table: &Array<A>,
+    residual: &ComptimeOption<Array<Vector<E, N>>>,
     grad: &ComptimeOption<Array<Vector<E, N>>>,
     feedback: &ComptimeOption<Array<A>>,
     result: &mut Array<Vector<E, N>>,
@@ -156,7 +119,11 @@ fn normalise<E: Float, A: Float, N: Size>(
         let cell = first_cell + comptime![if rows { lane as u32 } else { 0 }];
         let affine = affine_of(table, cell);
         let standard = (values[lane] - affine.mean) * affine.factor;
-        let normalised = fma(standard, affine.gamma, affine.beta);
+        let mut normalised = fma(standard, affine.gamma, affine.beta);
+        #[comptime]
+        if let ComptimeOption::Some(residual) = residual {
+            normalised += A::cast_from(residual[at][lane]);
+        }
         #[comptime]
         match grad {
             ComptimeOption::Some(grad) => {
@@ -164,9 +131,11 @@ fn normalise<E: Float, A: Float, N: Size>(
                 let set = (cell / sharing) as usize;
                 let direct =
                     chain::<A>(normalised, A::cast_from(grad[at][lane]), activation) * affine.gamma;
-                values[lane] = (direct
-                    - fma(standard, feedback[set], feedback[feedback.len() / 2 + set]))
-                    * affine.factor;
+                let slope = feedback[set];
+                let base = feedback[feedback.len() / 2 + set];
+                // Fixed moments take nothing, even from an infinite input.
+                let indirect = select(slope == A::from_int(0), base, fma(standard, slope, base));
+                values[lane] = (direct - indirect) * affine.factor;
             }
             ComptimeOption::None => values[lane] = activate::<A>(normalised, activation),
         }

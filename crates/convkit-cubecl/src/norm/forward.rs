@@ -37,6 +37,6 @@ impl Kernel for NormPlan {
         Output { output }: Output<Buffer>,
     ) {
         let table = self.cells.table(gpu, &inputs);
-        self.cells.normalise(gpu, &inputs.input, &table, None, &output);
+        self.cells.normalise(gpu, &inputs, &table, None, &output);
     }
 }

@@ -45,7 +45,7 @@ impl Patch {
 pub(super) fn column_per_unit<E: Float, A: Float, O: Float>(
     matrix: &Array<E>,
     image: &Array<E>,
-    epilogue: &Epilogue<O>,
+    epilogue: &Epilogue<A, O>,
     results: &mut Results<O>,
     product: &Product,
     grid: &Grid,
@@ -104,7 +104,7 @@ pub(super) fn column_per_unit<E: Float, A: Float, O: Float>(
 pub(super) fn sum_per_cube<E: Float, A: Float, O: Float>(
     matrix: &Array<E>,
     image: &Array<E>,
-    epilogue: &Epilogue<O>,
+    epilogue: &Epilogue<A, O>,
     results: &mut Results<O>,
     product: &Product,
     grid: &Grid,

@@ -19,7 +19,7 @@ type Four<A> = Vector<A, Const<4>>;
 pub(super) fn tiled<E: Float, A: Float, O: Float>(
     matrix: &Array<E>,
     image: &Array<E>,
-    epilogue: &Epilogue<O>,
+    epilogue: &Epilogue<A, O>,
     results: &mut Results<O>,
     product: &Product,
     grid: &Grid,

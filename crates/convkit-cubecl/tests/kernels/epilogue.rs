@@ -12,7 +12,8 @@ use crate::device::{bits, context, run};
 use crate::forced::check_forced;
 
 fn fused(geometry: ConvGeometry, transposed: bool, activation: Activation) -> Op {
-    let epilogue = Epilogue { bias: true, residual: true, activation, keeps_argument: true };
+    let epilogue =
+        Epilogue { bias: true, norm: None, residual: true, activation, keeps_argument: true };
     Conv { geometry, transposed, epilogue }.into()
 }
 

@@ -231,8 +231,10 @@ fn norm_errors(sets: Sets, shape: &[usize]) -> [f64; 3] {
     for (name, values) in right_moments.clone() {
         inputs[name] = values;
     }
+    let of_equals = run(moments, &equal_values(moments));
+    assert!(of_equals["variance"].iter().all(|&variance| variance < 1e-12), "{of_equals:?}");
     [
-        error_on_equal_values(moments.clone()),
+        relative_error(&of_equals["mean"], &repeated(&[0.1], right_moments["mean"].len())),
         error_of(moments, &inputs, &right_moments),
         error_of(gradients, &inputs, &compute(gradients, &inputs)),
     ]

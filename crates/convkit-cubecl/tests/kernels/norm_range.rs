@@ -37,8 +37,11 @@ fn check(pattern: &[f32], allows_nan: bool) {
             let passes = ops::norm(sets, shape, activation, ops::BOTH);
             let got = outputs_of(&passes, &input, run);
             let want = outputs_of(&passes, &input, compute);
+            let beta_grads = &want["beta"];
             for (name, want) in want.iter() {
-                let largest = want.iter().fold(0.0, |largest: f64, value| largest.max(value.abs()));
+                // The terms of gamma's gradient nearly cancel here. Beta's shows how large they are.
+                let sizes = want.iter().chain(beta_grads.iter().filter(|_| name == "gamma"));
+                let largest = sizes.fold(0.0, |largest: f64, value| largest.max(value.abs()));
                 for (got, want) in got[name].iter().zip(want) {
                     assert!(
                         (got - want).abs() <= 1e-5 * largest || (allows_nan && got.is_nan()),

@@ -28,7 +28,7 @@ fn allowance(op: &Op) -> usize {
             kernels * (points + 3 * geometry.taps())
         }
         Op::Moments(Moments { geometry })
-        | Op::Norm(Norm { geometry })
+        | Op::Norm(Norm { geometry, .. })
         | Op::NormGrad(NormGrad { geometry, .. })
             if matches!(geometry.sets(), Sets::Groups(_)) =>
         {
@@ -37,6 +37,10 @@ fn allowance(op: &Op) -> usize {
         }
         Op::RowGrad(row) if row.geometry.activation() != Activation::Identity => {
             op.inputs()["grad"].len()
+        }
+        Op::Resample(resample) => {
+            let lines = resample.geometry.lines();
+            18 * lines.iter().map(|line| line.input.max(line.output)).sum::<usize>()
         }
         Op::SparseMaxGrad(_) => op.inputs()["grad"].len(),
         Op::Unfold(unfold) if unfold.geometry.averaged() => unfold.geometry.volume(),

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// A function of each value that an operator applies itself, which saves passes over memory.
+/// A function of each value. An operator that applies it itself saves passes over memory.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Activation {
@@ -15,6 +15,16 @@ pub enum Activation {
     LeakyRelu(f64),
     /// `x / (1 + exp(-x))`.
     Silu,
+    /// `min(max(x, 0), 6)`.
+    Relu6,
+    /// `x * (1 + erf(x / sqrt(2))) / 2`: the exact form, not the approximation by tanh.
+    Gelu,
+    /// `x * relu6(x + 3) / 6`.
+    HardSwish,
+    /// `1 / (1 + exp(-x))`.
+    Sigmoid,
+    /// `tanh(x)`.
+    Tanh,
 }
 
 /// An [`Activation`] without its parameter, as kernels match on it.
@@ -27,6 +37,11 @@ pub enum Function {
     Relu,
     LeakyRelu,
     Silu,
+    Relu6,
+    Gelu,
+    HardSwish,
+    Sigmoid,
+    Tanh,
 }
 
 impl Function {
@@ -38,6 +53,11 @@ impl Function {
             Activation::Relu => (Self::Relu, 0.0),
             Activation::LeakyRelu(slope) => (Self::LeakyRelu, slope),
             Activation::Silu => (Self::Silu, 0.0),
+            Activation::Relu6 => (Self::Relu6, 0.0),
+            Activation::Gelu => (Self::Gelu, 0.0),
+            Activation::HardSwish => (Self::HardSwish, 0.0),
+            Activation::Sigmoid => (Self::Sigmoid, 0.0),
+            Activation::Tanh => (Self::Tanh, 0.0),
         }
     }
 }
@@ -46,8 +66,12 @@ impl Function {
 /// pass can then read the output, and the argument need not be kept.
 pub(crate) fn output_gives_slope(activation: Activation) -> bool {
     match activation {
-        Activation::Identity | Activation::Relu => true,
+        Activation::Identity | Activation::Relu | Activation::Relu6 => true,
         Activation::LeakyRelu(slope) => slope > 0.0,
-        Activation::Silu => false,
+        Activation::Silu
+        | Activation::Gelu
+        | Activation::HardSwish
+        | Activation::Sigmoid
+        | Activation::Tanh => false,
     }
 }

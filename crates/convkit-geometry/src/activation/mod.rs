@@ -1,8 +1,8 @@
-//! Activations, which other operators apply in their last pass.
+//! Activations, alone or in the last pass of another operator.
 
 mod function;
 mod operator;
 
 pub(crate) use function::output_gives_slope;
 pub use function::{Activation, Function};
-pub use operator::{ActivationGrad, ActivationGradInputs};
+pub use operator::{Activate, ActivationGrad, ActivationGradInputs, Argument};

@@ -242,6 +242,11 @@ impl ConvGeometry {
         Spec::channels_first(self.result_shape(pass), self.spatial_rank)
     }
 
+    /// Whether it filters each channel of a sequence by itself, as a row convolution does.
+    pub fn is_depthwise_1d(&self) -> bool {
+        (self.spatial_rank, self.group_inputs, self.group_outputs) == (1, 1, 1)
+    }
+
     /// Whether the convolution is a matrix product over channels at each position.
     pub fn is_pointwise(&self) -> bool {
         self.axes.iter().all(Axis::is_identity)

@@ -6,12 +6,14 @@ use super::geometry::ConvGeometry;
 use super::pass::{Pass, weight_grad_inputs};
 use crate::activation::{Activation, ActivationGrad, ActivationGradInputs, output_gives_slope};
 use crate::channel_sum::ChannelSum;
+use crate::norm::{NormGeometry, NormGrad, NormGradInputs, NormGrads, NormInputs};
 use crate::operator::{
-    Differentiable, Gradient, Input, InputAndGrad, Operator, Output, Runs, Spec, WeightGradSaved,
+    Differentiable, Gradient, Input, InputAndGrad, Kind, Operator, Output, Runs, Spec, Wanted,
+    WeightGradSaved,
 };
 use crate::slots;
 
-/// `activation(convolution + bias + residual)`.
+/// `activation(norm(convolution + bias) + residual)`.
 #[derive(Clone, Copy, Debug)]
 pub struct Conv {
     /// Of the convolution itself, even if this is its transpose.
@@ -27,6 +29,8 @@ pub struct Conv {
 pub struct Epilogue {
     /// Whether it adds a value for each channel.
     pub bias: bool,
+    /// The epsilon of a norm by fixed moments, if it then applies one.
+    pub norm: Option<f64>,
     /// Whether it then adds a tensor of the output's shape.
     pub residual: bool,
     /// What it applies last.
@@ -44,6 +48,14 @@ slots! {
         weight: T,
         /// One value for each channel of the output.
         bias: Option<T>,
+        /// Of the norm, for each channel of the output.
+        gamma: Option<T>,
+        /// As gamma.
+        beta: Option<T>,
+        /// As gamma. It must be a constant to autodiff.
+        mean: Option<T>,
+        /// As the mean.
+        variance: Option<T>,
         /// Of the output's shape.
         residual: Option<T>,
     }
@@ -66,6 +78,16 @@ slots! {
         input: Option<T>,
         /// For the input's gradient.
         weight: Option<T>,
+        /// With the input and the weight, to compute the norm's input again.
+        bias: Option<T>,
+        /// For any gradient that passes through the norm.
+        gamma: Option<T>,
+        /// As gamma.
+        beta: Option<T>,
+        /// As gamma.
+        mean: Option<T>,
+        /// As gamma.
+        variance: Option<T>,
         /// For the activation's derivative: its argument, or the output where that will do.
         argument: Option<T>,
     }
@@ -74,7 +96,7 @@ slots! {
 impl Epilogue {
     /// Whether it does more than add a bias.
     pub fn is_fused(&self) -> bool {
-        self.residual || self.activation != Activation::Identity || self.keeps_argument
+        *self != Self { bias: self.bias, ..Self::default() }
     }
 }
 
@@ -89,15 +111,80 @@ impl Conv {
         Pass::of_output(self.transposed)
     }
 
+    /// The norm of its epilogue.
+    pub fn norm(&self) -> Option<NormGeometry> {
+        Some(NormGeometry::fixed(self.output(), self.epilogue.norm?))
+    }
+
     fn output(&self) -> Spec {
         self.geometry.result_spec(self.pass())
+    }
+
+    /// The norm's gradient, if it has one and a `wanted` gradient passes through it.
+    fn norm_grad(&self, wanted: &ConvInputs<bool>) -> Option<NormGrad> {
+        let wanted = Wanted {
+            input: wanted.input || wanted.weight || wanted.bias == Some(true),
+            parameters: wanted.gamma == Some(true) || wanted.beta == Some(true),
+        };
+        let geometry = self.norm().filter(|_| wanted.input || wanted.parameters)?;
+        Some(NormGrad { geometry, wanted })
+    }
+
+    /// What the epilogue's norm was applied to. It is computed again, since the kernel stores none.
+    fn norm_inputs<E: Runs<Conv>>(
+        &self,
+        engine: &E,
+        saved: ConvSaved<E::Float>,
+    ) -> Option<NormInputs<E::Float>> {
+        let epilogue = Epilogue { bias: self.epilogue.bias, ..Epilogue::default() };
+        let plain = ConvInputs::plain(saved.input?, saved.weight?);
+        let sums = engine.run(Self { epilogue, ..*self }, ConvInputs { bias: saved.bias, ..plain });
+        Some(NormInputs {
+            input: sums.output,
+            gamma: saved.gamma?,
+            beta: saved.beta?,
+            mean: saved.mean?,
+            variance: saved.variance?,
+            residual: None,
+        })
     }
 }
 
 impl<T> ConvInputs<T> {
     /// The inputs of [`Conv::plain`].
     pub fn plain(input: T, weight: T) -> Self {
-        Self { input, weight, bias: None, residual: None }
+        Self {
+            input,
+            weight,
+            bias: None,
+            gamma: None,
+            beta: None,
+            mean: None,
+            variance: None,
+            residual: None,
+        }
+    }
+
+    /// Gamma, beta, the mean and the variance, if there is a norm.
+    pub fn norm(&self) -> Option<[&T; 4]> {
+        let Self { gamma, beta, mean, variance, .. } = self;
+        Some([gamma.as_ref()?, beta.as_ref()?, mean.as_ref()?, variance.as_ref()?])
+    }
+}
+
+impl<T> ConvSaved<T> {
+    /// What [`Conv::plain`] keeps for both gradients.
+    pub fn plain(input: T, weight: T) -> Self {
+        Self {
+            input: Some(input),
+            weight: Some(weight),
+            bias: None,
+            gamma: None,
+            beta: None,
+            mean: None,
+            variance: None,
+            argument: None,
+        }
     }
 }
 
@@ -106,10 +193,17 @@ impl Operator for Conv {
     type Outputs<T, I> = ConvOutputs<T>;
 
     fn inputs(&self) -> ConvInputs<Spec> {
+        let per_channel = || Spec::per_channel(self.output().channels());
+        let parameter = self.epilogue.norm.map(|_| per_channel());
+        let moment = parameter.clone().map(|spec| spec.of_kind(Kind::Wide));
         ConvInputs {
             input: self.geometry.result_spec(Pass::of_output(!self.transposed)),
             weight: self.geometry.result_spec(Pass::WeightGrad),
-            bias: self.epilogue.bias.then(|| Spec::per_channel(self.output().channels())),
+            bias: self.epilogue.bias.then(per_channel),
+            gamma: parameter.clone(),
+            beta: parameter,
+            mean: moment.clone(),
+            variance: moment,
             residual: self.epilogue.residual.then(|| self.output()),
         }
     }
@@ -139,9 +233,16 @@ impl Differentiable for Conv {
         outputs: ConvOutputs<T>,
     ) -> ConvSaved<T> {
         let is_activated = self.epilogue.activation != Activation::Identity;
+        let through_norm = self.norm_grad(wanted).is_some();
+        let for_norm = |operand: Option<T>| operand.filter(|_| through_norm);
         ConvSaved {
-            input: wanted.weight.then_some(inputs.input),
-            weight: wanted.input.then_some(inputs.weight),
+            input: (wanted.weight || through_norm).then_some(inputs.input),
+            weight: (wanted.input || through_norm).then_some(inputs.weight),
+            bias: for_norm(inputs.bias),
+            gamma: for_norm(inputs.gamma),
+            beta: for_norm(inputs.beta),
+            mean: for_norm(inputs.mean),
+            variance: for_norm(inputs.variance),
             argument: is_activated.then(|| outputs.argument.unwrap_or(outputs.output)),
         }
     }
@@ -149,7 +250,7 @@ impl Differentiable for Conv {
 
 impl<E> Gradient<E> for Conv
 where
-    E: Runs<Conv> + Runs<ConvWeightGrad> + Runs<ChannelSum> + Runs<ActivationGrad>,
+    E: Runs<Conv> + Runs<ConvWeightGrad> + Runs<ChannelSum> + Runs<ActivationGrad> + Runs<NormGrad>,
 {
     fn backward(
         &self,
@@ -159,11 +260,19 @@ where
         mut grad: E::Float,
     ) -> ConvInputs<Option<E::Float>> {
         let Self { geometry, transposed, epilogue } = *self;
-        if let Some(argument) = saved.argument {
+        if let Some(argument) = saved.argument.clone() {
             let derivative =
                 ActivationGrad { activation: epilogue.activation, spec: self.output() };
             grad = engine.run(derivative, ActivationGradInputs { argument, grad }).output;
         }
+        let residual = wanted.residual.map(|wanted| wanted.then(|| grad.clone()));
+        let mut norm_grads = NormGrads { input: None, gamma: None, beta: None };
+        if let Some(norm_grad) = self.norm_grad(wanted)
+            && let Some(inputs) = self.norm_inputs(engine, saved.clone())
+        {
+            norm_grads = engine.run(norm_grad, NormGradInputs::new(inputs, grad.clone()));
+        }
+        let grad = norm_grads.input.unwrap_or(grad);
         let input_grad = |weight| {
             let inputs = ConvInputs::plain(grad.clone(), weight);
             engine.run(Conv::plain(geometry, !transposed), inputs).output
@@ -176,10 +285,14 @@ where
             engine.run(ChannelSum { input: self.output() }, Input { input: grad.clone() }).output
         };
         ConvInputs {
-            input: saved.weight.map(input_grad),
-            weight: saved.input.map(weight_grad),
+            input: saved.weight.filter(|_| wanted.input).map(input_grad),
+            weight: saved.input.filter(|_| wanted.weight).map(weight_grad),
             bias: wanted.bias.map(|wanted| wanted.then(bias_grad)),
-            residual: wanted.residual.map(|wanted| wanted.then_some(grad)),
+            gamma: Some(norm_grads.gamma),
+            beta: Some(norm_grads.beta),
+            mean: None,
+            variance: None,
+            residual,
         }
     }
 }

@@ -4,6 +4,7 @@ use std::fmt;
 
 use crate::error::{Problem, require};
 use crate::limits::{require_channels, require_tensor};
+use crate::operator::Spec;
 use crate::{Activation, ShapeError};
 
 /// Which values share a mean and a variance.
@@ -15,11 +16,15 @@ pub enum Sets {
     Channels,
     /// Each channel, with moments that do not depend on the input.
     Fixed,
+    /// Each position of each batch item, over all the channels.
+    Positions,
 }
 
 /// A normalisation's options, not yet validated.
 #[derive(Clone, Copy, Debug)]
 pub struct NormRequest {
+    /// The name that errors carry.
+    pub operator: &'static str,
     /// Which values share a mean and a variance.
     pub sets: Sets,
     /// Added to the variance.
@@ -31,19 +36,14 @@ pub struct NormRequest {
 /// A valid normalisation: `activation((x - mean) / sqrt(variance + epsilon) * gamma + beta)`.
 #[derive(Clone, Debug)]
 pub struct NormGeometry {
-    shape: Vec<usize>,
+    values: Spec,
     request: NormRequest,
 }
 
 impl NormRequest {
-    /// The name that errors carry.
-    pub fn operator(&self) -> &'static str {
-        if matches!(self.sets, Sets::Groups(_)) { "group_norm" } else { "batch_norm" }
-    }
-
     /// Checks everything that is known before there is an input.
     pub fn check_channels(&self, channels: usize) -> Result<(), ShapeError> {
-        self.require_channels(channels).map_err(|problem| problem.of(self.operator()))
+        self.require_channels(channels).map_err(|problem| problem.of(self.operator))
     }
 
     /// Checks the input's shape against the options and the named lengths of per-channel tensors.
@@ -52,25 +52,36 @@ impl NormRequest {
         input: &[usize],
         per_channel: &[(&str, usize)],
     ) -> Result<NormGeometry, ShapeError> {
+        self.geometry_along(1, input, per_channel)
+    }
+
+    /// As [`Self::geometry`], with the channels on `axis`: 1, or 0 for an input without a batch.
+    pub fn geometry_along(
+        self,
+        axis: usize,
+        input: &[usize],
+        per_channel: &[(&str, usize)],
+    ) -> Result<NormGeometry, ShapeError> {
         let check = || {
             require!(
-                input.len() >= 2,
+                axis < input.len(),
                 Rank,
                 "the input has shape {input:?}; it must be [batch, channels, ..]"
             );
             for &(name, len) in per_channel {
                 require!(
-                    len == input[1],
+                    len == input[axis],
                     Mismatch,
                     "the input {input:?} has {} channels, but {name} has {len}",
-                    input[1]
+                    input[axis]
                 );
             }
-            self.require_channels(input[1])?;
+            self.require_channels(input[axis])?;
             require_tensor("input", input)?;
-            Ok(NormGeometry { shape: input.to_vec(), request: self })
+            let values = Spec::channels_first(input, input.len() - 1 - axis);
+            Ok(NormGeometry { values, request: self })
         };
-        check().map_err(|problem: Problem| problem.of(self.operator()))
+        check().map_err(|problem: Problem| problem.of(self.operator))
     }
 
     fn require_channels(&self, channels: usize) -> Result<(), Problem> {
@@ -93,14 +104,33 @@ impl NormRequest {
 }
 
 impl NormGeometry {
+    /// Of `values` that are known to be valid, by fixed moments and with no activation.
+    pub fn fixed(values: Spec, epsilon: f64) -> Self {
+        let activation = Activation::Identity;
+        let request =
+            NormRequest { operator: "batch_norm", sets: Sets::Fixed, epsilon, activation };
+        Self { values, request }
+    }
+
+    /// The same without its activation.
+    pub(super) fn linear(&self) -> Self {
+        let request = NormRequest { activation: Activation::Identity, ..self.request };
+        Self { values: self.values.clone(), request }
+    }
+
+    /// Of the input and of the result.
+    pub(super) fn values(&self) -> Spec {
+        self.values.clone()
+    }
+
     /// Of the input and of the result.
     pub fn shape(&self) -> &[usize] {
-        &self.shape
+        &self.values.shape
     }
 
     /// The input as `[batch, channels, positions]`.
     pub fn layout(&self) -> [usize; 3] {
-        [self.shape[0], self.shape[1], self.shape[2..].iter().product()]
+        self.values.by_channel()
     }
 
     /// Which values share a mean and a variance.
@@ -120,28 +150,22 @@ impl NormGeometry {
 
     /// The number of means.
     pub fn set_count(&self) -> usize {
+        let [batch, channels, positions] = self.layout();
         match self.sets() {
-            Sets::Groups(groups) => self.shape[0] * groups,
-            Sets::Channels | Sets::Fixed => self.shape[1],
+            Sets::Groups(groups) => batch * groups,
+            Sets::Channels | Sets::Fixed => channels,
+            Sets::Positions => batch * positions,
         }
     }
 
     /// Values in each set.
     pub fn set_len(&self) -> usize {
-        self.shape.iter().product::<usize>() / self.set_count().max(1)
-    }
-
-    /// The set that holds `channel` of `item`.
-    pub fn set_of(&self, item: usize, channel: usize) -> usize {
-        match self.sets() {
-            Sets::Groups(groups) => item * groups + channel / (self.shape[1] / groups),
-            Sets::Channels | Sets::Fixed => channel,
-        }
+        self.values.len() / self.set_count().max(1)
     }
 }
 
 impl fmt::Display for NormGeometry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?} by {:?}", self.shape, self.sets())
+        write!(f, "{:?} by {:?}", self.shape(), self.sets())
     }
 }

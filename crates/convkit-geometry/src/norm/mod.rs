@@ -5,5 +5,5 @@ mod operator;
 
 pub use geometry::{NormGeometry, NormRequest, Sets};
 pub use operator::{
-    MeanAndVariance, Moments, Norm, NormGrad, NormGradInputs, NormGrads, NormInputs,
+    MeanAndVariance, Moments, Norm, NormGrad, NormGradInputs, NormGrads, NormInputs, NormSaved,
 };

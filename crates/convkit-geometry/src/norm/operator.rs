@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::geometry::NormGeometry;
+use crate::activation::{Activation, ActivationGrad, ActivationGradInputs, output_gives_slope};
 use crate::operator::{
     Differentiable, Gradient, Input, Kind, NoGradient, Operator, Output, Runs, Spec, Wanted,
 };
@@ -30,7 +31,7 @@ impl Operator for Moments {
     type Outputs<T, I> = MeanAndVariance<T>;
 
     fn inputs(&self) -> Input<Spec> {
-        Input { input: values_spec(&self.geometry) }
+        Input { input: self.geometry.values() }
     }
 
     fn outputs(&self) -> MeanAndVariance<Spec> {
@@ -56,6 +57,8 @@ impl fmt::Display for Moments {
 pub struct Norm {
     /// Its shape and options.
     pub geometry: NormGeometry,
+    /// Whether it adds a tensor of the input's shape before the activation.
+    pub residual: bool,
 }
 
 slots! {
@@ -71,6 +74,65 @@ slots! {
         mean: T,
         /// As the mean.
         variance: T,
+        /// Of the input's shape.
+        residual: Option<T>,
+    }
+}
+
+slots! {
+    /// What [`Norm`] keeps for its backward pass.
+    #[allow(missing_docs, reason = "each is the operand of its name")]
+    NormSaved<T> {
+        input: Option<T>,
+        gamma: Option<T>,
+        beta: Option<T>,
+        mean: Option<T>,
+        variance: Option<T>,
+        residual: Option<T>,
+        output: Option<T>,
+    }
+}
+
+/// How the backward pass of a [`Norm`] finds the slopes of its activation.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Slopes {
+    /// [`NormGrad`] does, as it goes. It knows no residual.
+    InNormGrad,
+    /// From the saved output.
+    OfOutput,
+    /// From the argument, which is computed again.
+    OfArgument,
+}
+
+impl Norm {
+    fn slopes(&self) -> Slopes {
+        match self.geometry.activation() {
+            Activation::Identity => Slopes::InNormGrad,
+            _ if !self.residual => Slopes::InNormGrad,
+            activation if output_gives_slope(activation) => Slopes::OfOutput,
+            _ => Slopes::OfArgument,
+        }
+    }
+}
+
+impl NormInputs<bool> {
+    fn by_norm_grad(&self) -> Option<Wanted> {
+        let wanted = Wanted { input: self.input, parameters: self.gamma || self.beta };
+        (wanted.input || wanted.parameters).then_some(wanted)
+    }
+}
+
+impl<T: Clone> NormSaved<T> {
+    fn inputs(&self) -> Option<NormInputs<T>> {
+        let Self { input, gamma, beta, mean, variance, residual, .. } = self.clone();
+        Some(NormInputs {
+            input: input?,
+            gamma: gamma?,
+            beta: beta?,
+            mean: mean?,
+            variance: variance?,
+            residual,
+        })
     }
 }
 
@@ -79,11 +141,12 @@ impl Operator for Norm {
     type Outputs<T, I> = Output<T>;
 
     fn inputs(&self) -> NormInputs<Spec> {
-        norm_specs(&self.geometry)
+        let residual = self.residual.then(|| self.geometry.values());
+        NormInputs { residual, ..norm_specs(&self.geometry) }
     }
 
     fn outputs(&self) -> Output<Spec> {
-        Output { output: values_spec(&self.geometry) }
+        Output { output: self.geometry.values() }
     }
 
     fn gives_zeros(&self) -> bool {
@@ -92,36 +155,64 @@ impl Operator for Norm {
 }
 
 impl Differentiable for Norm {
-    type Saved<T, I> = NormInputs<T>;
+    type Saved<T, I> = NormSaved<T>;
 
     fn for_training(&self) -> Self {
         self.clone()
     }
 
-    /// The activation's argument is computed again, so every gradient reads every input.
     fn save<T, I>(
         &self,
-        _: &NormInputs<bool>,
+        wanted: &NormInputs<bool>,
         inputs: NormInputs<T>,
-        _: Output<T>,
-    ) -> NormInputs<T> {
-        inputs
+        Output { output }: Output<T>,
+    ) -> NormSaved<T> {
+        let recomputes = self.slopes() == Slopes::OfArgument;
+        let reads_inputs = recomputes || wanted.by_norm_grad().is_some();
+        NormSaved {
+            input: reads_inputs.then_some(inputs.input),
+            gamma: reads_inputs.then_some(inputs.gamma),
+            beta: reads_inputs.then_some(inputs.beta),
+            mean: reads_inputs.then_some(inputs.mean),
+            variance: reads_inputs.then_some(inputs.variance),
+            residual: inputs.residual.filter(|_| recomputes),
+            output: (self.slopes() == Slopes::OfOutput).then_some(output),
+        }
     }
 }
 
-impl<E: Runs<NormGrad>> Gradient<E> for Norm {
+impl<E: Runs<Norm> + Runs<NormGrad> + Runs<ActivationGrad>> Gradient<E> for Norm {
     fn backward(
         &self,
         engine: &E,
         wanted: &NormInputs<bool>,
-        NormInputs { input, gamma, beta, mean, variance }: NormInputs<E::Float>,
-        grad: E::Float,
+        saved: NormSaved<E::Float>,
+        mut grad: E::Float,
     ) -> NormInputs<Option<E::Float>> {
-        let wanted = Wanted { input: wanted.input, parameters: wanted.gamma || wanted.beta };
-        let operator = NormGrad { geometry: self.geometry.clone(), wanted };
-        let inputs = NormGradInputs { input, gamma, beta, mean, variance, grad };
-        let NormGrads { input, gamma, beta } = engine.run(operator, inputs);
-        NormInputs { input, gamma, beta, mean: None, variance: None }
+        let inputs = saved.inputs();
+        let linear = Self { geometry: self.geometry.linear(), residual: self.residual };
+        let argument = match self.slopes() {
+            Slopes::InNormGrad => None,
+            Slopes::OfOutput => saved.output,
+            Slopes::OfArgument => {
+                inputs.clone().map(|inputs| engine.run(linear.clone(), inputs).output)
+            }
+        };
+        let mut geometry = self.geometry.clone();
+        if let Some(argument) = argument {
+            let derivative =
+                ActivationGrad { activation: geometry.activation(), spec: geometry.values() };
+            grad = engine.run(derivative, ActivationGradInputs { argument, grad }).output;
+            geometry = linear.geometry;
+        }
+        let NormGrads { input, gamma, beta } = match wanted.by_norm_grad().zip(inputs) {
+            Some((wanted, inputs)) => {
+                engine.run(NormGrad { geometry, wanted }, NormGradInputs::new(inputs, grad.clone()))
+            }
+            None => NormGrads { input: None, gamma: None, beta: None },
+        };
+        let residual = wanted.residual.map(|wanted| wanted.then_some(grad));
+        NormInputs { input, gamma, beta, mean: None, variance: None, residual }
     }
 }
 
@@ -131,7 +222,8 @@ impl fmt::Display for Norm {
     }
 }
 
-/// All the gradients of a [`Norm`]. The input's includes its effect on moments that are not fixed.
+/// All the gradients of a [`Norm`] that has no residual.
+/// The input's includes its effect on moments that are not fixed.
 #[derive(Clone, Debug)]
 pub struct NormGrad {
     /// Of the normalisation.
@@ -166,10 +258,18 @@ slots! {
 }
 
 impl<T> NormGradInputs<T> {
+    /// The inverse of [`Self::split`].
+    pub fn new(
+        NormInputs { input, gamma, beta, mean, variance, .. }: NormInputs<T>,
+        grad: T,
+    ) -> Self {
+        Self { input, gamma, beta, mean, variance, grad }
+    }
+
     /// The inputs of the forward pass, and the gradient of its output.
     pub fn split(self) -> (NormInputs<T>, T) {
         let Self { input, gamma, beta, mean, variance, grad } = self;
-        (NormInputs { input, gamma, beta, mean, variance }, grad)
+        (NormInputs { input, gamma, beta, mean, variance, residual: None }, grad)
     }
 }
 
@@ -178,8 +278,7 @@ impl Operator for NormGrad {
     type Outputs<T, I> = NormGrads<T>;
 
     fn inputs(&self) -> NormGradInputs<Spec> {
-        let NormInputs { input, gamma, beta, mean, variance } = norm_specs(&self.geometry);
-        NormGradInputs { grad: input.clone(), input, gamma, beta, mean, variance }
+        NormGradInputs::new(norm_specs(&self.geometry), self.geometry.values())
     }
 
     fn outputs(&self) -> NormGrads<Spec> {
@@ -205,18 +304,15 @@ impl fmt::Display for NormGrad {
 }
 
 fn norm_specs(geometry: &NormGeometry) -> NormInputs<Spec> {
-    let input = values_spec(geometry);
+    let input = geometry.values();
     NormInputs {
         gamma: Spec::per_channel(input.channels()),
         beta: Spec::per_channel(input.channels()),
         mean: moment_spec(geometry),
         variance: moment_spec(geometry),
+        residual: None,
         input,
     }
-}
-
-fn values_spec(geometry: &NormGeometry) -> Spec {
-    Spec::channels_first(geometry.shape(), geometry.shape().len() - 2)
 }
 
 fn moment_spec(geometry: &NormGeometry) -> Spec {

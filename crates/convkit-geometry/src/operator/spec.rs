@@ -46,6 +46,11 @@ impl Spec {
         Self { shape: shape.into(), kind: Kind::Element, layout: Layout::ChannelsLast }
     }
 
+    /// Elements of an operator that treats all alike, wherever the channels are.
+    pub fn elementwise(shape: impl Into<Vec<usize>>) -> Self {
+        Self::channels_last(shape)
+    }
+
     /// One element for each channel.
     pub fn per_channel(channels: usize) -> Self {
         Self::channels_last([channels])

@@ -9,7 +9,7 @@ use burn_store::KeyRemapper;
 use super::checked::load;
 use super::names::Names;
 use super::saved::{StateDict, insert_renamed, renamed};
-use super::{pytorch_file, safetensors_file};
+use super::{pytorch_file, safetensors_file, weight_norm};
 use crate::checkpoint::contents::Contents;
 use crate::checkpoint::error::{LoadError, LoadErrorKind};
 use crate::checkpoint::format::Format;
@@ -104,7 +104,7 @@ impl Loader {
         let renames =
             KeyRemapper::from_patterns(self.renames.clone()).map_err(LoadError::unsupported)?;
         let wanted = Contents::of(module);
-        let saved = select(all, &self.prefix, &renames);
+        let saved = self.with_folded_weights(&wanted, select(all, &self.prefix, &renames));
         if self.count_found(&wanted, &saved) == 0 {
             let prefixes = self.best_prefixes(&wanted, all, &renames);
             if !prefixes.is_empty() {
@@ -112,6 +112,13 @@ impl Loader {
             }
         }
         load(module, &wanted, &saved, self.origin)
+    }
+
+    fn with_folded_weights(&self, wanted: &Contents, mut saved: StateDict) -> StateDict {
+        if self.origin != Origin::Burn {
+            weight_norm::add_folded_weights(&mut saved, wanted);
+        }
+        saved
     }
 
     fn count_found(&self, wanted: &Contents, saved: &StateDict) -> usize {
@@ -135,7 +142,8 @@ impl Loader {
         let enough = wanted.slots.len() / 2 + 1;
         let mut by_count = BTreeMap::<usize, Vec<String>>::new();
         for (prefix, _) in sizes.into_iter().filter(|&(_, size)| size >= enough) {
-            let found = self.count_found(wanted, &select(all, prefix, renames));
+            let saved = self.with_folded_weights(wanted, select(all, prefix, renames));
+            let found = self.count_found(wanted, &saved);
             by_count.entry(found).or_default().push(prefix.into());
         }
         by_count.split_off(&enough).into_values().next_back().unwrap_or_default()

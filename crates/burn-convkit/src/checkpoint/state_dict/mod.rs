@@ -10,6 +10,7 @@ mod pytorch_store;
 mod safetensors_file;
 mod saved;
 mod store;
+mod weight_norm;
 
 pub use loader::Loader;
 pub use pytorch_store::PytorchStore;

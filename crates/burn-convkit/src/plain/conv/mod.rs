@@ -5,10 +5,12 @@ mod winograd;
 
 use burn::prelude::*;
 use convkit_geometry::conv::{Conv, ConvGeometry, ConvInputs, ConvOutputs, ConvWeightGrad};
+use convkit_geometry::norm::NormInputs;
 use convkit_geometry::operator::{InputAndGrad, Output};
 
 use super::activation::activate;
 use super::kernel::{Floats, Kernel};
+use super::norm::normalise;
 use crate::tensors::flatten;
 
 impl Kernel for Conv {
@@ -17,7 +19,8 @@ impl Kernel for Conv {
     }
 
     fn compute<B: Backend>(&self, inputs: ConvInputs<Floats<B>>) -> ConvOutputs<Floats<B>> {
-        let ConvInputs { input, weight, bias, residual } = inputs;
+        let norm_operands = inputs.norm().map(|operands| operands.map(Clone::clone));
+        let ConvInputs { input, weight, bias, residual, .. } = inputs;
         let geometry = &self.geometry;
         let mut sums = match geometry.winograd() {
             Some(tiles) => winograd::convolve(geometry, tiles, self.pass(), input, weight),
@@ -27,6 +30,10 @@ impl Kernel for Conv {
         if let Some(bias) = bias {
             let layout @ [_, channels, _] = geometry.result_layout(self.pass());
             sums = flatten(sums.reshape(layout) + bias.reshape([1, channels, 1]));
+        }
+        if let Some((norm, [gamma, beta, mean, variance])) = self.norm().zip(norm_operands) {
+            let inputs = NormInputs { input: sums, gamma, beta, mean, variance, residual: None };
+            sums = normalise(&norm, inputs);
         }
         if let Some(residual) = residual {
             sums = sums + residual;

@@ -5,7 +5,7 @@
 use std::array::from_fn;
 use std::ops::Range;
 
-use convkit_geometry::conv::{Conv, ConvInputs, ConvOutputs, Epilogue};
+use convkit_geometry::conv::{Conv, ConvInputs, ConvOutputs};
 
 use super::tile::{Band, KernelColumn, convolve_band};
 use crate::context::Context;
@@ -91,7 +91,7 @@ pub(in crate::conv) fn plan<S: Simd>(
     simd: S,
     correlation: Correlation,
     planes: usize,
-    epilogue: Epilogue,
+    conv: &Conv,
     context: &Context,
 ) -> AnyKernel<S::Elem> {
     let height = &correlation.lines[2];
@@ -105,14 +105,14 @@ pub(in crate::conv) fn plan<S: Simd>(
         _ if S::REGISTERS < 32 && size_of::<S::Elem>() == 8 => Plan::<S, 7, 4>::boxed,
         _ => Plan::<S, 7, FEWEST_ROWS>::boxed,
     };
-    plan(simd, &correlation, planes, epilogue, context)
+    plan(simd, &correlation, planes, conv, context)
 }
 
 /// For a kernel that is `TAPS` high, in bands of `ROWS` rows.
 struct Plan<S, const TAPS: usize, const ROWS: usize> {
     simd: S,
     context: Context,
-    epilogue: Epilogue,
+    conv: Conv,
     workers: Workers,
     groups: usize,
     /// Of all the items.
@@ -129,7 +129,7 @@ impl<S: Simd, const TAPS: usize, const ROWS: usize> Plan<S, TAPS, ROWS> {
         simd: S,
         correlation: &Correlation,
         planes: usize,
-        epilogue: Epilogue,
+        conv: &Conv,
         context: &Context,
     ) -> AnyKernel<S::Elem> {
         let [batch, depth, height, width] = &correlation.lines;
@@ -140,7 +140,7 @@ impl<S: Simd, const TAPS: usize, const ROWS: usize> Plan<S, TAPS, ROWS> {
         let mut plan = Self {
             simd,
             context: *context,
-            epilogue,
+            conv: *conv,
             workers,
             groups,
             channels,
@@ -189,12 +189,7 @@ impl<S: Simd, const TAPS: usize, const ROWS: usize> Kernel<S::Elem> for Plan<S, 
     fn run(&self, inputs: ConvInputs<&[S::Elem]>, _: &[S::Elem]) -> ConvOutputs<Vec<S::Elem>> {
         let depth = self.depths.result_len;
         let plane = self.result_plane();
-        let destination = Destination::new(
-            &self.context,
-            self.channels * depth * plane,
-            self.epilogue,
-            inputs.residual,
-        );
+        let destination = Destination::new(&self.context, &self.conv, inputs);
         let channel_slabs = depth.div_ceil(self.planes);
         let slabs = self.channels * channel_slabs;
         let tasks = parts(0..slabs, slabs.div_ceil(self.workers.balanced_tasks()));

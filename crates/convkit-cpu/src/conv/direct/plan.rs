@@ -8,7 +8,7 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
-use convkit_geometry::conv::{Conv, ConvInputs, ConvOutputs, Epilogue};
+use convkit_geometry::conv::{Conv, ConvInputs, ConvOutputs};
 
 use super::method::{Method, Schedule, Task, Terms};
 use crate::context::Context;
@@ -30,7 +30,7 @@ const PACKING_WORK: f64 = 16.0;
 pub(in crate::conv) fn plan<S: Simd, M: Method<S>>(
     simd: S,
     correlation: Correlation,
-    epilogue: Epilogue,
+    conv: &Conv,
     context: &Context,
 ) -> AnyKernel<S::Elem> {
     let workers = Workers::for_work(context, correlation.multiply_adds);
@@ -42,14 +42,14 @@ pub(in crate::conv) fn plan<S: Simd, M: Method<S>>(
     // Each row of a block may have a target, and smaller entries in other tables that grow by doubling.
     let table_bytes = 3 * schedule.blocking.result_rows() * size_of::<Target<S::Elem>>();
     let workers = workers.with_scratch(sums_bytes + slab_bytes + table_bytes);
-    Plan::<S, M> { simd, context: *context, epilogue, schedule, workers, method: PhantomData }
+    Plan::<S, M> { simd, context: *context, conv: *conv, schedule, workers, method: PhantomData }
         .erased()
 }
 
 struct Plan<S, M> {
     simd: S,
     context: Context,
-    epilogue: Epilogue,
+    conv: Conv,
     schedule: Schedule,
     workers: Workers,
     method: PhantomData<fn(M)>,
@@ -74,9 +74,8 @@ impl<S: Simd, M: Method<S>> Kernel<S::Elem> for Plan<S, M> {
     fn run(&self, inputs: ConvInputs<&[S::Elem]>, packed: &[S::Elem]) -> ConvOutputs<Vec<S::Elem>> {
         let Schedule { correlation, blocking, task_groups, task_channels, .. } = &self.schedule;
         let &Correlation { groups, result_channels, .. } = correlation;
-        let len = correlation.result().len();
-        let destination = Destination::new(&self.context, len, self.epilogue, inputs.residual)
-            .faulted_in(&self.context);
+        let destination =
+            Destination::new(&self.context, &self.conv, inputs).faulted_in(&self.context);
         let grid = [
             blocking.len(),
             groups.div_ceil(*task_groups),

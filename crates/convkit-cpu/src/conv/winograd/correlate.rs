@@ -8,7 +8,7 @@
 use std::ops::Range;
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use convkit_geometry::conv::{Conv, ConvInputs, ConvOutputs, Epilogue};
+use convkit_geometry::conv::{Conv, ConvInputs, ConvOutputs};
 use convkit_geometry::winograd::{Tile, Tiling};
 
 use super::layout::{channels_of, work};
@@ -36,11 +36,7 @@ pub(in crate::conv) fn plan<S: Simd>(
 ) -> AnyKernel<S::Elem> {
     let tiling = Tiling::new(&conv.geometry, tiles, conv.pass());
     let groups = conv.geometry.groups();
-    let call = Call {
-        context: *context,
-        epilogue: conv.epilogue,
-        len: conv.geometry.result_len(conv.pass()),
-    };
+    let call = Call { context: *context, conv: *conv };
     let weight_bytes =
         tiling.points() * tiling.source.channels * tiling.result.channels * size_of::<S::Elem>();
     let has_few_weights = tiling.result.channels <= tiling.count()
@@ -55,13 +51,12 @@ pub(in crate::conv) fn plan<S: Simd>(
 /// What both kernels need to make their outputs.
 struct Call {
     context: Context,
-    epilogue: Epilogue,
-    len: usize,
+    conv: Conv,
 }
 
 impl Call {
-    fn destination<'a, T: Float>(&self, residual: Option<&'a [T]>) -> Destination<'a, T> {
-        Destination::new(&self.context, self.len, self.epilogue, residual).faulted_in(&self.context)
+    fn destination<'a, T: Float>(&self, inputs: ConvInputs<&'a [T]>) -> Destination<'a, T> {
+        Destination::new(&self.context, &self.conv, inputs).faulted_in(&self.context)
     }
 }
 
@@ -194,7 +189,7 @@ impl<S: Simd> Kernel<S::Elem> for SharedWeights<S> {
 
     fn run(&self, inputs: ConvInputs<&[S::Elem]>, packed: &[S::Elem]) -> ConvOutputs<Vec<S::Elem>> {
         let products = &self.products;
-        let destination = self.call.destination(inputs.residual);
+        let destination = self.call.destination(inputs);
         let tiles = products.tiling.count();
         let blocks = tiles.div_ceil(products.block);
         let worker = || Worker::new(products, products.image_len());
@@ -276,7 +271,7 @@ impl<S: Simd> Kernel<S::Elem> for SharedImage<S> {
 
     fn run(&self, inputs: ConvInputs<&[S::Elem]>, _: &[S::Elem]) -> ConvOutputs<Vec<S::Elem>> {
         let products = &self.products;
-        let destination = self.call.destination(inputs.residual);
+        let destination = self.call.destination(inputs);
         let mut image = Scratch::new(products.image_len());
         let worker = || Worker::new(products, products.weights.len);
         let group_blocks = |group| {

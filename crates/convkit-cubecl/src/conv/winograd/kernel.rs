@@ -103,7 +103,7 @@ fn entry(
 #[cube(launch)]
 pub(super) fn transform<I: Float, A: Float, O: Float>(
     source: &Array<I>,
-    epilogue: &Epilogue<O>,
+    epilogue: &Epilogue<A, O>,
     results: &mut Results<O>,
     from: &Side,
     to: &Side,

@@ -1,0 +1,4 @@
+//! Activations by themselves.
+
+pub(crate) mod functions;
+pub(crate) mod generic;
