@@ -9,6 +9,7 @@ from results import OURS, TITLES, Timing
 PASS_TITLES = {
     "cold": "Cold",
     "forward": "Forward",
+    "infer": "Inference",
     "train": "Training",
     "cold-train": "Cold training",
 }
@@ -19,7 +20,14 @@ Rival = tuple[str, ...]
 PYTORCH: Rival = ("pytorch",)
 SPARSE_PEERS: Rival = ("minkowski", "spconv")
 # ONNX Runtime stands apart from PyTorch because it packs its weights ahead.
-RIVALS: list[Rival] = [PYTORCH, SPARSE_PEERS, ("onnxruntime",), ("burn",), ("convkit-gemm",)]
+RIVALS: list[Rival] = [
+    PYTORCH,
+    SPARSE_PEERS,
+    ("onnxruntime",),
+    ("openvino",),
+    ("burn",),
+    ("convkit-gemm",),
+]
 
 
 def rival_title(rival: Rival) -> str:

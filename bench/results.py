@@ -16,6 +16,7 @@ TITLES = {
     "burn": "Burn",
     "pytorch": "PyTorch",
     "onnxruntime": "ONNX Runtime",
+    "openvino": "OpenVINO",
     "minkowski": "MinkowskiEngine",
     "spconv": "spconv",
 }

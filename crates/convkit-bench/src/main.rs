@@ -4,7 +4,11 @@
 
 mod columns;
 mod conv;
+mod layers;
+mod network;
+mod norm;
 mod operator;
+mod pools;
 mod row;
 mod scans;
 mod sparse;
@@ -18,7 +22,8 @@ use burn_convkit::ConvkitBackend;
 use clap::Parser;
 use convkit_harness::{BackendChoice, Job, save_bytes};
 
-use timing::{Subject, Timer};
+use network::Networks;
+use timing::{Subject, Timer, copy_ms};
 use workload::Workload;
 
 /// Times the workloads whose name contains FILTER, in f32, and reports medians.
@@ -38,6 +43,15 @@ struct Arguments {
     /// A JSON list of workloads, instead of the built-in ones.
     #[arg(long, value_name = "FILE")]
     workloads: Option<PathBuf>,
+    /// A JSON list of whole networks, to time instead of single operators.
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["workloads", "burn", "gemm", "scans", "save_scans"])]
+    networks: Option<PathBuf>,
+    /// A folder with each network's weights, input and output from PyTorch. Fails on another output.
+    #[arg(long, value_name = "DIR", requires = "networks")]
+    weights: Option<PathBuf>,
+    /// Also prints each operator's share of a network's time on the CPU.
+    #[arg(long, requires = "networks", conflicts_with = "json")]
+    profile: bool,
     /// Voxelised scans for the sparse workloads, as i16 `[voxels, 4]`, instead of generated ones.
     #[arg(long, value_name = "FILE")]
     scans: Option<PathBuf>,
@@ -52,11 +66,16 @@ impl Job for &Arguments {
     type Output = ();
 
     fn run<B: ConvkitBackend>(self, device: &B::Device) -> Result<()> {
+        if let Some(file) = &self.networks {
+            let Arguments { json, profile, .. } = *self;
+            let networks = Networks { weights: self.weights.as_deref(), json, profile };
+            return networks.run::<B>(file, &self.filter, device);
+        }
         let workloads = self.selected_workloads()?;
         if !self.json {
             println!(
-                "{:28}{:11}{:>8}{:>16}{:>12}{:>10}",
-                "workload", "pass", "ms", "rate", "Burn's ms", "speed-up"
+                "{:28}{:11}{:>8}{:>16}{:>13}{:>12}{:>10}",
+                "workload", "pass", "ms", "rate", "CPU copy ms", "Burn's ms", "speed-up"
             );
         }
         let timer = Timer::<B>::new(device);
@@ -112,6 +131,8 @@ fn print_table_rows<B: ConvkitBackend>(
     for &pass in subject.passes {
         let ms = timer.median_ms(|| (subject.ours)(pass))?;
         print!("{name:28}{:11}{ms:8.3}{:>16}", pass.name(), subject.work.rate(pass, ms));
+        let copy = subject.work.bytes(pass).map(|bytes| format!("{:.3}", copy_ms(bytes)));
+        print!("{:>13}", copy.unwrap_or_default());
         if let Some(burn) = &subject.burn {
             let burn_ms = timer.median_ms(|| burn(pass))?;
             print!("{burn_ms:12.3}{:9.1}x", burn_ms / ms);

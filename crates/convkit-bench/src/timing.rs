@@ -1,10 +1,12 @@
 //! What is timed, and how.
 
 use std::any::Any;
+use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 use burn::prelude::*;
+use rayon::prelude::*;
 
 #[derive(Clone, Copy)]
 pub enum Pass {
@@ -43,19 +45,42 @@ impl Pass {
 pub enum Work {
     /// Of the direct algorithm.
     Flops(f64),
-    /// Read and written.
+    /// Read and written. The backward pass moves as many.
     Bytes(f64),
+    /// Read and written, by an operator whose backward pass also reads its input of `input` bytes.
+    BytesAndInput { forward: f64, input: f64 },
 }
 
 impl Work {
     pub fn rate(self, pass: Pass, ms: f64) -> String {
-        let (amount, train_calls, unit) = match self {
-            Self::Flops(flops) => (flops, 3.0, "GFLOP/s"),
-            Self::Bytes(bytes) => (bytes, 2.0, "GB/s"),
-        };
-        let calls = if pass.has_gradients() { train_calls } else { 1.0 };
-        format!("{:.0} {unit:7}", 1e-6 * amount * calls / ms)
+        let unit = if matches!(self, Self::Flops(_)) { "GFLOP/s" } else { "GB/s" };
+        format!("{:.0} {unit:7}", 1e-6 * self.amount(pass) / ms)
     }
+
+    /// The least that `pass` reads and writes, if memory is what bounds it.
+    pub fn bytes(self, pass: Pass) -> Option<f64> {
+        (!matches!(self, Self::Flops(_))).then(|| self.amount(pass))
+    }
+
+    fn amount(self, pass: Pass) -> f64 {
+        let (forward, backward) = match self {
+            Self::Flops(flops) => (flops, 2.0 * flops),
+            Self::Bytes(bytes) => (bytes, bytes),
+            Self::BytesAndInput { forward, input } => (forward, forward + input),
+        };
+        if pass.has_gradients() { forward + backward } else { forward }
+    }
+}
+
+/// The time of a plain copy on all the CPU's threads, which reads and writes `bytes` in all.
+pub fn copy_ms(bytes: f64) -> f64 {
+    const CHUNK: usize = 256 << 10;
+    let source = vec![1u8; bytes as usize / 2];
+    let mut copy = vec![2u8; source.len()];
+    convkit_reference::median_ms(Duration::from_millis(200), || {
+        let chunks = black_box(&mut copy).par_chunks_mut(CHUNK).zip(source.par_chunks(CHUNK));
+        chunks.for_each(|(copy, source)| copy.copy_from_slice(source));
+    })
 }
 
 /// Starts a pass and returns its results, which a lazy backend must then compute.

@@ -5,9 +5,12 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use burn_convkit::ConvkitBackend;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 use crate::columns::Columns;
 use crate::conv::Conv;
+use crate::layers::{ActivationLayer, Glu, Norm};
+use crate::pools::{Pool, Resize};
 use crate::row::Row;
 use crate::scans::Scan;
 use crate::sparse::Sparse;
@@ -22,6 +25,13 @@ pub enum Workload {
     RowConv(Row),
     Im2col(Columns),
     Col2im(Columns),
+    MaxPool(Pool),
+    AvgPool(Pool),
+    AdaptiveAvgPool(Resize),
+    Resize(Resize),
+    Norm(Norm),
+    Activation(ActivationLayer),
+    Glu(Glu),
     SparseConv(Sparse),
     SparsePool(Sparse),
 }
@@ -41,6 +51,12 @@ impl Workload {
             Self::RowConv(row) => row.subject::<B>(device),
             Self::Im2col(columns) => columns.subject::<B>(false, device),
             Self::Col2im(columns) => columns.subject::<B>(true, device),
+            Self::MaxPool(pool) => pool.subject::<B>(true, device),
+            Self::AvgPool(pool) => pool.subject::<B>(false, device),
+            Self::AdaptiveAvgPool(resize) | Self::Resize(resize) => resize.subject::<B>(device),
+            Self::Norm(norm) => norm.subject::<B>(device),
+            Self::Activation(layer) => layer.subject::<B>(device),
+            Self::Glu(glu) => glu.subject::<B>(device),
             Self::SparseConv(sparse) => sparse.subject::<B>(true, scans, device),
             Self::SparsePool(sparse) => sparse.subject::<B>(false, scans, device),
         }
@@ -57,25 +73,37 @@ impl Workload {
 
 /// The workloads whose name contains `filter`. The others need not be of a known operator.
 pub fn load(path: Option<&Path>, filter: &str) -> Result<Vec<(String, Workload)>> {
-    let text = match path {
-        Some(path) => std::fs::read_to_string(path)
-            .with_context(|| format!("cannot read {}", path.display()))?,
-        None => include_str!("../workloads.json").to_owned(),
-    };
-    let entries: Vec<serde_json::Value> =
-        serde_json::from_str(&text).context("the workloads are not a JSON list")?;
-    let mut workloads = Vec::new();
-    for entry in entries {
+    match path {
+        Some(path) => read_entries(path, filter),
+        None => entries(include_str!("../workloads.json"), filter),
+    }
+}
+
+/// The entries of a JSON file whose name contains `filter`.
+pub fn read_entries<T: DeserializeOwned>(path: &Path, filter: &str) -> Result<Vec<(String, T)>> {
+    let text =
+        std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+    entries(&text, filter)
+}
+
+fn entries<T: DeserializeOwned>(text: &str, filter: &str) -> Result<Vec<(String, T)>> {
+    let all: Vec<serde_json::Value> =
+        serde_json::from_str(text).context("the workloads are not a JSON list")?;
+    let mut selected = Vec::new();
+    for entry in all {
         let name =
             entry["name"].as_str().with_context(|| format!("a workload has no name: {entry}"))?;
         if name.contains(filter) {
-            workloads.push((
-                name.to_owned(),
-                Workload::deserialize(&entry).with_context(|| format!("workload {name}"))?,
-            ));
+            let workload = T::deserialize(&entry).with_context(|| format!("workload {name}"))?;
+            selected.push((name.to_owned(), workload));
         }
     }
-    Ok(workloads)
+    Ok(selected)
+}
+
+#[test]
+fn the_listed_layers_are_workloads() {
+    assert!(entries::<Workload>(include_str!("../layers.json"), "").unwrap().len() > 20);
 }
 
 #[test]

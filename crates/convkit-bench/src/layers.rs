@@ -1,0 +1,150 @@
+//! Norm and activation workloads. Each input is seen as `[batch, channels, positions]`.
+
+use std::any::Any;
+
+use anyhow::{Result, ensure};
+use burn::backend::Autodiff;
+use burn::module::AutodiffModule;
+use burn::nn as theirs;
+use burn::prelude::*;
+use burn::tensor::activation as burns;
+use burn_convkit::{Activation, ConvkitBackend, ops};
+use convkit_harness::{activation_named, backward_from};
+use serde::Deserialize;
+
+use crate::norm::{NormKind, NormLayer};
+use crate::operator::{DENSE_PASSES, Tensors, bytes, leaf, operator, random};
+use crate::timing::{Operator, Subject, Work};
+
+#[derive(Deserialize)]
+pub struct Norm {
+    input: Vec<usize>,
+    norm: NormKind,
+    groups: Option<usize>,
+}
+
+#[derive(Deserialize)]
+pub struct ActivationLayer {
+    input: Vec<usize>,
+    activation: String,
+}
+
+#[derive(Deserialize)]
+pub struct Glu {
+    input: Vec<usize>,
+    axis: usize,
+}
+
+/// The axes before `axis`, that one, and those after it.
+fn around(shape: &[usize], axis: usize) -> Result<[usize; 3]> {
+    ensure!(axis < shape.len(), "the input {shape:?} has no axis {axis}");
+    Ok([shape[..axis].iter().product(), shape[axis], shape[axis + 1..].iter().product()])
+}
+
+fn subject(ours: Operator, burn: Operator, input: &[usize], output: &[usize]) -> Subject {
+    let work =
+        Work::BytesAndInput { forward: bytes([input, output]), input: bytes([input, input]) / 2.0 };
+    Subject { passes: DENSE_PASSES, ours, burn: Some(burn), work }
+}
+
+impl Norm {
+    pub fn subject<B: ConvkitBackend>(&self, device: &B::Device) -> Result<Subject> {
+        let shape @ [_, channels, _] = around(&self.input, 1)?;
+        let groups = self.groups.unwrap_or(1);
+        let ours = NormLayer::<Autodiff<B>>::new(self.norm, channels, groups, device);
+        let ours = layer_operator(ours, NormLayer::forward, NormLayer::forward, shape, device);
+        let burn = BurnsNorm::<Autodiff<B>>::new(self.norm, channels, groups, device);
+        let burn = layer_operator(burn, BurnsNorm::forward, BurnsNorm::forward, shape, device);
+        Ok(subject(ours, burn, &shape, &shape))
+    }
+}
+
+type Forward<M, B> = fn(&M, Tensor<B, 3>) -> Tensor<B, 3>;
+
+/// The forward pass is that of inference, so a batch norm then has fixed moments.
+fn layer_operator<B: Backend, M: AutodiffModule<Autodiff<B>> + 'static>(
+    layer: M,
+    plain: Forward<M::InnerModule, B>,
+    tracked: Forward<M, Autodiff<B>>,
+    shape: [usize; 3],
+    device: &B::Device,
+) -> Operator {
+    let [input, grad] = [(); 2].map(|()| random::<B, 3>(shape, device));
+    let inner = layer.valid();
+    Box::new(move |pass| -> Box<dyn Any> {
+        if pass.has_gradients() {
+            Box::new(backward_from(tracked(&layer, leaf(input.clone())), grad.clone()))
+        } else {
+            Box::new(plain(&inner, input.clone()))
+        }
+    })
+}
+
+#[derive(Module, Debug)]
+enum BurnsNorm<B: Backend> {
+    Batch(theirs::BatchNorm<B>),
+    Instance(theirs::InstanceNorm<B>),
+    Group(theirs::GroupNorm<B>),
+    Channel(theirs::LayerNorm<B>),
+}
+
+impl<B: Backend> BurnsNorm<B> {
+    fn new(kind: NormKind, channels: usize, groups: usize, device: &B::Device) -> Self {
+        match kind {
+            NormKind::Batch => Self::Batch(theirs::BatchNormConfig::new(channels).init(device)),
+            NormKind::Instance => {
+                Self::Instance(theirs::InstanceNormConfig::new(channels).init(device))
+            }
+            NormKind::Group => {
+                Self::Group(theirs::GroupNormConfig::new(groups, channels).init(device))
+            }
+            NormKind::Channel => Self::Channel(theirs::LayerNormConfig::new(channels).init(device)),
+        }
+    }
+
+    fn forward(&self, x: Tensor<B, 3>) -> Tensor<B, 3> {
+        match self {
+            Self::Batch(norm) => norm.forward(x),
+            Self::Instance(norm) => norm.forward(x),
+            Self::Group(norm) => norm.forward(x),
+            Self::Channel(norm) => norm.forward(x.swap_dims(1, 2)).swap_dims(1, 2),
+        }
+    }
+}
+
+impl ActivationLayer {
+    pub fn subject<B: ConvkitBackend>(&self, device: &B::Device) -> Result<Subject> {
+        let shape = around(&self.input, 0)?;
+        let activation = activation_named(Some(&self.activation))?;
+        let tensors = Tensors::<B, _, _, _>::random([shape], None, shape, device);
+        let ours = operator!(tensors, move |[x], _| ops::activate(x, activation));
+        let burn = operator!(tensors, move |[x], _| burns_activation(x, activation));
+        Ok(subject(ours, burn, &shape, &shape))
+    }
+}
+
+fn burns_activation<B: Backend>(x: Tensor<B, 3>, activation: Activation) -> Tensor<B, 3> {
+    match activation {
+        Activation::Relu => burns::relu(x),
+        Activation::Relu6 => x.clamp(0.0, 6.0),
+        Activation::LeakyRelu(slope) => burns::leaky_relu(x, slope),
+        Activation::Silu => burns::silu(x),
+        Activation::Gelu => burns::gelu(x),
+        Activation::HardSwish => burns::hard_swish(x),
+        Activation::Sigmoid => burns::sigmoid(x),
+        Activation::Tanh => burns::tanh(x),
+        _ => x,
+    }
+}
+
+impl Glu {
+    pub fn subject<B: ConvkitBackend>(&self, device: &B::Device) -> Result<Subject> {
+        let input @ [outer, len, inner] = around(&self.input, self.axis)?;
+        ensure!(len.is_multiple_of(2), "the axis is {len} long; it must be even");
+        let output = [outer, len / 2, inner];
+        let tensors = Tensors::<B, _, _, _>::random([input], None, output, device);
+        let ours = operator!(tensors, |[x], _| ops::glu(x, 1));
+        let burn = operator!(tensors, |[x], _| burns::glu(x, 1));
+        Ok(subject(ours, burn, &input, &output))
+    }
+}

@@ -1,0 +1,9 @@
+//! Whole networks, built from the public layers. `bench/README.md` describes their file.
+
+mod conv;
+mod model;
+mod profile;
+mod run;
+mod spec;
+
+pub use run::Networks;
