@@ -24,6 +24,8 @@ NO_PROMISE = re.compile(
 )
 # The path of a free function has only lower-case names.
 FREE_FUNCTION = re.compile(r"fn [a-z_0-9:]+[(<]")
+# Users cannot tell whether private fields have names.
+PRIVATE_FIELDS = re.compile(r"\(_(, _)*\)$")
 FUNCTION = re.compile(r"pub (const |unsafe )*fn ")
 
 
@@ -64,6 +66,7 @@ def missing(released: set[str], present: set[str], alias: dict[str, str]) -> lis
 
     def canonical(line: str) -> str:
         type_path = rf"{FRONT}(::[a-z]\w*)*::[A-Z]\w*"
+        line = PRIVATE_FIELDS.sub("", line)
         return re.sub(type_path, lambda path: alias.get(path[0], path[0]), line)
 
     kept = set(map(canonical, present))

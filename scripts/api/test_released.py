@@ -45,6 +45,12 @@ class Released(unittest.TestCase):
         self.assertTrue(gone(other, {}))
         self.assertTrue(gone("&burn_convkit::nn::Layout", {}))
 
+    def test_only_private_fields_may_gain_names(self) -> None:
+        named = {"pub struct m::Error"}
+        self.assertEqual(missing({"pub struct m::Error(_, _)"}, named, {}), [])
+        public = "pub struct m::Error(pub usize, _)"
+        self.assertEqual(missing({public}, named, {}), [public])
+
     def test_a_method_keeps_the_bounds_of_its_impl(self) -> None:
         inherent = ["impl<B: Backend> m::Net<B>", "pub fn m::Net<B>::run(&self)"]
         of_trait = ["impl Clone for m::Net<B>", "pub fn m::Net<B>::clone(&self)"]
