@@ -24,7 +24,7 @@ fn set_means(geometry: &NormGeometry, value: impl Fn(usize, usize, usize) -> f64
         sums[set] += value(at, channel, set);
     }
     // Dividing last gives equal values their own mean, and so a variance of 0.
-    sums.into_iter().map(|sum| sum / geometry.set_len() as f64).collect()
+    sums.into_iter().map(|sum| sum / geometry.set_len().max(1) as f64).collect()
 }
 
 pub fn moments(geometry: &NormGeometry, input: &[f64]) -> Vec<(&'static str, Vec<f64>)> {

@@ -74,15 +74,19 @@ fn inference_is_one_kernel_and_training_adds_one_norm<B: ConvkitBackend>() {
     let shape = [2, CHANNELS, 7, 23];
     let x = random::<B, 4>(shape);
     let mut fused = Vec::new();
+    let mut by_burn = Vec::new();
+    // The same test on another backend would record any call of this shape outside the recording.
     let plans = plans_on(&[&shape], || {
+        let separate = (**fixed_norm).forward(fixed_conv.forward(x.clone())) + x.clone();
+        by_burn = values(separate.clamp(0.0, 6.0));
         let then = Then::norm(&fixed_norm).add(x.clone()).activate(Activation::Relu6);
         fused = values(fixed_conv.forward_fused(x.clone(), then));
         let x = Tensor::from_inner(x.clone());
         values(conv.forward_fused(x.clone(), Then::norm(&norm).add(x).activate(Activation::Relu)));
     });
-    assert_own_kernels::<B>(&plans, &["Conv", "Conv", "Moments", "Norm"]);
-    let by_burn = (**fixed_norm).forward(fixed_conv.forward(x.clone())) + x;
-    assert_close(&fused, &values(by_burn.clamp(0.0, 6.0)), 1e-4);
+    // One for the separate layers, one for inference, and three for training.
+    assert_own_kernels::<B>(&plans, &["Conv", "Conv", "Conv", "Moments", "Norm"]);
+    assert_close(&fused, &by_burn, 1e-4);
 }
 
 fn sparse_features_get_a_fused_residual<B: ConvkitBackend>() {

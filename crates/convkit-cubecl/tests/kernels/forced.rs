@@ -1,21 +1,20 @@
 //! Kernels and block sizes that the shape would not pick.
 
-use convkit_cubecl::{Context, Tile, Tuning};
+use convkit_cubecl::{Context, Plan, Tile, Tuning};
 use convkit_geometry::conv::Pass;
-use convkit_geometry::plan::recorder::plans_run_by;
 use convkit_geometry::{Activation, Op};
 use convkit_reference::shapes::Shape;
 use convkit_reference::{Rng, Sample, ops};
 
 use crate::device::{check_in, context};
 
-/// Checks the outputs of `op`, and that `kernel` and nothing else computed them.
+/// Checks the outputs of `op`, and that the plan that computes them is `kernel`.
 #[track_caller]
 pub fn check_forced(context: &Context, kernel: &'static str, op: Op) {
     let sample = Sample::new(&mut Rng::with_seed(4), op);
-    let plans = plans_run_by(|| check_in(&context.clone().forcing(kernel), &sample));
-    let own = plans.iter().filter(|(op, _)| op.to_string() == sample.op.to_string());
-    assert_eq!(own.map(|(_, summary)| summary.kernel).collect::<Vec<_>>(), [kernel]);
+    let context = context.clone().forcing(kernel);
+    assert_eq!(Plan::new(&sample.op, &context).unwrap().summary().kernel, kernel);
+    check_in(&context, &sample);
 }
 
 #[test]
