@@ -80,8 +80,10 @@ POOL = r"sparse::pooling::reduce_rows<.*sum::Sum"
 POOL_TILES = [8, 4, 2, 1]
 # These keep no sums from one step to the next, and store a result in each.
 TRANSFORMS = r"conv::winograd::lines::apply"
+# These hold no tile: they pass through memory, and store as they go.
+STREAMS = r"<?(activation|conv::epilogue|glu|norm|resample)::"
 # What a demangled name says beyond the function and its parameters.
-NOISE = r"convkit_cpu\[\w+\]::(simd::(x86|neon)::|index::)?|: usize|::\{closure#\d+\}"
+NOISE = r"convkit_cpu\[\w+\]::(simd::(x86|neon|vectors)::|index::)?|: usize|::\{closure#\d+\}"
 
 
 def count(pattern: str, instructions: list[str]) -> int:
@@ -132,14 +134,14 @@ def faults(isa: InstructionSet, kernel: Function) -> Iterator[str]:
         yield from tile_faults(isa, kernel, POOL_TILES, f"{isa.multiply_add}|{isa.add}")
     elif re.match(TRANSFORMS, kernel.name):
         yield from transform_faults(isa, kernel)
-    elif count(isa.multiply_add, kernel.lines):
+    elif count(isa.multiply_add, kernel.lines) and not re.match(STREAMS, kernel.name):
         yield "it multiplies and adds, but microkernels.py does not list it"
 
 
 def kernels_of(isa: InstructionSet, functions: list[Function]) -> list[Function]:
     """`Simd::vectorize` compiles each kernel by itself. They are returned under callers' names."""
     vectorized = re.compile(
-        rf"<{isa.name}<f(32|64)> as simd::Simd>::vectorize::enabled::<.*?, (?P<caller>.*)>$"
+        rf"<{isa.name}<f(32|64)> as Simd>::vectorize::enabled::<.*?, (?P<caller>.*)>$"
     )
     kernels = []
     for function in functions:

@@ -16,7 +16,7 @@ def found(isa: InstructionSet, body: list[str], kernel: str = TILE) -> list[str]
     store = "str\tq0, [x0]" if isa is NEON else "vmovups\t%zmm3, (%rdi)"
     lines = [".LBB0_1:", "\tnop", ".LBB0_2:", *(f"\t{line}" for line in body)]
     lines += [f"\t{branch}\t.LBB0_2", f"\t{store}", f"\t{branch}\t.LBB0_1", "\tret"]
-    name = f"<{isa.name}<f32> as simd::Simd>::vectorize::enabled::<(), {kernel}>:"
+    name = f"<{isa.name}<f32> as Simd>::vectorize::enabled::<(), {kernel}>:"
     [function] = kernels_of(isa, functions("\n".join([name, *lines])))
     return list(faults(isa, function))
 

@@ -201,6 +201,7 @@ pub(crate) fn chain<S: Simd>(
     with_formula!(activation, chain_by(simd, values, grads));
 }
 
+#[inline(never)]
 fn activate_by<S: Simd>(formula: impl Formula<S>, simd: S, values: &mut [S::Elem]) {
     simd.vectorize(
         #[inline(always)]
@@ -212,6 +213,7 @@ fn activate_by<S: Simd>(formula: impl Formula<S>, simd: S, values: &mut [S::Elem
     );
 }
 
+#[inline(never)]
 fn chain_by<S: Simd>(formula: impl Formula<S>, simd: S, values: &[S::Elem], grads: &mut [S::Elem]) {
     simd.vectorize(
         #[inline(always)]

@@ -102,7 +102,7 @@ pub(in crate::conv) fn plan<S: Simd>(
         (3, false) => Plan::<S, 3, FEWEST_ROWS>::boxed,
         (5, _) => Plan::<S, 5, FEWEST_ROWS>::boxed,
         // Seven weights and seven sums leave two of 16 registers, and in f64 the compiler spills.
-        _ if S::REGISTERS < 32 && size_of::<S::Elem>() == 8 => Plan::<S, 7, 4>::boxed,
+        _ if const { S::REGISTERS < 32 && size_of::<S::Elem>() == 8 } => Plan::<S, 7, 4>::boxed,
         _ => Plan::<S, 7, FEWEST_ROWS>::boxed,
     };
     plan(simd, &correlation, planes, conv, context)
