@@ -75,8 +75,11 @@ fn small_planes_go_across_the_lanes() {
     for (sets, shape, kernel) in [
         (Sets::Channels, &[256, 512, 2, 2][..], "SetLanes"),
         (Sets::Groups(4), &[100_000, 16], "SetLanes"),
-        (Sets::Positions, &[2, 96, 56, 56], "SetLanes"),
-        (Sets::Channels, &[8, 64, 56, 56], "Planes"),
+        (Sets::Positions, &[2, 96, 4, 4], "SetLanes"),
+        (Sets::Positions, &[2, 96, 56, 56], "Columns"),
+        (Sets::Channels, &[8, 64, 56, 56], "WholeSets"),
+        (Sets::Channels, &[8, 2048, 7, 7], "WholeSets"),
+        (Sets::Groups(2), &[1, 16, 64, 64, 64], "Planes"),
         (Sets::Channels, &[100_000, 32], "Rows"),
     ] {
         for op in ops::norm(sets, shape, Activation::Relu, ops::BOTH) {
@@ -145,8 +148,8 @@ fn every_row_kernel_can_be_forced() {
 
 #[test]
 fn every_norm_pool_and_resampling_kernel_can_be_forced() {
-    check_forced(&[Family::Norm], &["Planes", "Rows", "SetLanes"]);
-    check_forced(&[Family::Resample], &["PlaneLanes", "PositionLanes", "RowLanes"]);
+    check_forced(&[Family::Norm], &["Columns", "Planes", "Rows", "SetLanes", "WholeSets"]);
+    check_forced(&[Family::Resample], &["PlaneLanes", "PositionLanes", "RowLanes", "WidthFirst"]);
     check_forced(&[Family::Pool], &["ChannelLanes", "PositionLanes"]);
 }
 

@@ -9,6 +9,7 @@ mod heap;
 mod plans;
 
 mod activations;
+mod cat;
 mod checkpoints;
 mod columns;
 mod conformance;

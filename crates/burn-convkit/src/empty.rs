@@ -34,6 +34,15 @@ pub(crate) fn cat<B: Backend, const D: usize>(
     parts: Vec<Tensor<B, D>>,
     axis: usize,
 ) -> Tensor<B, D> {
+    join_filled(parts, axis, |filled| Tensor::cat(filled, axis))
+}
+
+/// As [`cat`], where `join` puts the parts together that are not empty.
+pub(crate) fn join_filled<B: Backend, const D: usize>(
+    parts: Vec<Tensor<B, D>>,
+    axis: usize,
+    join: impl FnOnce(Vec<Tensor<B, D>>) -> Tensor<B, D>,
+) -> Tensor<B, D> {
     let mut shape = parts[0].shape();
     shape[axis] = parts.iter().map(|part| part.dims()[axis]).sum();
     let (empty, filled): (Vec<_>, Vec<_>) =
@@ -42,7 +51,7 @@ pub(crate) fn cat<B: Backend, const D: usize>(
     if filled.is_empty() {
         return tensor(zeros_from::<B>(&empty, shape, empty[0].dtype()));
     }
-    tensor(linked::<B>(primitive(Tensor::cat(filled, axis)), &empty))
+    tensor(linked::<B>(primitive(join(filled)), &empty))
 }
 
 /// `result`, made a child of each operand in the graph by assigning it an empty slice of that one.

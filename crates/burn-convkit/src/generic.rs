@@ -6,6 +6,7 @@
 //! keeping the steps. [`Algorithm::Auto`](crate::Algorithm::Auto) means `Gemm` here.
 
 pub use crate::activation::generic::{activate, glu};
+pub use crate::cat::generic::cat;
 pub use crate::columns::generic::{fold, unfold};
 pub use crate::conv::generic::{
     ConvGradients, conv, conv_backward, conv_fused, conv_transpose, conv_transpose_backward,

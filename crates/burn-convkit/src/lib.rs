@@ -48,6 +48,7 @@
 mod activation;
 mod backend;
 mod call;
+mod cat;
 pub mod checkpoint;
 mod columns;
 mod conv;

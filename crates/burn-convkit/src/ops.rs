@@ -6,6 +6,7 @@
 pub use convkit_geometry::resample::{InterpolateMode, PaddingMode};
 
 pub use crate::activation::functions::{activate, glu};
+pub use crate::cat::functions::cat;
 pub use crate::columns::functions::{fold, unfold};
 pub use crate::columns::options::{FoldOptions, UnfoldOptions};
 pub use crate::conv::functions::{

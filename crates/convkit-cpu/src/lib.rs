@@ -10,12 +10,14 @@
 
 mod activation;
 mod allocator;
+mod cat;
 mod channel_sum;
 mod columns;
 mod context;
 mod conv;
 mod copy;
 mod effects;
+mod finish;
 mod float;
 mod glu;
 mod index;
@@ -28,6 +30,7 @@ mod output;
 mod parallel;
 mod parts;
 mod permutes;
+mod pieces;
 mod plan;
 mod pool;
 mod prefetch;

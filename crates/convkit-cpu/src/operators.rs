@@ -5,13 +5,15 @@ use convkit_geometry::Op;
 use crate::context::Context;
 use crate::kernel::AnyKernel;
 use crate::simd::Simd;
-use crate::{activation, channel_sum, columns, conv, glu, norm, pool, resample, row, sparse};
+use crate::{activation, cat, channel_sum, columns, conv, glu, norm, pool, resample, row, sparse};
 
 /// The kernel that `context` forces, if that can compute `op`, or else some other that can.
 pub(crate) fn plan<S: Simd>(simd: S, op: &Op, context: &Context) -> AnyKernel<S::Elem> {
     match op {
         Op::Activate(operator) => activation::plan(simd, operator, context),
         Op::ActivationGrad(operator) => activation::plan_grad(simd, operator, context),
+        Op::Cat(operator) => cat::plan(simd, operator, context),
+        Op::CatGrad(operator) => cat::plan_grad(simd, operator, context),
         Op::ChannelSum(operator) => channel_sum::plan(operator, context),
         Op::Conv(operator) => conv::plan(simd, operator, context),
         Op::ConvWeightGrad(operator) => conv::plan_weight_grad(simd, operator, context),

@@ -8,7 +8,9 @@ use crate::allocation::Allocation;
 use crate::context::{Context, Device};
 use crate::gpu::{Buffer, Gpu};
 use crate::kernel::Kernel;
-use crate::{activation_alone, channel_sum, columns, conv, glu, norm, pool, resample, row, sparse};
+use crate::{
+    activation_alone, cat, channel_sum, columns, conv, glu, norm, pool, resample, row, sparse,
+};
 
 /// Declares [`AnyKernel`], whose methods forward to the [`Kernel`] that it holds.
 macro_rules! kernels {
@@ -57,6 +59,8 @@ macro_rules! kernels {
 kernels! {
     Activate => activation_alone::ActivatePlan,
     ActivationGrad => activation_alone::ActivationGradPlan,
+    Cat => cat::CatPlan,
+    CatGrad => cat::CatGradPlan,
     ChannelSum => channel_sum::ChannelSumPlan,
     Conv => conv::ConvPlan,
     ConvWeightGrad => conv::WeightGradPlan,

@@ -13,6 +13,7 @@ mod activation_alone;
 mod affine;
 mod allocation;
 mod argument;
+mod cat;
 mod channel_sum;
 mod columns;
 mod context;

@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 pub mod activation;
+pub mod cat;
 pub mod channel_sum;
 pub mod columns;
 pub mod conv;

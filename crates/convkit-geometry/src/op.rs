@@ -3,6 +3,7 @@
 use std::fmt;
 
 use crate::activation::{Activate, ActivationGrad};
+use crate::cat::{Cat, CatGrad};
 use crate::channel_sum::ChannelSum;
 use crate::columns::{Fold, Unfold};
 use crate::conv::{Conv, ConvWeightGrad};
@@ -131,6 +132,7 @@ macro_rules! operators {
 operators! {
     differentiable:
         Activate,
+        Cat,
         Conv,
         ConvWeightGrad,
         Fold,
@@ -146,6 +148,7 @@ operators! {
         Unfold;
     no_gradient:
         ActivationGrad,
+        CatGrad,
         ChannelSum,
         GluGrad,
         MaxPoolGrad,

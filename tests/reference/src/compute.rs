@@ -6,7 +6,7 @@ use convkit_geometry::channel_sum::ChannelSum;
 use convkit_geometry::columns::{Fold, Unfold};
 use convkit_geometry::operator::Named;
 
-use crate::{activation, columns, conv, glu, norm, pool, resample, row, sparse};
+use crate::{activation, cat, columns, conv, glu, norm, pool, resample, row, sparse};
 
 /// The outputs of `op`. Indices are held as f64 too.
 pub fn compute(op: &Op, inputs: &Named<Vec<f64>>) -> Named<Vec<f64>> {
@@ -16,6 +16,8 @@ pub fn compute(op: &Op, inputs: &Named<Vec<f64>>) -> Named<Vec<f64>> {
         Op::ActivationGrad(ActivationGrad { activation, .. }) => {
             only(activation::chain(*activation, &inputs["argument"], &inputs["grad"]))
         }
+        Op::Cat(operator) => only(cat::forward(operator, inputs)),
+        Op::CatGrad(operator) => only(cat::gradient(operator, &inputs["input"])),
         Op::ChannelSum(operator) => only(channel_sum(operator, &inputs["input"])),
         Op::Conv(operator) => conv::fused(operator, inputs),
         Op::ConvWeightGrad(operator) => only(conv::weight_grad(operator, inputs)),

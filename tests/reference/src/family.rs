@@ -23,7 +23,7 @@ pub enum Family {
     Pool,
     /// Average pools, resizing and padding.
     Resample,
-    /// Activations alone, and the gated linear unit.
+    /// Activations alone, the gated linear unit, and joining tensors.
     Activation,
 }
 

@@ -128,5 +128,10 @@ pub(crate) fn resample(rng: &mut Rng) -> Vec<Op> {
 
 pub(crate) fn activations(rng: &mut Rng) -> Vec<Op> {
     let shape = [spread(rng, 1 << 17), 2 * spread(rng, 1 << 18)];
-    [ops::activation(activation(rng), &shape), ops::glu(&shape, 1)].concat()
+    [
+        ops::activation(activation(rng), &shape),
+        ops::glu(&shape, 1),
+        ops::cat(&shape, 1, &[shape[1] / 2; 2]),
+    ]
+    .concat()
 }

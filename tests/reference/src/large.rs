@@ -166,5 +166,7 @@ pub(crate) fn resample() -> Vec<Op> {
 
 pub(crate) fn activations() -> Vec<Op> {
     let gelu = ops::activation(Activation::Gelu, &[300_007]);
-    [gelu, ops::glu(&[2, 6, 20_001], 1), ops::glu(&[9001, 26], 1)].concat()
+    let gates = [ops::glu(&[2, 6, 20_001], 1), ops::glu(&[9001, 26], 1)].concat();
+    let joins = [ops::cat(&[2, 0, 20_001], 1, &[3, 1, 2]), ops::cat(&[9001, 0], 1, &[5, 17])];
+    [gelu, gates, joins.concat()].concat()
 }

@@ -2,6 +2,7 @@
 //! the kernels.
 
 mod activation;
+mod cat;
 mod columns;
 mod compute;
 pub mod conv;

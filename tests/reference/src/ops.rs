@@ -1,6 +1,7 @@
 //! Builds the operators of a layer, pass by pass.
 
 use convkit_geometry::activation::{Activate, ActivationGrad};
+use convkit_geometry::cat::{Cat, CatGrad};
 use convkit_geometry::channel_sum::ChannelSum;
 use convkit_geometry::columns::{ColumnsGeometry, ColumnsRequest, Fold, Unfold};
 use convkit_geometry::conv::{Conv, ConvGeometry, ConvWeightGrad, Pass};
@@ -133,6 +134,13 @@ pub fn activation(activation: Activation, shape: &[usize]) -> Vec<Op> {
 pub fn glu(input: &[usize], axis: usize) -> Vec<Op> {
     let glu = Glu::new(input, axis).expect("an even axis");
     vec![glu.clone().into(), GluGrad { glu }.into()]
+}
+
+/// Joining parts of this `shape`, but of these `lengths` along `axis`, and the last one's gradient.
+pub fn cat(shape: &[usize], axis: usize, lengths: &[usize]) -> Vec<Op> {
+    let part = |&len: &usize| [&shape[..axis], &[len], &shape[axis + 1..]].concat();
+    let cat = Cat::new(&lengths.iter().map(part).collect::<Vec<_>>(), axis);
+    vec![cat.clone().into(), CatGrad { cat, part: lengths.len() - 1 }.into()]
 }
 
 /// A resampling, and its gradient.
@@ -284,6 +292,7 @@ pub fn memory_bound_layers() -> Vec<(&'static str, Vec<Op>)> {
         ("activation-relu6", activation(Activation::Relu6, &features)),
         ("activation-gelu", activation(Activation::Gelu, &features)),
         ("activation-tanh", activation(Activation::Tanh, &features)),
+        ("cat-skip", cat(&[2, 0, 256, 256], 1, &[32, 32])),
         ("activation-glu", glu(&[16, 512, 500], 1)),
     ]
 }

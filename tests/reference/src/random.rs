@@ -179,7 +179,9 @@ pub(crate) fn activations(
     let alone = ops::activation(activation, &shape);
     let axis = rng.usize(..3);
     shape[axis] *= 2;
-    [alone, ops::glu(&shape, axis)].concat()
+    let lengths: Vec<_> = (0..up_to(rng, [2, 3, 8])).map(|_| rng.usize(1..6)).collect();
+    let joined = ops::cat(&[batch.max(1), channels, rng.usize(1..40)], axis, &lengths);
+    [alone, ops::glu(&shape, axis), joined].concat()
 }
 
 pub(crate) fn pick<T: Copy, const N: usize>(rng: &mut Rng, choices: [T; N]) -> T {

@@ -11,6 +11,8 @@ pub(crate) fn run<B: Backend>(op: &Op, inputs: Tensors<B>) -> Tensors<B> {
     match op {
         Op::Activate(operator) => run_kernel::<B>(op, operator, inputs),
         Op::ActivationGrad(operator) => run_kernel::<B>(op, operator, inputs),
+        Op::Cat(operator) => run_kernel::<B>(op, operator, inputs),
+        Op::CatGrad(operator) => run_kernel::<B>(op, operator, inputs),
         Op::ChannelSum(operator) => run_kernel::<B>(op, operator, inputs),
         Op::Conv(operator) => run_kernel::<B>(op, operator, inputs),
         Op::ConvWeightGrad(operator) => run_kernel::<B>(op, operator, inputs),

@@ -4,6 +4,7 @@
 //! autodiff inside, where the gradient rules cannot be registered.
 
 mod activation;
+mod cat;
 mod channel_sum;
 mod columns;
 mod conv;

@@ -107,7 +107,7 @@ fn without_parameters<B: ConvkitBackend, const D: usize, const N: usize>(
             let options = ResizeOptions::by_scale(scale.per_axis::<N>()?);
             ops::resize(x, options.with_mode(interpolate_mode_named(mode)?))
         }
-        NodeOp::Cat => Tensor::cat([x].into_iter().chain(sources).collect(), 1),
+        NodeOp::Cat => ops::cat([x].into_iter().chain(sources).collect(), 1),
         NodeOp::Add => sources.into_iter().fold(x, Tensor::add),
         NodeOp::Conv(_) | NodeOp::ConvTranspose(_) | NodeOp::Norm | NodeOp::Activation => x,
     })

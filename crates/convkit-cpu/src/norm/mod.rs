@@ -1,12 +1,18 @@
 //! Normalisation, with a residual and an activation.
 //!
 //! Nothing is kept between the passes but the moments: the activation's argument is computed again.
-//! `sectioned` runs along long planes or rows, and `set_lanes` gives each lane a set of its own.
+//! `whole_sets` takes sets that fit the cache, `sectioned` cuts up larger ones and rows of features,
+//! `columns` takes norms over the channels, and `set_lanes` gives each lane a tiny set of its own.
 
+mod chained;
+mod columns;
 mod factor;
 mod sectioned;
 mod select;
 mod set_lanes;
+mod shares;
+mod totals;
+mod whole_sets;
 
 pub(crate) use factor::norm_factor;
 pub(crate) use select::{plan, plan_grad, plan_moments};

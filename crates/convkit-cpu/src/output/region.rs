@@ -9,6 +9,7 @@ use bytemuck::Pod;
 use super::audit::Audit;
 use crate::copy::{copy_to, stream_to};
 use crate::parts::Area;
+use crate::pieces::{Piece, for_each_piece};
 use crate::prefetch::{Prefetcher, prefetch};
 use crate::simd::Simd;
 use crate::transpose::{Lanes, store_transposed};
@@ -71,6 +72,34 @@ impl<'a, T: Pod> Region<'a, T> {
         unsafe { stream_to::<S>(values, destination) };
     }
 
+    /// Writes `vector(piece)` to each piece of `len` elements from `column` on.
+    #[inline(always)]
+    pub(crate) fn write_with<S: Simd<Elem = T>>(
+        &mut self,
+        simd: S,
+        row: usize,
+        column: usize,
+        len: usize,
+        vector: impl Fn(Piece) -> S::Vector,
+    ) {
+        let first = self.place(row..row + 1, column, len);
+        for_each_piece::<S>(
+            len,
+            #[inline(always)]
+            |piece| {
+                let values = vector(piece);
+                // SAFETY: the piece lies within `len`, and `place` checked that those are this region's.
+                unsafe {
+                    if piece.is_whole {
+                        first.add(piece.at).cast::<S::Vector>().write_unaligned(values);
+                    } else {
+                        simd.store_partial(first.add(piece.at), piece.len, values);
+                    }
+                }
+            },
+        );
+    }
+
     /// Writes lane `l` of `vector(i)` to row `rows.start + l` and column `columns.start + i`.
     #[inline(always)]
     pub(crate) fn write_transposed<S: Simd<Elem = T>>(
@@ -100,8 +129,14 @@ impl<'a, T: Pod> Region<'a, T> {
     /// Starts fetching elements that will be written soon. Any place is harmless, even outside.
     #[inline(always)]
     pub(crate) fn prefetch(&self, row: usize, column: usize, len: usize) {
-        let at = self.area.start + row * self.area.pitch + column;
-        prefetch(std::ptr::slice_from_raw_parts(self.tensor, 0), at, len);
+        prefetch(self.ahead(row), column, len);
+    }
+
+    /// Where a row starts, for [`prefetch`] alone. Any row is harmless.
+    #[inline(always)]
+    pub(crate) fn ahead(&self, row: usize) -> *const [T] {
+        let first = self.tensor.wrapping_add(self.area.start + row * self.area.pitch);
+        std::ptr::slice_from_raw_parts(first, 0)
     }
 
     /// Whether [`Self::stream`] bypasses the cache, so that fetching ahead would be wasted.

@@ -9,5 +9,6 @@ mod position_lanes;
 mod row_lanes;
 mod select;
 mod terms;
+mod width_first;
 
 pub(crate) use select::plan;

@@ -26,7 +26,7 @@ const LARGEST_STRIDE: usize = 4;
 /// The longest window, and the most padding, along an axis.
 const MOST_TERMS: usize = 16;
 /// Lines that take each permute together.
-const TILE: usize = 4;
+pub(super) const TILE: usize = 4;
 /// Blended sources that are staged together. Reading one right after its store would stall.
 const STAGED: usize = 2048;
 
@@ -163,11 +163,11 @@ impl<'a, S: Simd> Worker<'a, S> {
 
 /// The sources of neighbouring lines.
 #[derive(Clone, Copy)]
-struct Rows<'a, T> {
-    values: &'a [T],
-    pitch: usize,
+pub(super) struct Rows<'a, T> {
+    pub values: &'a [T],
+    pub pitch: usize,
     /// Entries at the start of each line that `values` leaves out.
-    skipped: usize,
+    pub skipped: usize,
 }
 
 /// Computes these `lines` of the `region`. `PREFETCH` says that the rows come from memory.
@@ -197,7 +197,7 @@ fn permute_lines<S: Simd, const PREFETCH: bool>(
 }
 
 /// Fills `results` with [`TILE`] lines. Those past the end of the `rows` are of no use.
-fn permute_tile<S: Simd, const PREFETCH: bool>(
+pub(super) fn permute_tile<S: Simd, const PREFETCH: bool>(
     simd: S,
     steps: &Steps<S>,
     Rows { values, pitch, skipped }: Rows<S::Elem>,

@@ -2,13 +2,15 @@
 
 use convkit_geometry::resample::Resample;
 
-use super::{plane_lanes, position_lanes, row_lanes};
+use super::{plane_lanes, position_lanes, row_lanes, width_first};
 use crate::context::Context;
 use crate::kernel::AnyKernel;
 use crate::simd::Simd;
 
 pub(crate) fn plan<S: Simd>(simd: S, operator: &Resample, context: &Context) -> AnyKernel<S::Elem> {
-    if let Some(lines) = position_lanes::lines(operator)
+    if width_first::fits(operator) && context.picks(width_first::NAME, S::PERMUTES) {
+        width_first::plan(simd, operator, context)
+    } else if let Some(lines) = position_lanes::lines(operator)
         && context.picks(position_lanes::NAME, S::PERMUTES)
     {
         position_lanes::plan(simd, operator, lines, context)

@@ -2,6 +2,8 @@
 
 #![allow(unsafe_code)]
 
+use std::ops::Range;
+
 use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
 
 use crate::float::Float;
@@ -45,6 +47,83 @@ pub(crate) trait Simd: Copy + Send + Sync + 'static {
     #[inline(always)]
     fn store(self, values: &mut [Self::Elem], vector: Self::Vector) {
         values[..Self::LANES].copy_from_slice(cast_slice(&[vector]));
+    }
+
+    /// As many of `values` as fit, and zero in any further lanes.
+    #[inline(always)]
+    fn load_partial(self, values: &[Self::Elem]) -> Self::Vector {
+        let mut vector = [self.zero()];
+        for (lane, &value) in cast_slice_mut(&mut vector).iter_mut().zip(values) {
+            *lane = value;
+        }
+        vector[0]
+    }
+
+    /// Writes the first `len` lanes.
+    ///
+    /// # Safety
+    ///
+    /// `first` must be writable for `len` elements, and `len <= LANES`.
+    #[inline(always)]
+    unsafe fn store_partial(self, first: *mut Self::Elem, len: usize, vector: Self::Vector) {
+        for (lane, &value) in cast_slice(&[vector]).iter().enumerate() {
+            if lane < len {
+                // SAFETY: the caller's contract.
+                unsafe { first.add(lane).write(value) };
+            }
+        }
+    }
+
+    /// Zero outside these `lanes`, which end at `LANES` or before.
+    #[inline(always)]
+    fn keep(self, vector: Self::Vector, lanes: Range<usize>) -> Self::Vector {
+        let mut kept = [vector];
+        for (lane, value) in cast_slice_mut(&mut kept).iter_mut().enumerate() {
+            *value = if lanes.contains(&lane) { *value } else { Self::Elem::ZERO };
+        }
+        kept[0]
+    }
+
+    /// `low` where `x` is below it, and `high` where `x` is above it. A bound of NaN is no bound.
+    #[inline(always)]
+    fn clamp(self, x: Self::Vector, bounds: [Self::Vector; 2]) -> Self::Vector {
+        let mut clamped = [x];
+        let (lows, highs) = cast_slice::<_, Self::Elem>(&bounds).split_at(Self::LANES);
+        for (lane, x) in cast_slice_mut::<_, Self::Elem>(&mut clamped).iter_mut().enumerate() {
+            *x = if *x < lows[lane] { lows[lane] } else { *x };
+            *x = if *x > highs[lane] { highs[lane] } else { *x };
+        }
+        clamped[0]
+    }
+
+    /// The gradient of [`Self::clamp`]: zero where `x` reaches a bound, and otherwise `grad`.
+    #[inline(always)]
+    fn unclamped(
+        self,
+        x: Self::Vector,
+        bounds: [Self::Vector; 2],
+        grad: Self::Vector,
+    ) -> Self::Vector {
+        let x = [x];
+        let mut passed = [grad];
+        let (lows, highs) = cast_slice::<_, Self::Elem>(&bounds).split_at(Self::LANES);
+        for (lane, grad) in cast_slice_mut(&mut passed).iter_mut().enumerate() {
+            let x = cast_slice::<_, Self::Elem>(&x)[lane];
+            *grad = if (x <= lows[lane]) | (x >= highs[lane]) { Self::Elem::ZERO } else { *grad };
+        }
+        passed[0]
+    }
+
+    /// The sum of the lanes, in a fixed order.
+    #[inline(always)]
+    fn sum_lanes(self, vector: Self::Vector) -> Self::Elem {
+        let mut vector = [vector];
+        let lanes: &mut [Self::Elem] = cast_slice_mut(&mut vector);
+        for level in 1..=Self::LANES.ilog2() {
+            let (low, high) = lanes.split_at_mut(Self::LANES >> level);
+            low.iter_mut().zip(high).for_each(|(sum, other)| *sum += *other);
+        }
+        lanes[0]
     }
 
     /// Lanes 0, 2, 4, .. of `a`, then those of `b`.

@@ -4,6 +4,7 @@
 //! in its lane, which is cheaper than shuffling across lanes.
 
 use std::arch::x86_64::*;
+use std::ops::Range;
 
 instruction_set!(
     Avx2,
@@ -32,11 +33,76 @@ macro_rules! transpose_lanes {
     }};
 }
 
+/// A bit for each of the first `count` of 16 lanes.
+#[inline(always)]
+fn first_bits(count: usize) -> __mmask16 {
+    ((1u32 << count.min(16)) - 1) as __mmask16
+}
+
+/// All ones in each of the first `count` of 8 lanes.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn first_lanes(count: usize) -> __m256i {
+    let count = _mm256_set1_epi32(count.min(8) as i32);
+    _mm256_cmpgt_epi32(count, _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7))
+}
+
+#[inline]
+#[target_feature(enable = "avx2")]
+fn sum_of_8(vector: __m256) -> f32 {
+    let four = _mm_add_ps(_mm256_castps256_ps128(vector), _mm256_extractf128_ps::<1>(vector));
+    let two = _mm_add_ps(four, _mm_movehl_ps(four, four));
+    _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)))
+}
+
 vectors! {
     Avx2<f32>: F32x8(__m256) x 16, "avx2,fma",
     _mm256_set1_ps, _mm256_add_ps, _mm256_sub_ps, _mm256_mul_ps, _mm256_fmadd_ps;
 
     const PERMUTES: bool = true;
+
+    #[inline(always)]
+    fn load_partial(self, values: &[f32]) -> F32x8 {
+        // SAFETY: `self` proves AVX2, and the mask leaves out all that is past the slice.
+        F32x8(unsafe { _mm256_maskload_ps(values.as_ptr(), first_lanes(values.len())) })
+    }
+
+    #[inline(always)]
+    unsafe fn store_partial(self, first: *mut f32, len: usize, vector: F32x8) {
+        // SAFETY: `self` proves AVX2, and the caller vouches for what the mask leaves in.
+        unsafe { _mm256_maskstore_ps(first, first_lanes(len), vector.0) }
+    }
+
+    #[inline(always)]
+    fn keep(self, vector: F32x8, lanes: Range<usize>) -> F32x8 {
+        // SAFETY: `self` proves AVX2.
+        unsafe {
+            let mask = _mm256_andnot_si256(first_lanes(lanes.start), first_lanes(lanes.end));
+            F32x8(_mm256_and_ps(vector.0, _mm256_castsi256_ps(mask)))
+        }
+    }
+
+    #[inline(always)]
+    fn clamp(self, x: F32x8, [low, high]: [F32x8; 2]) -> F32x8 {
+        // SAFETY: `self` proves AVX2.
+        F32x8(unsafe { _mm256_min_ps(high.0, _mm256_max_ps(low.0, x.0)) })
+    }
+
+    #[inline(always)]
+    fn unclamped(self, x: F32x8, [low, high]: [F32x8; 2], grad: F32x8) -> F32x8 {
+        // SAFETY: `self` proves AVX2.
+        unsafe {
+            let is_low = _mm256_cmp_ps::<_CMP_LE_OQ>(x.0, low.0);
+            let is_high = _mm256_cmp_ps::<_CMP_GE_OQ>(x.0, high.0);
+            F32x8(_mm256_andnot_ps(_mm256_or_ps(is_low, is_high), grad.0))
+        }
+    }
+
+    #[inline(always)]
+    fn sum_lanes(self, vector: F32x8) -> f32 {
+        // SAFETY: `self` proves AVX2.
+        unsafe { sum_of_8(vector.0) }
+    }
 
     #[inline(always)]
     fn permute(self, [low, high]: [F32x8; 2], indices: F32x8, fill: F32x8) -> F32x8 {
@@ -106,6 +172,50 @@ vectors! {
     _mm512_set1_ps, _mm512_add_ps, _mm512_sub_ps, _mm512_mul_ps, _mm512_fmadd_ps;
 
     const PERMUTES: bool = true;
+
+    #[inline(always)]
+    fn load_partial(self, values: &[f32]) -> F32x16 {
+        // SAFETY: `self` proves AVX-512, and the mask leaves out all that is past the slice.
+        F32x16(unsafe { _mm512_maskz_loadu_ps(first_bits(values.len()), values.as_ptr()) })
+    }
+
+    #[inline(always)]
+    unsafe fn store_partial(self, first: *mut f32, len: usize, vector: F32x16) {
+        // SAFETY: `self` proves AVX-512, and the caller vouches for what the mask leaves in.
+        unsafe { _mm512_mask_storeu_ps(first, first_bits(len), vector.0) }
+    }
+
+    #[inline(always)]
+    fn keep(self, vector: F32x16, lanes: Range<usize>) -> F32x16 {
+        let mask = first_bits(lanes.end) & !first_bits(lanes.start);
+        // SAFETY: `self` proves AVX-512.
+        F32x16(unsafe { _mm512_maskz_mov_ps(mask, vector.0) })
+    }
+
+    #[inline(always)]
+    fn clamp(self, x: F32x16, [low, high]: [F32x16; 2]) -> F32x16 {
+        // SAFETY: `self` proves AVX-512.
+        F32x16(unsafe { _mm512_min_ps(high.0, _mm512_max_ps(low.0, x.0)) })
+    }
+
+    #[inline(always)]
+    fn unclamped(self, x: F32x16, [low, high]: [F32x16; 2], grad: F32x16) -> F32x16 {
+        // SAFETY: `self` proves AVX-512.
+        unsafe {
+            let is_above = _mm512_cmp_ps_mask::<_CMP_NLE_UQ>(x.0, low.0);
+            let is_between = _mm512_mask_cmp_ps_mask::<_CMP_NGE_UQ>(is_above, x.0, high.0);
+            F32x16(_mm512_maskz_mov_ps(is_between, grad.0))
+        }
+    }
+
+    #[inline(always)]
+    fn sum_lanes(self, vector: F32x16) -> f32 {
+        // SAFETY: `self` proves AVX-512, and with it AVX2.
+        unsafe {
+            let high = _mm256_castpd_ps(_mm512_extractf64x4_pd::<1>(_mm512_castps_pd(vector.0)));
+            sum_of_8(_mm256_add_ps(_mm512_castps512_ps256(vector.0), high))
+        }
+    }
 
     #[inline(always)]
     fn permute(self, [low, high]: [F32x16; 2], indices: F32x16, fill: F32x16) -> F32x16 {

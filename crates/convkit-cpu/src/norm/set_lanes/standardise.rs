@@ -8,6 +8,7 @@ use convkit_geometry::norm::NormInputs;
 
 use super::strips::{MOST_VECTORS, Strip, Strips};
 use crate::float::Float;
+use crate::norm::factor::lane_factor;
 use crate::simd::Simd;
 
 /// Gamma or beta, laid out so that the columns of neighbouring sets are one load.
@@ -83,9 +84,7 @@ impl<'a, S: Simd> Affine<'a, S> {
         let factors: &mut [S::Elem] = cast_slice_mut(&mut values.factors);
         for (factor, &variance) in factors.iter_mut().zip(&self.inputs.variance[strip.sets.clone()])
         {
-            // Adding 0 times the variance turns an overflow into NaN. A factor of 0 would pass for
-            // a set of equal values.
-            *factor = S::Elem::ONE / (variance + epsilon).sqrt() + S::Elem::ZERO * variance;
+            *factor = lane_factor(variance, epsilon);
         }
         values
     }

@@ -1,0 +1,4 @@
+//! Joining tensors along one axis.
+
+pub(crate) mod functions;
+pub(crate) mod generic;
