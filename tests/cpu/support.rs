@@ -1,7 +1,7 @@
 //! Runs an operator on the reference's values.
 
 use convkit_cpu::tuning::{
-    ChannelLanes, PositionLanes, Row, RowBlock, Tuning, WeightGrad, Windows, Winograd,
+    ChannelLanes, Gemm, PositionLanes, Row, RowBlock, Tuning, WeightGrad, Windows, Winograd,
 };
 use convkit_cpu::{Context, Element, Isa, Plan};
 use convkit_geometry::Op;
@@ -38,6 +38,7 @@ pub fn bits(outputs: &Named<Vec<f64>>) -> Vec<u64> {
 pub const TINY_BLOCKS: Tuning = Tuning {
     streamed_bytes: 1,
     work_per_thread: 1.0,
+    gemm: Gemm { panel_rows: 70, panel_bytes: 1, sums_bytes: 1, most_cells: 1, fewest_cells: 1 },
     channel_lanes: ChannelLanes {
         panel_bytes: 2048,
         sums_bytes: 1024,
@@ -52,6 +53,7 @@ pub const TINY_BLOCKS: Tuning = Tuning {
         pointwise_cells: 20,
     },
     depthwise_slab_bytes: 16 << 10,
+    depthwise_box_bytes: 2048,
     weight_grad: WeightGrad { grad_bytes: 600, slab_bytes: 2048, task_rows: 30, task_work: 1e3 },
     winograd: Winograd {
         image_bytes: 1,

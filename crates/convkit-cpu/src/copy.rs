@@ -36,6 +36,17 @@ pub(crate) unsafe fn copy_to<S: Simd>(values: &[S::Elem], destination: *mut S::E
     }
 }
 
+/// Overwrites as many of `slots` as `vector` has lanes for.
+#[inline(always)]
+pub(crate) fn store_first<S: Simd>(simd: S, slots: &mut [S::Elem], vector: S::Vector) {
+    if slots.len() >= S::LANES {
+        simd.store(slots, vector);
+    } else {
+        // SAFETY: they are the slice's own, and fewer than the lanes.
+        unsafe { simd.store_partial(slots.as_mut_ptr(), slots.len(), vector) };
+    }
+}
+
 /// Where each vector starts in a row of `len`, which holds at least one. The last vector overlaps
 /// the one before it.
 #[inline(always)]
@@ -63,6 +74,34 @@ pub(crate) fn gather<S: Simd>(simd: S, row: &mut [S::Elem], source: &[S::Elem], 
             *slot = source[i * step];
         }
     }
+}
+
+/// Fills `row` by taking one value in turn from each of `phases` rows, and returns it.
+#[inline(never)]
+pub(crate) fn interleave<'a, 'b, S: Simd>(simd: S, row: &'a mut [S::Elem], phases: usize, of_phase: impl Fn(usize) -> &'b [S::Elem]) -> &'a [S::Elem] {
+    /// With a constant count, the compiler turns it into shuffles.
+    #[inline(always)]
+    fn by_shuffles<'b, T: Copy + 'b, const PHASES: usize>(row: &mut [T], of_phase: impl Fn(usize) -> &'b [T]) {
+        let cells = row.as_chunks_mut::<PHASES>().0;
+        let rows: [&[T]; PHASES] = std::array::from_fn(|phase| &of_phase(phase)[..cells.len()]);
+        for (cell, slots) in cells.iter_mut().enumerate() {
+            *slots = std::array::from_fn(|phase| rows[phase][cell]);
+        }
+    }
+    simd.vectorize(
+        #[inline(always)]
+        || match phases {
+            2 => by_shuffles::<_, 2>(row, of_phase),
+            4 => by_shuffles::<_, 4>(row, of_phase),
+            8 => by_shuffles::<_, 8>(row, of_phase),
+            _ => {
+                for phase in 0..phases {
+                    row[phase..].iter_mut().step_by(phases).zip(of_phase(phase)).for_each(|(slot, &value)| *slot = value);
+                }
+            }
+        },
+    );
+    row
 }
 
 /// Adds `row` to every `step`th element of `sums`.

@@ -16,13 +16,15 @@ pub enum Effect {
     HugePages,
     /// Up to 32 MiB of scratch stays allocated between calls. `release_scratch` frees it.
     ScratchPool,
+    /// After a call, the threads of rayon's global pool that helped poll for the next one for 0.2 ms.
+    WatchingThreads,
 }
 
 static IS_ON: [AtomicBool; Effect::ALL.len()] = [const { AtomicBool::new(true) }; _];
 
 impl Effect {
     /// Every effect.
-    pub const ALL: &[Self] = &[Self::AllocatorHint, Self::HugePages, Self::ScratchPool];
+    pub const ALL: &[Self] = &[Self::AllocatorHint, Self::HugePages, Self::ScratchPool, Self::WatchingThreads];
 
     /// Stops it for later calls, on every thread. What it has already done stays done.
     pub fn turn_off(self) {

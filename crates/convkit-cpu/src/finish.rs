@@ -99,8 +99,9 @@ impl<T: Float> Arguments<'_, T> {
         );
     }
 
+    /// As [`Self::finish`], for any activation.
     #[inline(never)]
-    fn finish_staged<S: Simd<Elem = T>>(
+    pub(crate) fn finish_staged<S: Simd<Elem = T>>(
         self,
         simd: S,
         activation: Activation,

@@ -13,6 +13,14 @@ pub(crate) unsafe trait Index: Copy {
     fn len(self) -> usize;
     fn at(self, i: usize) -> usize;
     fn bound(self) -> usize;
+
+    /// # Safety
+    ///
+    /// `i < len()`.
+    #[inline(always)]
+    unsafe fn at_unchecked(self, i: usize) -> usize {
+        self.at(i)
+    }
 }
 
 /// `0, step, 2 * step, ..`, `len` of them.
@@ -94,6 +102,12 @@ unsafe impl Index for Listed<'_> {
     #[inline(always)]
     fn at(self, i: usize) -> usize {
         self.offsets[i]
+    }
+
+    #[inline(always)]
+    unsafe fn at_unchecked(self, i: usize) -> usize {
+        // SAFETY: the caller's contract.
+        unsafe { *self.offsets.get_unchecked(i) }
     }
 
     #[inline(always)]

@@ -15,7 +15,7 @@ use crate::parts::{even_part, parts};
 /// The most terms in one running sum. Even if all are equal, its error stays below 1e-5 in f32.
 pub(crate) const RUN: usize = 384;
 /// The most additions to a sum in memory before it is moved into its total.
-const ADDITIONS: usize = 64;
+pub(crate) const ADDITIONS: usize = 64;
 
 /// Cuts the `terms` of a sum into even runs.
 pub(crate) fn runs(terms: usize) -> impl ExactSizeIterator<Item = Range<usize>> {

@@ -2,16 +2,16 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError};
-use std::time::{Duration, Instant};
 
 use crate::context::Context;
 use crate::copy::finish_streams;
+use crate::helpers::run_with_helpers;
 
+/// Multiply-adds that take as long as one value's trip from or to memory.
+pub(crate) const MEMORY: f64 = 16.0;
 /// Each thread past this many may hold more scratch, as `docs/limits.md` promises.
 const THREADS_WITHIN_BUDGET: usize = 16;
 const FURTHER_THREAD_BYTES: usize = 4 << 20;
-/// How long the caller polls for its helpers before it sleeps; waking up again takes about as long.
-const POLL: Duration = Duration::from_micros(200);
 
 /// The threads that share some tasks.
 #[derive(Clone, Copy)]
@@ -34,8 +34,6 @@ impl Workers {
 
     /// As many as are kept busy by moving this many `values` from or to memory.
     pub(crate) fn for_moving(context: &Context, values: usize) -> Self {
-        /// Multiply-adds that take as long as one value's trip.
-        const MEMORY: f64 = 16.0;
         Self::for_work(context, MEMORY * values as f64)
     }
 
@@ -47,6 +45,10 @@ impl Workers {
     /// The scratch that they hold together.
     pub(crate) fn scratch_bytes(self) -> usize {
         self.count * self.bytes
+    }
+
+    pub(crate) fn count(self) -> usize {
+        self.count
     }
 
     fn at_most(self, count: usize) -> Self {
@@ -77,7 +79,7 @@ impl Workers {
         let helpers = self.at_most(tasks.len()).count - 1;
         let tasks = Mutex::new(tasks);
         let next = || tasks.lock().unwrap_or_else(PoisonError::into_inner).next();
-        run_with_helpers(helpers, &|| {
+        run_with_helpers(helpers, &|_| {
             let mut own = None;
             while let Some(task) = next() {
                 run(own.get_or_insert_with(&state), task);
@@ -85,25 +87,28 @@ impl Workers {
             finish_streams();
         });
     }
+
+    /// As [`Self::for_each_with`], for the tasks `0..count`.
+    ///
+    /// Each thread goes through a stretch of them in order, and then helps with the others' stretches.
+    /// So it can fetch ahead for its next task, and takes no lock.
+    pub(crate) fn for_each_index<W>(self, count: usize, state: impl Fn() -> W + Sync, run: impl Fn(&mut W, usize) + Sync) {
+        let threads = self.at_most(count).count;
+        let start = |thread: usize| count / threads * thread + thread.min(count % threads);
+        let cursors: Vec<_> = (0..threads).map(|thread| Cursor(start(thread).into())).collect();
+        run_with_helpers(threads - 1, &|thread| {
+            let mut own = None;
+            for owner in (thread..threads).chain(0..thread) {
+                let indices = std::iter::repeat_with(|| cursors[owner].0.fetch_add(1, Ordering::Relaxed));
+                for index in indices.take_while(|&index| index < start(owner + 1)) {
+                    run(own.get_or_insert_with(&state), index);
+                }
+            }
+            finish_streams();
+        });
+    }
 }
 
-/// The caller works too: it is already running, while the pool's threads must first wake up.
-fn run_with_helpers(helpers: usize, work: &(dyn Fn() + Sync)) {
-    if helpers == 0 {
-        return work();
-    }
-    let running = AtomicUsize::new(helpers);
-    rayon::in_place_scope(|scope| {
-        for _ in 0..helpers {
-            scope.spawn(|_| {
-                work();
-                running.fetch_sub(1, Ordering::Relaxed);
-            });
-        }
-        work();
-        let idle = Instant::now();
-        while running.load(Ordering::Relaxed) > 0 && idle.elapsed() < POLL {
-            std::thread::yield_now();
-        }
-    });
-}
+/// The next task of one stretch, on a cache line of its own.
+#[repr(align(128))]
+struct Cursor(AtomicUsize);

@@ -65,6 +65,16 @@ impl Area {
         Self { start, rows: rows.len(), pitch, len: columns.len() }
     }
 
+    /// One of `count` even shares of its rows.
+    pub(crate) fn share(self, index: usize, count: usize) -> Self {
+        self.with_rows(self.rows * index / count..self.rows * (index + 1) / count)
+    }
+
+    /// Some of its rows.
+    pub(crate) fn with_rows(self, rows: Range<usize>) -> Self {
+        Self { start: self.start + rows.start * self.pitch, rows: rows.len(), ..self }
+    }
+
     /// Whether it lies within the first `len` elements.
     pub(crate) fn fits(&self, len: usize) -> bool {
         let last_row = self.rows.saturating_sub(1).saturating_mul(self.pitch);

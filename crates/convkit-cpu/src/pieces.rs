@@ -1,5 +1,7 @@
 //! Walks a row of any length a vector at a time.
 
+#![allow(unsafe_code)]
+
 use crate::simd::Simd;
 
 /// The part of a row that one vector holds. Only a row's last piece can be short.
@@ -8,7 +10,7 @@ pub(crate) struct Piece {
     pub at: usize,
     pub len: usize,
     /// A constant wherever a piece is used, so that whole ones cost no mask.
-    pub is_whole: bool,
+    is_whole: bool,
 }
 
 impl Piece {
@@ -23,6 +25,21 @@ impl Piece {
     pub(crate) fn load<S: Simd>(self, simd: S, row: &[S::Elem]) -> S::Vector {
         let values = &row[self.at..self.at + self.len];
         if self.is_whole { simd.load(values) } else { simd.load_partial(values) }
+    }
+
+    /// # Safety
+    ///
+    /// The piece must be writable in the row that starts at `row`.
+    #[inline(always)]
+    pub(crate) unsafe fn store<S: Simd>(self, simd: S, row: *mut S::Elem, vector: S::Vector) {
+        // SAFETY: the caller's contract, and no piece is longer than a vector.
+        unsafe {
+            if self.is_whole {
+                row.add(self.at).cast::<S::Vector>().write_unaligned(vector);
+            } else {
+                simd.store_partial(row.add(self.at), self.len, vector);
+            }
+        }
     }
 
     /// Puts zero in any spare lanes.

@@ -4,7 +4,7 @@
 
 use crate::parts::Area;
 
-const CACHE_LINE: usize = 64;
+pub(crate) const CACHE_LINE: usize = 64;
 
 /// Elements ahead that a stream is fetched, so that memory stays busy during the arithmetic.
 pub(crate) const LOOKAHEAD: usize = 1024;
@@ -19,7 +19,7 @@ pub(crate) fn prefetch<T>(values: *const [T], at: usize, len: usize) {
 }
 
 #[inline(always)]
-fn prefetch_line(_address: *const i8) {
+pub(crate) fn prefetch_line(_address: *const i8) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch never faults, and every x86-64 processor has it.
     unsafe {
@@ -65,3 +65,4 @@ impl Prefetcher {
         }
     }
 }
+

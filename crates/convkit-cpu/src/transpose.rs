@@ -4,7 +4,16 @@
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
+use crate::pieces::{Piece, for_each_piece};
 use crate::simd::Simd;
+use crate::unroll::unroll;
+
+/// Evaluates `$body` for each lane of `$simd`, so that a square stays in registers.
+macro_rules! for_each_lane {
+    ($simd:ty, $lane:ident => $body:expr) => {
+        unroll!($lane in [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15] => if const { $lane < <$simd>::LANES } { $body })
+    };
+}
 
 /// The rows of a tensor that a vector's first `count` lanes stand for.
 #[derive(Clone, Copy)]
@@ -108,6 +117,36 @@ pub(crate) unsafe fn store_transposed<S: Simd>(
             }
         }
     }
+}
+
+/// As [`store_transposed`], a square at a time, so that each row gets whole vectors. What is stored
+/// is `finish(lane, piece, values)`.
+///
+/// # Safety
+///
+/// As for [`store_transposed`].
+#[inline(always)]
+pub(crate) unsafe fn store_squares<S: Simd>(
+    simd: S,
+    first: *mut S::Elem,
+    lanes: Lanes,
+    len: usize,
+    column: impl Fn(usize) -> S::Vector,
+    finish: impl Fn(usize, Piece, S::Vector) -> S::Vector,
+) {
+    for_each_piece::<S>(
+        len,
+        #[inline(always)]
+        |piece| {
+            let mut square = [simd.zero(); _];
+            for_each_lane!(S, LANE => if LANE < piece.len { square[LANE] = column(piece.at + LANE) });
+            let square = simd.transpose(square);
+            for_each_lane!(S, LANE => if LANE < lanes.count {
+                // SAFETY: the piece lies within `len`, and the caller vouches for the rows.
+                unsafe { piece.store(simd, first.add(LANE * lanes.pitch), finish(LANE, piece, square[LANE])) };
+            });
+        },
+    );
 }
 
 /// `values` in the first lanes, and zero in the rest.

@@ -18,11 +18,15 @@ pub struct Tuning {
     /// Multiply-adds that take about as long as waking a thread.
     pub work_per_thread: f64,
     /// Of the kernel of that name.
+    pub gemm: Gemm,
+    /// Of the kernel of that name.
     pub channel_lanes: ChannelLanes,
     /// Of the kernel of that name.
     pub position_lanes: PositionLanes,
     /// The padded planes that a depthwise task stages.
     pub depthwise_slab_bytes: usize,
+    /// The padded box of a depthwise task whose lanes hold channels.
+    pub depthwise_box_bytes: usize,
     /// Of the direct weight gradients.
     pub weight_grad: WeightGrad,
     /// Of every Winograd pass.
@@ -35,6 +39,21 @@ pub struct Tuning {
     pub sparse_task_work: f64,
     /// The fewest rows in a task of a sparse pool.
     pub sparse_pool_rows: usize,
+}
+
+/// A direct convolution as a product of the weights with an unfolded panel.
+#[derive(Clone, Copy, Debug)]
+pub struct Gemm {
+    /// Source channels times taps in a panel.
+    pub panel_rows: usize,
+    /// A panel: a part of L2.
+    pub panel_bytes: usize,
+    /// A task's sums: a part of L2.
+    pub sums_bytes: usize,
+    /// The most cells in a block.
+    pub most_cells: usize,
+    /// With fewer cells, too few share each weight that is fetched.
+    pub fewest_cells: usize,
 }
 
 /// A direct convolution with result channels across the lanes.
@@ -138,6 +157,13 @@ impl Tuning {
         streamed_bytes: 16 * MIB,
         splits_bytes: 8 * MIB,
         work_per_thread: 1e6,
+        gemm: Gemm {
+            panel_rows: 1024,
+            panel_bytes: 384 * KIB,
+            sums_bytes: 256 * KIB,
+            most_cells: 384,
+            fewest_cells: 96,
+        },
         channel_lanes: ChannelLanes {
             panel_bytes: 24 * KIB,
             sums_bytes: 192 * KIB,
@@ -152,6 +178,7 @@ impl Tuning {
             pointwise_cells: 96,
         },
         depthwise_slab_bytes: 256 * KIB,
+        depthwise_box_bytes: 96 * KIB,
         weight_grad: WeightGrad {
             grad_bytes: 20 * KIB,
             slab_bytes: 128 * KIB,

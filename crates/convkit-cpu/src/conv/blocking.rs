@@ -2,7 +2,8 @@
 
 use std::array::from_fn;
 
-use super::correlation::{Correlation, Dims, Layout, dot, rows, volume};
+pub(super) use super::correlation::Span;
+use super::correlation::{Correlation, Dims, Layout, dot, volume};
 use crate::parts::{even_part, unravel};
 use crate::simd::Simd;
 
@@ -23,14 +24,6 @@ pub(super) struct Block {
     pub extent: Dims,
     /// Offset of the first position in channel 0 of the result.
     pub start: usize,
-}
-
-/// `len` positions that are consecutive both in a tensor and in a buffer.
-#[derive(Clone, Copy)]
-pub(super) struct Span {
-    pub tensor: usize,
-    pub buffer: usize,
-    pub len: usize,
 }
 
 impl Blocking {
@@ -92,15 +85,7 @@ impl Blocking {
 
     /// The longest spans that copy a block of `extent` between the result and a dense buffer.
     pub(super) fn spans(&self, extent: Dims) -> Vec<Span> {
-        let mut spans: Vec<Span> = Vec::new();
-        for (row, point) in rows(extent).enumerate() {
-            let tensor = dot(point, self.result.pitches);
-            match spans.last_mut() {
-                Some(last) if last.tensor + last.len == tensor => last.len += extent[3],
-                _ => spans.push(Span { tensor, buffer: row * extent[3], len: extent[3] }),
-            }
-        }
-        spans
+        self.result.spans(extent)
     }
 }
 

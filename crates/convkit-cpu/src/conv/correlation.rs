@@ -5,8 +5,15 @@
 //! gradient of a strided convolution has one phase for each remainder by the stride, each with only
 //! the taps that reach it, so nothing is scattered and no inserted zero is multiplied.
 
+use std::array::from_fn;
+use std::ops::{Range, RangeInclusive};
+
 use convkit_geometry::Axis;
 use convkit_geometry::conv::{ConvGeometry, Pass};
+
+use crate::context::Context;
+use crate::parallel::{MEMORY, Workers};
+use crate::parts::unravel;
 
 /// A value for each of batch, depth, height and width.
 pub(super) type Dims = [usize; 4];
@@ -55,6 +62,42 @@ impl Line {
             phases,
         }
     }
+
+    /// From the least offset of any tap to the greatest.
+    pub(super) fn reach(&self) -> RangeInclusive<isize> {
+        let offsets = || self.phases.iter().flatten().map(|tap| tap.offset);
+        offsets().min().unwrap_or(0)..=offsets().max().unwrap_or(0)
+    }
+
+    /// From the first source position that some `cells` read to the last.
+    pub(super) fn reads(&self, cells: Range<usize>) -> Range<usize> {
+        let reach = self.reach();
+        let inside = |cell: usize, offset: isize| (cell * self.step).saturating_add_signed(offset).min(self.source_len);
+        inside(cells.start, *reach.start())..inside(cells.end - 1, reach.end() + 1)
+    }
+}
+
+/// The same windows with the longest rows: neighbouring axes that the kernel leaves alone are joined,
+/// and such an axis of length 1 moves to the front.
+fn with_long_rows(axes: [Axis; 3]) -> [Axis; 3] {
+    let mut kept = [Axis::identity(1); 3];
+    for axis in axes.into_iter().filter(|&axis| axis != Axis::identity(1)) {
+        let [_, height, width] = kept;
+        kept = match axis.is_identity() && width.is_identity() {
+            true => [kept[0], height, Axis::identity(width.input * axis.input)],
+            false => [height, width, axis],
+        };
+    }
+    kept
+}
+
+/// Neighbouring cells of one row.
+#[derive(Clone, Copy)]
+pub(super) struct CellRun {
+    pub first: Dims,
+    pub len: usize,
+    /// The cells before it in its block.
+    pub column: usize,
 }
 
 pub(super) struct Correlation {
@@ -75,10 +118,7 @@ pub(super) struct Correlation {
 impl Correlation {
     /// The weight gradient walks the same windows as the forward pass.
     pub(super) fn new(geometry: &ConvGeometry, pass: Pass) -> Self {
-        let [depth, height, width] = match geometry.is_pointwise() {
-            true => [1, 1, geometry.input_volume()].map(Axis::identity),
-            false => geometry.axes(),
-        };
+        let [depth, height, width] = with_long_rows(geometry.axes());
         let axes = [Axis::identity(geometry.batch()), depth, height, width];
         let taps = geometry.taps();
         let inputs = (geometry.group_inputs(), taps);
@@ -107,6 +147,37 @@ impl Correlation {
         self.dims(|line| line.result_len.div_ceil(line.phases.len()))
     }
 
+    /// The taps of the phase at `place`: the position of each in the kernel, and its offsets.
+    pub(super) fn taps_of(&self, place: Dims) -> impl Iterator<Item = (usize, [isize; 4])> {
+        let kernel_pitches = dense_pitches(self.dims(|line| line.kernel));
+        let lists: [_; 4] = from_fn(|axis| &self.lines[axis].phases[place[axis]]);
+        points(lists.map(Vec::len)).map(move |choice| {
+            let taps: [Tap; 4] = from_fn(|axis| lists[axis][choice[axis]]);
+            (dot(taps.map(|tap| tap.index), kernel_pitches), taps.map(|tap| tap.offset))
+        })
+    }
+
+    /// The rows that some `cells` of the whole batch lie in.
+    pub(super) fn cell_runs(&self, cells: Range<usize>) -> impl Iterator<Item = CellRun> + use<> {
+        let all = self.cells();
+        let count = cells.len();
+        let run = move |first: Dims, column: usize| {
+            (column < count).then(|| CellRun { first, len: (all[3] - first[3]).min(count - column), column })
+        };
+        std::iter::successors(run(unravel(cells.start, all), 0), move |last| {
+            let [item, z, y, _] = last.first;
+            run(next_point([item, z, y, all[3] - 1], all), last.column + last.len)
+        })
+    }
+
+    /// As many threads as its arithmetic and its trips through memory keep busy.
+    pub(super) fn workers(&self, context: &Context) -> Workers {
+        let sources = volume(self.source().lens) * self.source_channels;
+        let results = volume(self.result().lens) * self.result_channels;
+        let values = self.groups * (sources + results + self.source_channels * self.result_channels * self.taps);
+        Workers::for_work(context, self.multiply_adds + MEMORY * values as f64)
+    }
+
     pub(super) fn phases(&self) -> Dims {
         self.dims(|line| line.phases.len())
     }
@@ -127,6 +198,14 @@ impl Correlation {
     }
 }
 
+/// `len` positions that are consecutive both in a tensor and in a buffer.
+#[derive(Clone, Copy)]
+pub(super) struct Span {
+    pub tensor: usize,
+    pub buffer: usize,
+    pub len: usize,
+}
+
 /// Where a tensor keeps its positions and channels.
 #[derive(Clone, Copy)]
 pub(super) struct Layout {
@@ -141,6 +220,19 @@ impl Layout {
         let channel_pitch = pitches[0];
         pitches[0] *= channels;
         Self { lens, pitches, channel_pitch }
+    }
+
+    /// The longest spans that copy a box of `extent` between one channel and a dense buffer.
+    pub(super) fn spans(&self, extent: Dims) -> Vec<Span> {
+        let mut spans: Vec<Span> = Vec::new();
+        for (row, point) in rows(extent).enumerate() {
+            let tensor = dot(point, self.pitches);
+            match spans.last_mut() {
+                Some(last) if last.tensor + last.len == tensor => last.len += extent[3],
+                _ => spans.push(Span { tensor, buffer: row * extent[3], len: extent[3] }),
+            }
+        }
+        spans
     }
 }
 
@@ -161,15 +253,22 @@ pub(super) fn points(dims: Dims) -> impl Iterator<Item = Dims> {
     let mut next = [0; 4];
     (0..volume(dims)).map(move |_| {
         let point = next;
-        for axis in (0..4).rev() {
-            next[axis] += 1;
-            if next[axis] < dims[axis] {
-                break;
-            }
-            next[axis] = 0;
-        }
+        next = next_point(point, dims);
         point
     })
+}
+
+/// In row-major order. The first follows the last.
+#[inline]
+fn next_point(mut point: Dims, dims: Dims) -> Dims {
+    for axis in (0..4).rev() {
+        point[axis] += 1;
+        if point[axis] < dims[axis] {
+            break;
+        }
+        point[axis] = 0;
+    }
+    point
 }
 
 /// The first point of every row of a box.

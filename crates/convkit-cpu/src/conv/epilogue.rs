@@ -1,47 +1,68 @@
-//! The last pass of every convolution kernel: the norm, the residual and the activation, then the store.
+//! The last pass of every convolution kernel: the bias, the norm, the residual, the activation, the store.
 //!
-//! Sums go through it while they are still in the first-level cache. Each kernel adds the bias
-//! itself, since it costs nothing where a sum starts or ends.
+//! Sums go through it while they are still in the first-level cache.
 
 #![allow(unsafe_code)]
 
 use std::ops::Range;
 
 use bytemuck::cast_slice_mut;
-use convkit_geometry::conv::{Conv, ConvInputs, ConvOutputs, Epilogue};
+use convkit_geometry::Activation;
+use convkit_geometry::conv::{Conv, ConvInputs, ConvOutputs};
 
 use super::fixed_norm::FixedNorm;
-use crate::activation::activate;
 use crate::context::Context;
-use crate::copy::add_row;
+use crate::finish::{Activator, Affine, Arguments};
 use crate::float::Float;
 use crate::output::{Output, Region};
-use crate::parts::{Area, even_part, parts};
+use crate::parts::{Area, parts};
+use crate::fetch_queue::FetchQueue;
+use crate::prefetch::prefetch;
 use crate::simd::Simd;
-use crate::transpose::{Lanes, load_transposed};
+use crate::transpose::{Lanes, write_transposed};
 
-/// The most positions that are finished together where the lanes hold channels.
-const STAGED: usize = 32;
+/// The most positions that are staged together where the lanes hold channels.
+const STAGED: usize = 64;
 
 /// The outputs of one call.
 pub(super) struct Destination<'a, T> {
-    epilogue: Epilogue,
-    is_fused: bool,
+    activator: Activator<T>,
     norm: Option<FixedNorm<T>>,
     residual: Option<&'a [T]>,
     output: Output<T>,
     argument: Option<Output<T>>,
+    channels: usize,
+    /// Of one channel.
+    positions: usize,
 }
 
 /// What one task may write of a [`Destination`].
 pub(super) struct Target<'a, T> {
-    epilogue: &'a Epilogue,
-    is_fused: bool,
-    norm: Option<&'a FixedNorm<T>>,
+    activator: &'a Activator<T>,
+    norm: Option<RowNorm<'a, T>>,
     /// From the region's first element on.
     residual: Option<&'a [T]>,
     output: Region<'a, T>,
     argument: Option<Region<'a, T>>,
+}
+
+/// The norm of a target's rows.
+#[derive(Clone, Copy)]
+struct RowNorm<'a, T> {
+    norm: &'a FixedNorm<T>,
+    first_channel: usize,
+    /// Channels from one row to the next: 1, or 0 if the rows are slices of one channel.
+    step: usize,
+}
+
+/// The bias and the norm of one row.
+#[inline(always)]
+fn row_affine<T: Float>(norm: Option<RowNorm<T>>, row: usize, bias: T) -> Affine<T> {
+    let [scale, shift] = match norm {
+        Some(RowNorm { norm, first_channel, step }) => norm.of_channel(first_channel + row * step),
+        None => [T::ONE, T::ZERO],
+    };
+    Affine { centre: T::ZERO - bias, scale, shift }
 }
 
 /// The sums of neighbouring positions, each a vector of channels.
@@ -56,17 +77,16 @@ pub(super) struct ChannelSums<'a, V> {
 impl<'a, T: Float> Destination<'a, T> {
     pub(super) fn new(context: &Context, conv: &Conv, inputs: ConvInputs<&'a [T]>) -> Self {
         let epilogue = conv.epilogue;
-        let len = conv.geometry.result_layout(conv.pass()).iter().product();
-        let norm = FixedNorm::of(conv, inputs);
-        let argument = epilogue.keeps_argument.then(|| Output::new(context, len));
-        let output = Output::new(context, len);
+        let [batch, channels, positions] = conv.geometry.result_layout(conv.pass());
+        let output = || Output::new(context, batch * channels * positions);
         Self {
-            epilogue,
-            is_fused: epilogue.is_fused(),
-            norm,
+            activator: Activator::new(epilogue.activation),
+            norm: FixedNorm::of(conv, inputs),
             residual: inputs.residual,
-            output,
-            argument,
+            output: output(),
+            argument: epilogue.keeps_argument.then(output),
+            channels,
+            positions,
         }
     }
 
@@ -84,9 +104,10 @@ impl<'a, T: Float> Destination<'a, T> {
         // SAFETY: the caller's contract.
         let region = |output| unsafe { Output::region(output, area) };
         Target {
-            epilogue: &self.epilogue,
-            is_fused: self.is_fused,
-            norm: self.norm.as_ref(),
+            activator: &self.activator,
+            norm: self.norm.as_ref().map(|norm| {
+                RowNorm { norm, first_channel: area.start / self.positions % self.channels, step: usize::from(area.pitch == self.positions) }
+            }),
             residual: self.residual.map(|residual| &residual[area.start..]),
             output: region(&self.output),
             argument: self.argument.as_ref().map(region),
@@ -104,153 +125,127 @@ impl<'a, T: Float> Destination<'a, T> {
 }
 
 impl<T: Float> Target<'_, T> {
-    /// Stores `sums` from `column` on in one row. It may overwrite them.
+    /// Stores `sums`, plus their `bias`, in one `row` from `column` on.
     #[inline(always)]
-    pub(super) fn store_row<S: Simd<Elem = T>>(
-        &mut self,
-        simd: S,
-        row: usize,
-        column: usize,
-        sums: &mut [T],
-    ) {
-        if self.is_fused {
-            self.finish_row(simd, row, column, sums);
-        } else {
-            self.output.write::<S>(row, column, sums);
-        }
+    pub(super) fn store_row<S: Simd<Elem = T>>(&mut self, simd: S, [row, column]: [usize; 2], sums: &[T], bias: T) {
+        self.finish_row(simd, [row, column], sums, row_affine(self.norm, row, bias));
+    }
+
+    /// Stores the whole of `rows`. Their `sums` are `pitch` apart, and any `bias` has one entry for each.
+    pub(super) fn store_rows<S: Simd<Elem = T>>(&mut self, simd: S, rows: Range<usize>, (sums, pitch): (&[T], usize), bias: Option<&[T]>) {
+        let area = self.output.area();
+        let row_sums = move |index: usize| &sums[index * pitch..][..area.len];
+        let row_bias = move |index: usize| bias.map_or(T::ZERO, |bias| bias[index]);
+        let is_clamp = self.activator.clamp.is_some() && self.argument.is_none();
+        let norm = self.norm;
+        simd.vectorize(
+            #[inline(always)]
+            move || match (self.activator.bounds(simd), self.residual) {
+                // Apart from the general case, so that a short row costs little to begin.
+                (Some(bounds), None) if is_clamp => self.output.write_rows(
+                    simd,
+                    rows.clone(),
+                    #[inline(always)]
+                    |index| (row_sums(index), row_affine(norm, rows.start + index, row_bias(index)).splat(simd)),
+                    #[inline(always)]
+                    |(sums, affine), piece| simd.clamp(affine.of(simd, piece.load(simd, sums)), bounds),
+                ),
+                _ => {
+                    for (index, row) in rows.enumerate() {
+                        self.store_row(simd, [row, 0], row_sums(index), row_bias(index));
+                    }
+                }
+            },
+        );
     }
 
     /// Stores the whole of `rows`, one for each lane of `sums`.
-    #[inline(always)]
-    pub(super) fn store_channels<S: Simd<Elem = T>>(
-        &mut self,
-        simd: S,
-        rows: Range<usize>,
-        sums: ChannelSums<S::Vector>,
-    ) {
-        let len = self.output.area().len;
-        if self.is_fused {
-            self.finish_channels(simd, rows, sums);
-        } else {
-            self.output.write_transposed(
-                simd,
-                rows,
-                0..len,
-                #[inline(always)]
-                |position| sums.at(simd, position),
-            );
+    pub(super) fn store_channels<S: Simd<Elem = T>>(&mut self, simd: S, rows: Range<usize>, sums: ChannelSums<S::Vector>) {
+        if self.activator.clamp.is_none() || self.argument.is_some() {
+            return self.store_staged(simd, rows, sums);
         }
+        let Area { pitch, len, .. } = self.output.area();
+        simd.vectorize(
+            #[inline(always)]
+            move || {
+                let affine = self.lane_affine(simd, rows.start, sums.bias);
+                let bounds = self.activator.bounds(simd).expect("a clamp");
+                let residual = self.residual.map(|residual| &residual[rows.start * pitch..]);
+                self.output.write_squares(
+                    simd,
+                    rows,
+                    0..len,
+                    #[inline(always)]
+                    |position| affine.of(simd, sums.vectors[position * sums.pitch]),
+                    #[inline(always)]
+                    |row, piece, values| match residual {
+                        Some(residual) => simd.clamp(simd.add(values, piece.load(simd, &residual[row * pitch..])), bounds),
+                        None => simd.clamp(values, bounds),
+                    },
+                );
+            },
+        );
     }
 
     /// Starts fetching a row that will be stored soon. Any row is harmless.
     #[inline(always)]
     pub(super) fn prefetch(&self, row: usize) {
-        self.output.prefetch(row, 0, self.output.area().len);
+        let Area { pitch, len, .. } = self.output.area();
+        self.output.prefetch(row, 0, len);
+        self.residual.inspect(|residual| prefetch(*residual, row * pitch, len));
     }
 
-    fn finish_row<S: Simd<Elem = T>>(
-        &mut self,
-        simd: S,
-        row: usize,
-        column: usize,
-        sums: &mut [T],
-    ) {
-        let at = row * self.output.area().pitch + column;
-        simd.vectorize(
-            #[inline(always)]
-            || {
-                if let Some(norm) = self.norm {
-                    norm.apply_to_row(self.output.area().start + at, sums);
-                }
-                if let Some(residual) = self.residual {
-                    add_row(simd, sums, &residual[at..][..sums.len()], 1);
-                }
-                if let Some(argument) = &mut self.argument {
-                    argument.write::<S>(row, column, sums);
-                }
-                activate(simd, self.epilogue.activation, sums);
-                self.output.write::<S>(row, column, sums);
-            },
-        );
+    /// Has `fetches` fetch some `rows` that will be stored soon.
+    pub(super) fn queue(&self, rows: Range<usize>, fetches: &mut FetchQueue) {
+        let area = Area { start: 0, ..self.output.area() }.with_rows(rows);
+        fetches.push(self.output.ahead(0).cast::<T>(), area);
+        self.residual.inspect(|residual| fetches.push(residual.as_ptr(), area));
     }
 
-    fn finish_channels<S: Simd<Elem = T>>(
-        &mut self,
-        simd: S,
-        rows: Range<usize>,
-        sums: ChannelSums<S::Vector>,
-    ) {
-        let Area { start, pitch, len, .. } = self.output.area();
-        let lanes = Lanes { count: rows.len(), pitch };
-        simd.vectorize(
-            #[inline(always)]
-            || {
-                let mut staged = [simd.zero(); STAGED];
-                let norm = self.norm.map(
-                    #[inline(always)]
-                    |norm| norm.of_lanes(simd, start + rows.start * pitch),
-                );
-                for columns in parts(0..len, even_part(len, STAGED)) {
-                    let staged = &mut staged[..columns.len()];
-                    let residual =
-                        self.residual.map(|all| &all[rows.start * pitch + columns.start..]);
-                    sums.stage(simd, columns.start, norm, staged);
-                    if let Some(residual) = residual {
-                        add_transposed(simd, residual, lanes, staged);
-                    }
-                    if let Some(argument) = &mut self.argument {
-                        argument
-                            .write_transposed(simd, rows.clone(), columns.clone(), |i| staged[i]);
-                    }
-                    activate(simd, self.epilogue.activation, cast_slice_mut(staged));
-                    self.output.write_transposed(simd, rows.clone(), columns, |i| staged[i]);
-                }
-            },
-        );
-    }
-}
-
-impl<V: Copy> ChannelSums<'_, V> {
     #[inline(always)]
-    fn at<S: Simd<Vector = V>>(self, simd: S, position: usize) -> V {
-        simd.add(self.vectors[position * self.pitch], self.bias)
-    }
-
-    /// Fills `staged` with the positions from `first` on, times a `norm`'s scale and plus its shift.
-    #[inline(always)]
-    fn stage<S: Simd<Vector = V>>(
-        self,
-        simd: S,
-        first: usize,
-        norm: Option<[V; 2]>,
-        staged: &mut [V],
-    ) {
-        for (i, slot) in staged.iter_mut().enumerate() {
-            let sum = self.at(simd, first + i);
-            *slot = match norm {
-                Some([scale, shift]) => simd.mul_add(sum, scale, shift),
-                None => sum,
-            };
+    fn finish_row<S: Simd<Elem = T>>(&mut self, simd: S, [row, column]: [usize; 2], values: &[T], affine: Affine<T>) {
+        let residual = self.residual.map(|residual| &residual[row * self.output.area().pitch + column..]);
+        let arguments = Arguments { values, affine, residual };
+        if let Some(argument) = &mut self.argument {
+            arguments.finish_staged(simd, Activation::Identity, argument, [row, column]);
         }
+        arguments.finish(simd, self.activator, &mut self.output, [row, column]);
     }
-}
 
-/// Adds the `lanes` of `rows` to `sums`.
-#[inline(always)]
-fn add_transposed<S: Simd>(simd: S, rows: &[S::Elem], lanes: Lanes, sums: &mut [S::Vector]) {
-    // Some columns are loaded twice, and must be added once.
-    let mut added = 0;
-    load_transposed(
-        simd,
-        rows,
-        lanes,
-        sums.len(),
-        #[inline(always)]
-        |i, column| {
-            if i == added {
-                sums[i] = simd.add(sums[i], column);
-                added += 1;
-            }
-        },
-    );
+    /// The bias and the norm of the channels from `row` on.
+    #[inline(always)]
+    fn lane_affine<S: Simd<Elem = T>>(&self, simd: S, row: usize, bias: S::Vector) -> Affine<S::Vector> {
+        let [scale, shift] = match self.norm {
+            Some(RowNorm { norm, first_channel, .. }) => norm.of_lanes(simd, first_channel + row),
+            None => [simd.splat(T::ONE), simd.zero()],
+        };
+        Affine { centre: simd.sub(simd.zero(), bias), scale, shift }
+    }
+
+    /// As [`Self::store_channels`], by way of rows in a buffer.
+    fn store_staged<S: Simd<Elem = T>>(&mut self, simd: S, rows: Range<usize>, sums: ChannelSums<S::Vector>) {
+        let mut buffer = [simd.zero(); STAGED];
+        let buffer: &mut [T] = cast_slice_mut(&mut buffer);
+        simd.vectorize(
+            #[inline(always)]
+            move || {
+                let affine = self.lane_affine(simd, rows.start, sums.bias);
+                for columns in parts(0..self.output.area().len, STAGED) {
+                    let lanes = Lanes { count: rows.len(), pitch: STAGED };
+                    write_transposed(
+                        simd,
+                        buffer,
+                        lanes,
+                        columns.len(),
+                        #[inline(always)]
+                        |i| affine.of(simd, sums.vectors[(columns.start + i) * sums.pitch]),
+                    );
+                    for (row, values) in rows.clone().zip(buffer.chunks(STAGED)) {
+                        let identity = Affine { centre: T::ZERO, scale: T::ONE, shift: T::ZERO };
+                        self.finish_row(simd, [row, columns.start], &values[..columns.len()], identity);
+                    }
+                }
+            },
+        );
+    }
 }

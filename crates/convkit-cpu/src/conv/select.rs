@@ -2,9 +2,9 @@
 
 use convkit_geometry::conv::{Conv, ConvWeightGrad, Pass};
 
-use super::correlation::Correlation;
+use super::correlation::{Correlation, volume};
 use super::direct::{self, ChannelLanes, PositionLanes};
-use super::{depthwise, weight_grad, winograd};
+use super::{depthwise, depthwise_lanes, gemm, weight_grad, winograd};
 use crate::context::Context;
 use crate::kernel::AnyKernel;
 use crate::simd::Simd;
@@ -17,6 +17,11 @@ pub(crate) fn plan<S: Simd>(simd: S, conv: &Conv, context: &Context) -> AnyKerne
         return winograd::plan(simd, conv, tiles, context);
     }
     let correlation = Correlation::new(&conv.geometry, conv.pass());
+    if context.picks(depthwise_lanes::NAME, correlation.groups >= S::LANES / 2)
+        && let Some(blocking) = depthwise_lanes::blocking::<S>(&correlation, &context.tuning)
+    {
+        return depthwise_lanes::plan(simd, correlation, blocking, conv, context);
+    }
     if context.picks(depthwise::NAME, true)
         && let Some(planes) = depthwise::task_planes::<S>(&correlation, &context.tuning)
     {
@@ -24,6 +29,9 @@ pub(crate) fn plan<S: Simd>(simd: S, conv: &Conv, context: &Context) -> AnyKerne
     }
 
     let fill = Fill::of::<S>(&correlation);
+    if gemm::fits(&correlation) && context.picks(gemm::NAME, correlation.result_channels * volume(correlation.phases()) > 1) {
+        return gemm::plan(simd, correlation, conv, context);
+    }
     // A 1x1 kernel sees one long row, and its sums then need no transpose.
     let is_long_row = conv.geometry.is_pointwise() && fill.positions >= 0.85 * fill.channels;
     let terms = correlation.source_channels * correlation.taps;
@@ -44,6 +52,11 @@ pub(crate) fn plan_weight_grad<S: Simd>(
         return winograd::plan_weight_grad(simd, geometry, tiles, context);
     }
     let correlation = Correlation::new(geometry, Pass::WeightGrad);
+    if context.picks(depthwise_lanes::NAME, correlation.groups >= S::LANES / 2)
+        && let Some(blocking) = depthwise_lanes::blocking::<S>(&correlation, &context.tuning)
+    {
+        return depthwise_lanes::plan_weight_grad(simd, correlation, blocking, context);
+    }
     if context.picks(PositionLanes::NAME, Fill::of::<S>(&correlation).has_few_channels) {
         weight_grad::by_position_lanes(simd, correlation, context)
     } else {

@@ -12,7 +12,7 @@ use crate::parts::Area;
 use crate::pieces::{Piece, for_each_piece};
 use crate::prefetch::{Prefetcher, prefetch};
 use crate::simd::Simd;
-use crate::transpose::{Lanes, store_transposed};
+use crate::transpose::{Lanes, store_squares, store_transposed};
 
 /// Some rows of a result. Rows and columns count from its own corner, and a write outside it panics.
 pub(crate) struct Region<'a, T> {
@@ -86,18 +86,25 @@ impl<'a, T: Pod> Region<'a, T> {
         for_each_piece::<S>(
             len,
             #[inline(always)]
-            |piece| {
-                let values = vector(piece);
-                // SAFETY: the piece lies within `len`, and `place` checked that those are this region's.
-                unsafe {
-                    if piece.is_whole {
-                        first.add(piece.at).cast::<S::Vector>().write_unaligned(values);
-                    } else {
-                        simd.store_partial(first.add(piece.at), piece.len, values);
-                    }
-                }
-            },
+            // SAFETY: the piece lies within `len`, and `place` checked that those are this region's.
+            |piece| unsafe { piece.store(simd, first, vector(piece)) },
         );
+    }
+
+    /// Writes the whole of `rows`. Each piece gets `vector(&begin(index), piece)`, for the row's index among them.
+    #[inline(always)]
+    pub(crate) fn write_rows<S: Simd<Elem = T>, Row>(&mut self, simd: S, rows: Range<usize>, begin: impl Fn(usize) -> Row, vector: impl Fn(&Row, Piece) -> S::Vector) {
+        let Area { pitch, len, .. } = self.area;
+        let first = self.place(rows.clone(), 0, len);
+        for index in 0..rows.len() {
+            let row = begin(index);
+            for_each_piece::<S>(
+                len,
+                #[inline(always)]
+                // SAFETY: the piece lies within a row, and `place` checked that those are this region's.
+                |piece| unsafe { piece.store(simd, first.add(index * pitch), vector(&row, piece)) },
+            );
+        }
     }
 
     /// Writes lane `l` of `vector(i)` to row `rows.start + l` and column `columns.start + i`.
@@ -113,6 +120,22 @@ impl<'a, T: Pod> Region<'a, T> {
         let destination = self.place(rows, columns.start, columns.len());
         // SAFETY: `place` checked that they are this region's.
         unsafe { store_transposed(simd, destination, lanes, columns.len(), vector) };
+    }
+
+    /// As [`Self::write_transposed`], but it stores `finish(lane, piece, values)` for each piece of a row.
+    #[inline(always)]
+    pub(crate) fn write_squares<S: Simd<Elem = T>>(
+        &mut self,
+        simd: S,
+        rows: Range<usize>,
+        columns: Range<usize>,
+        vector: impl Fn(usize) -> S::Vector,
+        finish: impl Fn(usize, Piece, S::Vector) -> S::Vector,
+    ) {
+        let lanes = Lanes { count: rows.len(), pitch: self.area.pitch };
+        let destination = self.place(rows, columns.start, columns.len());
+        // SAFETY: `place` checked that they are this region's.
+        unsafe { store_squares(simd, destination, lanes, columns.len(), vector, finish) };
     }
 
     /// Fills some columns of a row with `value`, and lends them to be updated.

@@ -15,4 +15,4 @@ mod x86;
 
 pub use isa::Isa;
 pub(crate) use isa::with_simd;
-pub(crate) use vectors::Simd;
+pub(crate) use vectors::{Simd, Square};

@@ -36,6 +36,14 @@ vectors! {
     vdupq_n_f32, vaddq_f32, vsubq_f32, vmulq_f32, mul_add_f32;
 
     #[inline(always)]
+    fn transpose(self, mut rows: super::Square<F32x4>) -> super::Square<F32x4> {
+        let [a, b, c, d, ..] = rows;
+        // SAFETY: `self` proves NEON.
+        rows[..4].copy_from_slice(&unsafe { transpose([a, b, c, d]) });
+        rows
+    }
+
+    #[inline(always)]
     unsafe fn load_columns(self, first: *const f32, pitch: usize) -> [F32x4; 4] {
         // SAFETY: `self` proves NEON, and the caller vouches for the four rows.
         unsafe { transpose([0, 1, 2, 3].map(|i| F32x4(vld1q_f32(first.add(i * pitch))))) }

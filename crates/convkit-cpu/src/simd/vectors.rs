@@ -8,6 +8,9 @@ use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
 
 use crate::float::Float;
 
+/// As many vectors as the widest has lanes.
+pub(crate) type Square<V> = [V; 16];
+
 /// An instruction set, for one element type. Holding a value proves that the processor has it.
 pub(crate) trait Simd: Copy + Send + Sync + 'static {
     type Elem: Float;
@@ -169,6 +172,19 @@ pub(crate) trait Simd: Copy + Send + Sync + 'static {
             }
         }
         leader
+    }
+
+    /// Swaps the rows and the columns of the first `LANES` vectors.
+    #[inline(always)]
+    fn transpose(self, rows: Square<Self::Vector>) -> Square<Self::Vector> {
+        let mut columns = rows;
+        let elements: &mut [Self::Elem] = cast_slice_mut(&mut columns);
+        for row in 0..Self::LANES {
+            for column in 0..row {
+                elements.swap(row * Self::LANES + column, column * Self::LANES + row);
+            }
+        }
+        columns
     }
 
     /// Four columns of a matrix with one row for each lane.

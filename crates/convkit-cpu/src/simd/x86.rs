@@ -6,6 +6,9 @@
 use std::arch::x86_64::*;
 use std::ops::Range;
 
+use super::Square;
+use crate::unroll::unroll;
+
 instruction_set!(
     Avx2,
     HasAvx2,
@@ -137,6 +140,22 @@ vectors! {
     }
 
     #[inline(always)]
+    fn transpose(self, rows: Square<F32x8>) -> Square<F32x8> {
+        let mut columns = rows;
+        // SAFETY: `self` proves AVX2.
+        unsafe {
+            let [a, b, c, d, e, f, g, h, ..] = rows;
+            let top = transpose_lanes!([a.0, b.0, c.0, d.0], _mm256_unpacklo_ps, _mm256_unpackhi_ps, _mm256_shuffle_ps);
+            let bottom = transpose_lanes!([e.0, f.0, g.0, h.0], _mm256_unpacklo_ps, _mm256_unpackhi_ps, _mm256_shuffle_ps);
+            unroll!(I in [0, 1, 2, 3] => {
+                columns[I] = F32x8(_mm256_permute2f128_ps::<0x20>(top[I], bottom[I]));
+                columns[I + 4] = F32x8(_mm256_permute2f128_ps::<0x31>(top[I], bottom[I]));
+            });
+        }
+        columns
+    }
+
+    #[inline(always)]
     unsafe fn load_columns(self, first: *const f32, pitch: usize) -> [F32x8; 4] {
         // SAFETY: `self` proves AVX2, and the caller vouches for the eight rows.
         unsafe {
@@ -244,6 +263,30 @@ vectors! {
             let even = _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
             F32x16(_mm512_permutex2var_ps(a.0, even, b.0))
         }
+    }
+
+    #[inline(always)]
+    fn transpose(self, rows: Square<F32x16>) -> Square<F32x16> {
+        let mut columns = rows;
+        // SAFETY: `self` proves AVX-512.
+        unsafe {
+            let mut fours = [[_mm512_setzero_ps(); 4]; 4];
+            unroll!(I in [0, 1, 2, 3] => {
+                let four = [rows[4 * I].0, rows[4 * I + 1].0, rows[4 * I + 2].0, rows[4 * I + 3].0];
+                fours[I] = transpose_lanes!(four, _mm512_unpacklo_ps, _mm512_unpackhi_ps, _mm512_shuffle_ps);
+            });
+            unroll!(I in [0, 1, 2, 3] => {
+                let top_even = _mm512_shuffle_f32x4::<0x88>(fours[0][I], fours[1][I]);
+                let top_odd = _mm512_shuffle_f32x4::<0xdd>(fours[0][I], fours[1][I]);
+                let bottom_even = _mm512_shuffle_f32x4::<0x88>(fours[2][I], fours[3][I]);
+                let bottom_odd = _mm512_shuffle_f32x4::<0xdd>(fours[2][I], fours[3][I]);
+                columns[I] = F32x16(_mm512_shuffle_f32x4::<0x88>(top_even, bottom_even));
+                columns[I + 4] = F32x16(_mm512_shuffle_f32x4::<0x88>(top_odd, bottom_odd));
+                columns[I + 8] = F32x16(_mm512_shuffle_f32x4::<0xdd>(top_even, bottom_even));
+                columns[I + 12] = F32x16(_mm512_shuffle_f32x4::<0xdd>(top_odd, bottom_odd));
+            });
+        }
+        columns
     }
 
     #[inline(always)]

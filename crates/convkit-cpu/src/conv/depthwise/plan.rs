@@ -308,11 +308,11 @@ impl<'a, S: Simd, const TAPS: usize, const ROWS: usize> Worker<'a, S, TAPS, ROWS
             let ahead = next_plane * self.plan.source_plane() + y * columns.source_len;
             prefetch(self.inputs.input, ahead, ROWS * columns.source_len);
             let entries = &slab[y * columns.len..];
-            let band = Band { entries, pitch: columns.len, columns: &self.kernel_columns, bias };
+            let band = Band { entries, pitch: columns.len, columns: &self.kernel_columns };
             convolve_band::<S, TAPS, ROWS>(*simd, band, results);
             simd.vectorize(
                 #[inline(always)]
-                || target.store_row(*simd, row, fresh * width, &mut results[(fresh - y) * width..]),
+                || target.store_row(*simd, [row, fresh * width], &results[(fresh - y) * width..], bias),
             );
         }
     }

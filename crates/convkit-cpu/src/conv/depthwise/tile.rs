@@ -22,7 +22,6 @@ pub(super) struct Band<'a, T, const TAPS: usize> {
     /// Entries from one row to the next.
     pub pitch: usize,
     pub columns: &'a [KernelColumn<T, TAPS>],
-    pub bias: T,
 }
 
 /// Fills `results` with `ROWS` rows, each at least one vector long.
@@ -37,7 +36,7 @@ pub(super) fn convolve_band<S: Simd, const TAPS: usize, const ROWS: usize>(
         #[inline(always)]
         move || {
             for x in vector_starts::<S>(width) {
-                let mut sums = [simd.splat(band.bias); ROWS];
+                let mut sums = [simd.zero(); ROWS];
                 for column in band.columns {
                     add_column(
                         simd,

@@ -13,6 +13,7 @@ use crate::conv::blocking::{Blocking, Span};
 use crate::conv::correlation::{Correlation, Dims, dense_pitches, dot, rows, volume};
 use crate::conv::epilogue::Target;
 use crate::conv::slab::SlabLayout;
+use crate::copy::interleave;
 use crate::float::Float;
 use crate::index::{Index, Matrix, Table};
 use crate::microkernel::{Store, WINDOW_ROWS, window_product};
@@ -122,13 +123,7 @@ impl<S: Simd> Method<S> for PositionLanes {
     ) -> (&'a mut [S::Vector], Store) {
         let channel_sums = task.tables.origins.all().len();
         let sums = &mut buffer[..task.schedule.phases.len() * task.channels.len() * channel_sums];
-        let Some(bias) = task.bias else {
-            return (sums, Store::Overwrite);
-        };
-        for (sums, &bias) in sums.chunks_mut(channel_sums).zip(bias.iter().cycle()) {
-            cast_slice_mut(sums).fill(bias);
-        }
-        (sums, Store::Add)
+        (sums, Store::Overwrite)
     }
 
     fn multiply(
@@ -168,6 +163,7 @@ impl<S: Simd> Method<S> for PositionLanes {
         let channel_sums = tables.origins.all().len() * S::LANES;
         let phase_sums = channels * channel_sums;
         let (sums, spare) = cast_slice_mut(buffer).split_at_mut(schedule.phases.len() * phase_sums);
+        let sums: &[S::Elem] = sums;
         let interleaved = &mut spare[..row_sums * step];
         simd.vectorize(
             #[inline(always)]
@@ -177,16 +173,13 @@ impl<S: Simd> Method<S> for PositionLanes {
                         let first = row.phase * phase_sums
                             + channel * channel_sums
                             + row.cell_row * row_sums;
+                        let of_phase = |phase: usize| &sums[first + phase * phase_sums..];
                         let values = match step {
-                            1 => &mut sums[first..],
-                            _ => interleave(interleaved, &sums[first..], phase_sums, step),
+                            1 => of_phase(0),
+                            _ => interleave(simd, interleaved, step, of_phase),
                         };
-                        targets[row.span].store_row(
-                            simd,
-                            channel,
-                            row.column,
-                            &mut values[..width],
-                        );
+                        let bias = task.bias.map_or(S::Elem::ZERO, |bias| bias[channel]);
+                        targets[row.span].store_row(simd, [channel, row.column], &values[..width], bias);
                     }
                 }
             },
@@ -217,28 +210,4 @@ impl<T: Float> PackedTile<'_, T> {
             }
         }
     }
-}
-
-/// Fills `row` by taking one value in turn from each of `phases` rows of `sums`, `pitch` apart.
-#[inline(always)]
-fn interleave<'a, T: Copy>(
-    row: &'a mut [T],
-    sums: &[T],
-    pitch: usize,
-    phases: usize,
-) -> &'a mut [T] {
-    if phases == 2 {
-        // Apart, so that the compiler turns it into shuffles.
-        for ((pair, even), odd) in row.as_chunks_mut().0.iter_mut().zip(sums).zip(&sums[pitch..]) {
-            *pair = [*even, *odd];
-        }
-    } else {
-        for (cell, slots) in row.chunks_mut(phases).enumerate() {
-            slots
-                .iter_mut()
-                .enumerate()
-                .for_each(|(phase, slot)| *slot = sums[phase * pitch + cell]);
-        }
-    }
-    row
 }

@@ -16,12 +16,13 @@ use crate::conv::direct::PositionLanes;
 use crate::conv::slab::Slab;
 use crate::copy::gather;
 use crate::float::Float;
-use crate::index::{Index, Matrix, Table};
+use crate::index::{Index, Matrix, Strided, Table};
 use crate::kernel::{AnyKernel, Kernel};
 use crate::long_sums::{LongSums, runs, with_totals};
 use crate::microkernel::lane_product;
 use crate::output::Region;
 use crate::parts::Area;
+use crate::fetch_queue::FetchQueue;
 use crate::prefetch::prefetch;
 use crate::scratch::Scratch;
 use crate::simd::Simd;
@@ -103,6 +104,8 @@ struct Worker<'a, S: Simd> {
     staged: Scratch<S::Vector>,
     lane_sums: Scratch<S::Vector>,
     tables: PerExtent<BlockTables>,
+    /// It stays empty.
+    fetches: FetchQueue,
 }
 
 impl<'a, S: Simd> Worker<'a, S> {
@@ -115,6 +118,7 @@ impl<'a, S: Simd> Worker<'a, S> {
             staged: Scratch::new(schedule.blocking.row_vectors::<S>()),
             lane_sums: Scratch::new(schedule.tile_len()),
             tables: PerExtent::new(),
+            fetches: FetchQueue::new(),
         }
     }
 
@@ -167,7 +171,8 @@ impl<'a, S: Simd> Worker<'a, S> {
             for run in runs(tables.origins.all().len()) {
                 let store = long_sums.next_run(lane_sums);
                 let windows = Matrix { data, outer: taps, depth: tables.origins.part(run.clone()) };
-                lane_product(simd, &self.staged[run], windows, lane_sums, store);
+                let places = Strided { len: taps.len(), step: 1 };
+ lane_product(simd, &self.staged[run], windows, (lane_sums, places), store, &mut self.fetches);
             }
         }
     }

@@ -1,0 +1,196 @@
+//! How the product is cut into blocks of cells, chunks of source channels and parts of the result's.
+
+use std::ops::Range;
+
+use super::terms::Terms;
+use super::tile::{TILE_VECTORS, tile_rows};
+use crate::conv::correlation::{Correlation, volume};
+use crate::index::Table;
+use crate::long_sums::{ADDITIONS, RUN};
+use crate::parallel::Workers;
+use crate::parts::{even_part, part, unravel};
+use crate::simd::Simd;
+use crate::tuning;
+
+/// The most taps, and the most phases. They bound a panel of one channel and the sums of one tile.
+const MOST_TAPS: usize = 4096;
+/// With fewer terms, adding up the lanes of a dot product costs more than a wasted vector.
+const FEWEST_DOT_TERMS: usize = 64;
+
+/// Steps of a microkernel that repay beginning a tile of channels.
+const TILE_STEPS: usize = 1024;
+/// The sums of such a tile: a part of L1.
+const TILE_BYTES: usize = 16 << 10;
+/// With more result channels, an aligned copy of the source repays its cost.
+const MOST_IN_PLACE_CHANNELS: usize = 128;
+/// Rows that are a multiple of this apart compete for the same few sets of a cache.
+const ALIASING_BYTES: usize = 4 << 10;
+
+/// Whether this kernel can do `correlation`. It keeps no totals, so its sums must not be long.
+pub(in crate::conv) fn fits(correlation: &Correlation) -> bool {
+    correlation.taps.max(volume(correlation.phases())) <= MOST_TAPS
+        && correlation.source_channels * correlation.taps.div_ceil(volume(correlation.phases())) <= ADDITIONS / 2 * RUN
+}
+
+pub(super) struct Schedule {
+    pub correlation: Correlation,
+    pub terms: Terms,
+    /// Of the whole batch.
+    cells: usize,
+    /// The last few cells, which would leave most of a vector empty. Each is a dot product.
+    leftover: usize,
+    /// Cells across a register tile.
+    tile_cells: usize,
+    blocks: usize,
+    /// Source channels in a panel.
+    pub chunk: usize,
+    /// Elements from one row of a panel, or of the sums, to the next.
+    pub pitch: usize,
+    /// For each class, where the rows that it reads start in a panel.
+    pub rows: Vec<Table>,
+    /// The same for a block that lies within one line, if such a block needs no unfolding.
+    pub line: Option<Line>,
+    /// Result channels that are summed and stored together.
+    pub tile_channels: usize,
+    pub task_channels: usize,
+}
+
+/// With taps along the width alone and at a step of 1, a channel's shifts can all read one row.
+pub(super) struct Line {
+    /// The least shift.
+    pub first: isize,
+    /// From the least shift to the greatest.
+    pub halo: usize,
+    /// Whether that row is the source's own, and no copy of it.
+    pub is_in_place: bool,
+    /// For each class, where the rows that it reads start.
+    pub rows: Vec<Table>,
+}
+
+/// One block of some result channels of one group.
+#[derive(Clone)]
+pub(super) struct Task {
+    pub group: usize,
+    pub cells: Range<usize>,
+    /// The last of those cells that are dot products.
+    pub leftover: usize,
+    pub channels: Range<usize>,
+}
+
+impl Schedule {
+    pub(super) fn new<S: Simd>(correlation: Correlation, workers: Workers, tuning: tuning::Gemm) -> Self {
+        let Correlation { groups, source_channels, result_channels, .. } = correlation;
+        let terms = Terms::new(&correlation);
+        let shifts = terms.shifts.len().max(1);
+        let cells = volume(correlation.cells());
+        let tile_cells = TILE_VECTORS * S::LANES;
+
+        // These two fix the order of the sums, so they must not depend on the thread count.
+        let chunk = even_part(source_channels, tuning.panel_rows / shifts);
+        let is_few = cells % S::LANES <= S::LANES / 4 && chunk * shifts >= FEWEST_DOT_TERMS;
+        let leftover = if is_few { cells % S::LANES } else { 0 };
+
+        let tile_channels = tile_channels(&terms, tile_rows::<S>()).min(result_channels);
+        let cell_bytes = terms.phases.len() * size_of::<S::Elem>();
+        let fitting_cells = (tuning.panel_bytes / (chunk * shifts * size_of::<S::Elem>()))
+            .min(tuning.sums_bytes / (tile_channels * cell_bytes))
+            .min(tuning.most_cells);
+        let tiles = (cells - leftover).div_ceil(tile_cells).max(1);
+        let shared_blocks = workers.balanced_tasks().div_ceil(groups).min(cells / tuning.fewest_cells);
+        let blocks = tiles.div_ceil((fitting_cells / tile_cells).max(1)).max(shared_blocks);
+        let blocks = blocks.next_multiple_of(if groups == 1 && blocks > workers.count() { workers.count() } else { 1 }).min(tiles);
+        // Room for leftover cells and for a vector past them. Odd, so that rows share no cache set.
+        let pitch = ((tiles.div_ceil(blocks) * TILE_VECTORS + 2) | 1) * S::LANES;
+
+        // Where a tile has few steps, several share the cost of beginning.
+        let steps = chunk * shifts * tiles.div_ceil(blocks);
+        let together = (TILE_STEPS / steps).min(TILE_BYTES / (tile_channels * cell_bytes * pitch));
+        let tile_channels = (tile_channels * together.max(1)).min(result_channels);
+
+        // Tasks of one block share its panel, unless that is unfolded chunk by chunk.
+        let channel_tiles = result_channels.div_ceil(tile_channels);
+        let (tasks, fitting_tiles) = match chunk < source_channels {
+            true => (workers.count(), tuning.sums_bytes / (tile_channels * cell_bytes * pitch)),
+            false => (workers.balanced_tasks(), channel_tiles),
+        };
+        let balanced_tiles = channel_tiles.div_ceil(tasks.div_ceil(groups * blocks));
+        let task_tiles = even_part(channel_tiles, balanced_tiles.min(fitting_tiles));
+
+        let rows = terms.rows(chunk, |channel, shift| (channel * shifts + shift) * pitch);
+        let line = Line::new::<S::Elem>(&correlation, &terms, chunk, pitch);
+        let task_channels = task_tiles * tile_channels;
+        Self { correlation, terms, cells, leftover, tile_cells, blocks, chunk, pitch, rows, line, tile_channels, task_channels }
+    }
+
+    pub(super) fn is_chunked(&self) -> bool {
+        self.chunk < self.correlation.source_channels
+    }
+
+    /// Elements of a panel.
+    pub(super) fn panel_len(&self) -> usize {
+        self.chunk * self.terms.shifts.len().max(1) * self.pitch
+    }
+
+    /// Elements of the leftover cells' columns, for every class.
+    pub(super) fn columns_len(&self) -> usize {
+        self.leftover * self.chunk * self.terms.classes.iter().map(|class| class.shifts.len()).sum::<usize>()
+    }
+
+    /// Elements of the sums that a task holds at one time.
+    pub(super) fn sums_len(&self) -> usize {
+        let channels = if self.is_chunked() { self.task_channels } else { self.tile_channels };
+        channels * self.terms.phases.len() * self.pitch
+    }
+
+    /// The most rows of cells that a block meets.
+    pub(super) fn block_rows(&self) -> usize {
+        self.pitch.min(self.cells).div_ceil(self.correlation.cells()[3]) + 1
+    }
+
+    fn grid(&self) -> [usize; 3] {
+        [self.correlation.groups, self.blocks, self.correlation.result_channels.div_ceil(self.task_channels)]
+    }
+
+    pub(super) fn tasks(&self) -> usize {
+        self.grid().iter().product()
+    }
+
+    pub(super) fn task(&self, index: usize) -> Task {
+        let [group, block, channels] = unravel(index, self.grid());
+        let tiles = (self.cells - self.leftover).div_ceil(self.tile_cells);
+        let start = |block: usize| (block as u128 * tiles as u128 / self.blocks as u128) as usize * self.tile_cells;
+        let is_last = block + 1 == self.blocks;
+        Task {
+            group,
+            cells: start(block)..if is_last { self.cells } else { start(block + 1) },
+            leftover: if is_last { self.leftover } else { 0 },
+            channels: part(self.correlation.result_channels, self.task_channels, channels),
+        }
+    }
+}
+
+impl Line {
+    fn new<T>(correlation: &Correlation, terms: &Terms, chunk: usize, pitch: usize) -> Option<Self> {
+        let width = &correlation.lines[3];
+        let (first, last) = width.reach().into_inner();
+        let halo = first.abs_diff(last);
+        let shifts = terms.shifts.len();
+        let is_along_width = terms.shifts.iter().all(|shift| shift[..3] == terms.shifts[0][..3]);
+        if !is_along_width || width.step > 1 || halo + pitch > shifts * pitch {
+            return None;
+        }
+        let source_pitch = correlation.source().channel_pitch;
+        let is_in_place = shifts == 1
+            && correlation.result_channels * terms.phases.len() <= MOST_IN_PLACE_CHANNELS
+            && !(source_pitch * size_of::<T>()).is_multiple_of(ALIASING_BYTES);
+        let row_pitch = if is_in_place { source_pitch } else { shifts * pitch };
+        let rows = || terms.rows(chunk, |channel, shift| channel * row_pitch + terms.shifts[shift][3].abs_diff(first));
+        (is_in_place || shifts > 1).then(|| Self { first, halo, is_in_place, rows: rows() })
+    }
+}
+
+/// The fewest channels whose phases fill whole register tiles of `rows` in every class.
+fn tile_channels(terms: &Terms, rows: usize) -> usize {
+    let fills = |channels: &usize| terms.classes.iter().all(|class| (channels * class.phases).is_multiple_of(rows));
+    (1..rows).find(fills).unwrap_or(rows)
+}
