@@ -38,7 +38,16 @@ pub fn bits(outputs: &Named<Vec<f64>>) -> Vec<u64> {
 pub const TINY_BLOCKS: Tuning = Tuning {
     streamed_bytes: 1,
     work_per_thread: 1.0,
-    gemm: Gemm { panel_rows: 70, panel_bytes: 1, sums_bytes: 1, most_cells: 1, fewest_cells: 1 },
+    gemm: Gemm {
+        panel_rows: 70,
+        panel_bytes: 1,
+        sums_bytes: 1,
+        most_cells: 1,
+        fewest_cells: 1,
+        grad_rows: 30,
+        grad_cells: 1,
+        fewest_split_cells: 1,
+    },
     channel_lanes: ChannelLanes {
         panel_bytes: 2048,
         sums_bytes: 1024,
@@ -58,6 +67,7 @@ pub const TINY_BLOCKS: Tuning = Tuning {
     winograd: Winograd {
         image_bytes: 1,
         fewest_tiles: 1,
+        fewest_tiles_for_distant_weights: 1,
         sums_bytes: 1,
         round_bytes: 1,
         fewest_round_tiles: 5,

@@ -12,6 +12,8 @@ pub struct Context {
     pub threads: usize,
     /// The block sizes.
     pub tuning: Tuning,
+    /// Whether the packed weights will serve many calls, so that more work on them repays.
+    pub keeps_weights: bool,
     /// The name of the kernel that must be used. Without one, the plan picks the fastest.
     pub kernel: Option<&'static str>,
     /// Whether to panic unless each element of an output is handed to one task and written once.
@@ -26,6 +28,7 @@ impl Context {
             isa: Isa::best(),
             threads: rayon::current_num_threads(),
             tuning: Tuning::DEFAULT,
+            keeps_weights: false,
             kernel: None,
             #[cfg(feature = "testing")]
             audit: false,

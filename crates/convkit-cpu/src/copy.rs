@@ -78,10 +78,18 @@ pub(crate) fn gather<S: Simd>(simd: S, row: &mut [S::Elem], source: &[S::Elem], 
 
 /// Fills `row` by taking one value in turn from each of `phases` rows, and returns it.
 #[inline(never)]
-pub(crate) fn interleave<'a, 'b, S: Simd>(simd: S, row: &'a mut [S::Elem], phases: usize, of_phase: impl Fn(usize) -> &'b [S::Elem]) -> &'a [S::Elem] {
+pub(crate) fn interleave<'a, 'b, S: Simd>(
+    simd: S,
+    row: &'a mut [S::Elem],
+    phases: usize,
+    of_phase: impl Fn(usize) -> &'b [S::Elem],
+) -> &'a [S::Elem] {
     /// With a constant count, the compiler turns it into shuffles.
     #[inline(always)]
-    fn by_shuffles<'b, T: Copy + 'b, const PHASES: usize>(row: &mut [T], of_phase: impl Fn(usize) -> &'b [T]) {
+    fn by_shuffles<'b, T: Copy + 'b, const PHASES: usize>(
+        row: &mut [T],
+        of_phase: impl Fn(usize) -> &'b [T],
+    ) {
         let cells = row.as_chunks_mut::<PHASES>().0;
         let rows: [&[T]; PHASES] = std::array::from_fn(|phase| &of_phase(phase)[..cells.len()]);
         for (cell, slots) in cells.iter_mut().enumerate() {
@@ -96,7 +104,11 @@ pub(crate) fn interleave<'a, 'b, S: Simd>(simd: S, row: &'a mut [S::Elem], phase
             8 => by_shuffles::<_, 8>(row, of_phase),
             _ => {
                 for phase in 0..phases {
-                    row[phase..].iter_mut().step_by(phases).zip(of_phase(phase)).for_each(|(slot, &value)| *slot = value);
+                    row[phase..]
+                        .iter_mut()
+                        .step_by(phases)
+                        .zip(of_phase(phase))
+                        .for_each(|(slot, &value)| *slot = value);
                 }
             }
         },

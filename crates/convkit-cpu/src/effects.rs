@@ -24,7 +24,8 @@ static IS_ON: [AtomicBool; Effect::ALL.len()] = [const { AtomicBool::new(true) }
 
 impl Effect {
     /// Every effect.
-    pub const ALL: &[Self] = &[Self::AllocatorHint, Self::HugePages, Self::ScratchPool, Self::WatchingThreads];
+    pub const ALL: &[Self] =
+        &[Self::AllocatorHint, Self::HugePages, Self::ScratchPool, Self::WatchingThreads];
 
     /// Stops it for later calls, on every thread. What it has already done stays done.
     pub fn turn_off(self) {

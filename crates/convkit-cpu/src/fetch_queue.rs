@@ -11,7 +11,7 @@ use crate::unroll::unroll;
 /// Cache lines that are fetched together.
 const LINES: usize = 4;
 /// Steps of a microkernel between two chances to fetch. They are unrolled.
-const STEPS: usize = 4;
+pub(crate) const STEPS: usize = 4;
 
 /// The most fetches that wait. More lines than that would leave the cache before their use.
 const CAPACITY: usize = 1024;
@@ -40,7 +40,8 @@ impl FetchQueue {
     #[inline]
     pub(crate) fn push<T>(&mut self, tensor: *const T, area: Area) {
         let is_dense = area.pitch == area.len;
-        let area = if is_dense { Area::of(area.start..area.start + area.rows * area.len) } else { area };
+        let area =
+            if is_dense { Area::of(area.start..area.start + area.rows * area.len) } else { area };
         let mut count = self.waiting.end;
         for row in 0..area.rows {
             let first = tensor.wrapping_add(area.start + row * area.pitch);
@@ -60,20 +61,12 @@ impl FetchQueue {
         self.countdown = 1;
     }
 
-    /// Takes the steps `0..steps` of a microkernel, and fetches between them.
+    /// One chance to fetch, for a loop whose turns each take about as long as [`STEPS`] steps.
     #[inline(always)]
-    pub(crate) fn between(&mut self, steps: usize, mut step: impl FnMut(usize)) {
-        let mut countdown = self.countdown;
-        for first in (0..steps - steps % STEPS).step_by(STEPS) {
-            countdown -= 1;
-            if countdown == 0 {
-                countdown = self.fetch_next();
-            }
-            unroll!(STEP in [0, 1, 2, 3] => step(first + STEP));
-        }
-        self.countdown = countdown;
-        for index in steps - steps % STEPS..steps {
-            step(index);
+    pub(crate) fn tick(&mut self) {
+        self.countdown -= 1;
+        if self.countdown == 0 {
+            self.countdown = self.fetch_next();
         }
     }
 
@@ -86,5 +79,40 @@ impl FetchQueue {
             prefetch_line(first.wrapping_add(line * CACHE_LINE));
         }
         self.period
+    }
+}
+
+/// What a microkernel does between its steps.
+pub(crate) trait Meanwhile {
+    /// Takes the steps `0..steps`.
+    fn between(&mut self, steps: usize, step: impl FnMut(usize));
+}
+
+/// Nothing.
+impl Meanwhile for () {
+    #[inline(always)]
+    fn between(&mut self, steps: usize, mut step: impl FnMut(usize)) {
+        for index in 0..steps {
+            step(index);
+        }
+    }
+}
+
+impl Meanwhile for FetchQueue {
+    #[inline(always)]
+    fn between(&mut self, steps: usize, mut step: impl FnMut(usize)) {
+        // A copy, which stays in a register.
+        let mut countdown = self.countdown;
+        for first in (0..steps / STEPS).map(|group| group * STEPS) {
+            countdown -= 1;
+            if countdown == 0 {
+                countdown = self.fetch_next();
+            }
+            unroll!(STEP in [0, 1, 2, 3] => step(first + STEP));
+        }
+        self.countdown = countdown;
+        for index in steps - steps % STEPS..steps {
+            step(index);
+        }
     }
 }

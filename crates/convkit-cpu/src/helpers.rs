@@ -42,7 +42,12 @@ pub(crate) fn run_with_helpers(helpers: usize, work: Work) {
     // SAFETY: `close` takes the reference back before this function ends, and `attempt` keeps a panic
     // from skipping that. A helper uses the reference only under the lock that `close` waits for.
     let lent = unsafe { std::mem::transmute::<Work, Work<'static>>(work) };
-    let call = Arc::new(Call { work: RwLock::new(Some(lent)), helpers, arrived: 0.into(), panic: Mutex::new(None) });
+    let call = Arc::new(Call {
+        work: RwLock::new(Some(lent)),
+        helpers,
+        arrived: 0.into(),
+        panic: Mutex::new(None),
+    });
     call.attempt(|| {
         invite(&call);
         work(0);

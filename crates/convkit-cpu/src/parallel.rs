@@ -92,14 +92,20 @@ impl Workers {
     ///
     /// Each thread goes through a stretch of them in order, and then helps with the others' stretches.
     /// So it can fetch ahead for its next task, and takes no lock.
-    pub(crate) fn for_each_index<W>(self, count: usize, state: impl Fn() -> W + Sync, run: impl Fn(&mut W, usize) + Sync) {
+    pub(crate) fn for_each_index<W>(
+        self,
+        count: usize,
+        state: impl Fn() -> W + Sync,
+        run: impl Fn(&mut W, usize) + Sync,
+    ) {
         let threads = self.at_most(count).count;
         let start = |thread: usize| count / threads * thread + thread.min(count % threads);
         let cursors: Vec<_> = (0..threads).map(|thread| Cursor(start(thread).into())).collect();
         run_with_helpers(threads - 1, &|thread| {
             let mut own = None;
             for owner in (thread..threads).chain(0..thread) {
-                let indices = std::iter::repeat_with(|| cursors[owner].0.fetch_add(1, Ordering::Relaxed));
+                let indices =
+                    std::iter::repeat_with(|| cursors[owner].0.fetch_add(1, Ordering::Relaxed));
                 for index in indices.take_while(|&index| index < start(owner + 1)) {
                     run(own.get_or_insert_with(&state), index);
                 }

@@ -27,6 +27,16 @@ pub(crate) fn prefetch_line(_address: *const i8) {
     }
 }
 
+/// Starts fetching one line into the first-level cache. Stores that miss it would wait in turn.
+#[inline(always)]
+pub(crate) fn prefetch_near<T>(_address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: as in `prefetch_line`.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
+    }
+}
+
 /// Rows of memory that are prefetched a little at a time, so that the wait hides behind arithmetic.
 #[derive(Default)]
 pub(crate) struct Prefetcher {
@@ -65,4 +75,3 @@ impl Prefetcher {
         }
     }
 }
-

@@ -54,8 +54,25 @@ pub(crate) fn load_transposed<S: Simd>(
     mut put: impl FnMut(usize, S::Vector),
 ) {
     assert!(lanes.span::<S>(len) <= rows.len());
-    if lanes.move_in_fours::<S>(len) {
-        for four in 0..len.div_ceil(4) {
+    let in_fours = lanes.move_in_fours::<S>(len);
+    // A square takes fewer instructions, and visits each cache line once.
+    let squared = match len % S::LANES {
+        _ if !S::PERMUTES => 0,
+        rest @ ..=4 if in_fours => len - rest,
+        _ => len,
+    };
+    for at in (0..squared).step_by(S::LANES) {
+        let count = S::LANES.min(len - at);
+        let mut square = [simd.zero(); _];
+        for_each_lane!(S, LANE => if LANE < lanes.count {
+            // SAFETY: `at + count <= len`, and every row holds `len` elements by the check above.
+            square[LANE] = simd.load_partial(unsafe { rows.get_unchecked(LANE * lanes.pitch + at..).get_unchecked(..count) });
+        });
+        let square = simd.transpose(square);
+        for_each_lane!(S, LANE => if LANE < count { put(at + LANE, square[LANE]) });
+    }
+    if in_fours {
+        for four in squared.div_ceil(4)..len.div_ceil(4) {
             let i = (4 * four).min(len - 4);
             // SAFETY: `i + 4 <= len`, and every row holds `len` elements by the check above.
             let [a, b, c, d] = unsafe { simd.load_columns(rows.as_ptr().add(i), lanes.pitch) };
@@ -64,7 +81,7 @@ pub(crate) fn load_transposed<S: Simd>(
             put(i + 2, c);
             put(i + 3, d);
         }
-    } else {
+    } else if !S::PERMUTES {
         for i in 0..len {
             let mut column = [simd.zero()];
             for (lane, value) in cast_slice_mut(&mut column)[..lanes.count].iter_mut().enumerate() {

@@ -54,6 +54,12 @@ pub struct Gemm {
     pub most_cells: usize,
     /// With fewer cells, too few share each weight that is fetched.
     pub fewest_cells: usize,
+    /// The most rows, and about the most columns, in a tile of the weight gradient.
+    pub grad_rows: usize,
+    /// The most cells in a block of the weight gradient, whose transposed gradient stays in L1.
+    pub grad_cells: usize,
+    /// With fewer cells in a split of the weight gradient, adding the splits would dominate.
+    pub fewest_split_cells: usize,
 }
 
 /// A direct convolution with result channels across the lanes.
@@ -105,8 +111,10 @@ pub struct Winograd {
     pub shared_bytes: usize,
     /// Where the weights are shared, a task's transformed image: a part of L2.
     pub image_bytes: usize,
-    /// Where the weights are shared, fewer tiles would wait for them, since they come from L3.
+    /// Where the weights are shared, the fewest tiles in a task.
     pub fewest_tiles: usize,
+    /// The same for weights that come from L3, which fewer tiles would wait for.
+    pub fewest_tiles_for_distant_weights: usize,
     /// Where the weights are shared, the most tiles in a task.
     pub most_tiles: usize,
     /// Where the image is shared, a task's sums. More tiles than fit transform the weights again.
@@ -163,6 +171,9 @@ impl Tuning {
             sums_bytes: 256 * KIB,
             most_cells: 384,
             fewest_cells: 96,
+            grad_rows: 256,
+            grad_cells: 192,
+            fewest_split_cells: 768,
         },
         channel_lanes: ChannelLanes {
             panel_bytes: 24 * KIB,
@@ -188,7 +199,8 @@ impl Tuning {
         winograd: Winograd {
             shared_bytes: 20 * MIB,
             image_bytes: 448 * KIB,
-            fewest_tiles: 18,
+            fewest_tiles: 12,
+            fewest_tiles_for_distant_weights: 36,
             most_tiles: 48,
             sums_bytes: 1536 * KIB,
             round_bytes: 5 * MIB,

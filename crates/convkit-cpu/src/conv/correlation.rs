@@ -13,7 +13,7 @@ use convkit_geometry::conv::{ConvGeometry, Pass};
 
 use crate::context::Context;
 use crate::parallel::{MEMORY, Workers};
-use crate::parts::unravel;
+use crate::parts::{Area, unravel};
 
 /// A value for each of batch, depth, height and width.
 pub(super) type Dims = [usize; 4];
@@ -72,7 +72,9 @@ impl Line {
     /// From the first source position that some `cells` read to the last.
     pub(super) fn reads(&self, cells: Range<usize>) -> Range<usize> {
         let reach = self.reach();
-        let inside = |cell: usize, offset: isize| (cell * self.step).saturating_add_signed(offset).min(self.source_len);
+        let inside = |cell: usize, offset: isize| {
+            (cell * self.step).saturating_add_signed(offset).min(self.source_len)
+        };
         inside(cells.start, *reach.start())..inside(cells.end - 1, reach.end() + 1)
     }
 }
@@ -162,7 +164,11 @@ impl Correlation {
         let all = self.cells();
         let count = cells.len();
         let run = move |first: Dims, column: usize| {
-            (column < count).then(|| CellRun { first, len: (all[3] - first[3]).min(count - column), column })
+            (column < count).then(|| CellRun {
+                first,
+                len: (all[3] - first[3]).min(count - column),
+                column,
+            })
         };
         std::iter::successors(run(unravel(cells.start, all), 0), move |last| {
             let [item, z, y, _] = last.first;
@@ -170,12 +176,18 @@ impl Correlation {
         })
     }
 
-    /// As many threads as its arithmetic and its trips through memory keep busy.
+    /// As many threads as it keeps busy.
     pub(super) fn workers(&self, context: &Context) -> Workers {
+        Workers::for_work(context, self.work())
+    }
+
+    /// Its arithmetic and its trips through memory, in multiply-adds.
+    pub(super) fn work(&self) -> f64 {
         let sources = volume(self.source().lens) * self.source_channels;
         let results = volume(self.result().lens) * self.result_channels;
-        let values = self.groups * (sources + results + self.source_channels * self.result_channels * self.taps);
-        Workers::for_work(context, self.multiply_adds + MEMORY * values as f64)
+        let values = self.groups
+            * (sources + results + self.source_channels * self.result_channels * self.taps);
+        self.multiply_adds + MEMORY * values as f64
     }
 
     pub(super) fn phases(&self) -> Dims {
@@ -188,6 +200,22 @@ impl Correlation {
 
     pub(super) fn result(&self) -> Layout {
         Layout::new(self.dims(|line| line.result_len), self.groups * self.result_channels)
+    }
+
+    /// The kernels of a weight gradient that join `sources` to `results`, with a row for each result.
+    pub(super) fn kernels_area(
+        &self,
+        group: usize,
+        sources: Range<usize>,
+        results: Range<usize>,
+    ) -> Area {
+        let start = self.kernel_start(group, sources.start, results.start);
+        Area {
+            start,
+            rows: results.len(),
+            pitch: self.result_weight_pitch,
+            len: sources.len() * self.taps,
+        }
     }
 
     /// Where the kernel that joins two channels of a group starts in the weight.

@@ -12,12 +12,11 @@ use convkit_geometry::conv::{Conv, ConvInputs, ConvOutputs};
 
 use super::fixed_norm::FixedNorm;
 use crate::context::Context;
+use crate::fetch_queue::FetchQueue;
 use crate::finish::{Activator, Affine, Arguments};
 use crate::float::Float;
 use crate::output::{Output, Region};
 use crate::parts::{Area, parts};
-use crate::fetch_queue::FetchQueue;
-use crate::prefetch::prefetch;
 use crate::simd::Simd;
 use crate::transpose::{Lanes, write_transposed};
 
@@ -90,6 +89,12 @@ impl<'a, T: Float> Destination<'a, T> {
         }
     }
 
+    /// Has `fetches` fetch an `area` that will be stored soon. Any area is harmless.
+    pub(super) fn queue(&self, area: Area, fetches: &mut FetchQueue) {
+        fetches.push(self.output.address(), area);
+        self.residual.inspect(|residual| fetches.push(residual.as_ptr(), area));
+    }
+
     /// See [`Output::fault_in`].
     pub(super) fn faulted_in(mut self, context: &Context) -> Self {
         self.output.fault_in(context);
@@ -105,8 +110,10 @@ impl<'a, T: Float> Destination<'a, T> {
         let region = |output| unsafe { Output::region(output, area) };
         Target {
             activator: &self.activator,
-            norm: self.norm.as_ref().map(|norm| {
-                RowNorm { norm, first_channel: area.start / self.positions % self.channels, step: usize::from(area.pitch == self.positions) }
+            norm: self.norm.as_ref().map(|norm| RowNorm {
+                norm,
+                first_channel: area.start / self.positions % self.channels,
+                step: usize::from(area.pitch == self.positions),
             }),
             residual: self.residual.map(|residual| &residual[area.start..]),
             output: region(&self.output),
@@ -127,12 +134,24 @@ impl<'a, T: Float> Destination<'a, T> {
 impl<T: Float> Target<'_, T> {
     /// Stores `sums`, plus their `bias`, in one `row` from `column` on.
     #[inline(always)]
-    pub(super) fn store_row<S: Simd<Elem = T>>(&mut self, simd: S, [row, column]: [usize; 2], sums: &[T], bias: T) {
+    pub(super) fn store_row<S: Simd<Elem = T>>(
+        &mut self,
+        simd: S,
+        [row, column]: [usize; 2],
+        sums: &[T],
+        bias: T,
+    ) {
         self.finish_row(simd, [row, column], sums, row_affine(self.norm, row, bias));
     }
 
     /// Stores the whole of `rows`. Their `sums` are `pitch` apart, and any `bias` has one entry for each.
-    pub(super) fn store_rows<S: Simd<Elem = T>>(&mut self, simd: S, rows: Range<usize>, (sums, pitch): (&[T], usize), bias: Option<&[T]>) {
+    pub(super) fn store_rows<S: Simd<Elem = T>>(
+        &mut self,
+        simd: S,
+        rows: Range<usize>,
+        (sums, pitch): (&[T], usize),
+        bias: Option<&[T]>,
+    ) {
         let area = self.output.area();
         let row_sums = move |index: usize| &sums[index * pitch..][..area.len];
         let row_bias = move |index: usize| bias.map_or(T::ZERO, |bias| bias[index]);
@@ -146,9 +165,16 @@ impl<T: Float> Target<'_, T> {
                     simd,
                     rows.clone(),
                     #[inline(always)]
-                    |index| (row_sums(index), row_affine(norm, rows.start + index, row_bias(index)).splat(simd)),
+                    |index| {
+                        (
+                            row_sums(index),
+                            row_affine(norm, rows.start + index, row_bias(index)).splat(simd),
+                        )
+                    },
                     #[inline(always)]
-                    |(sums, affine), piece| simd.clamp(affine.of(simd, piece.load(simd, sums)), bounds),
+                    |(sums, affine), piece| {
+                        simd.clamp(affine.of(simd, piece.load(simd, sums)), bounds)
+                    },
                 ),
                 _ => {
                     for (index, row) in rows.enumerate() {
@@ -160,7 +186,12 @@ impl<T: Float> Target<'_, T> {
     }
 
     /// Stores the whole of `rows`, one for each lane of `sums`.
-    pub(super) fn store_channels<S: Simd<Elem = T>>(&mut self, simd: S, rows: Range<usize>, sums: ChannelSums<S::Vector>) {
+    pub(super) fn store_channels<S: Simd<Elem = T>>(
+        &mut self,
+        simd: S,
+        rows: Range<usize>,
+        sums: ChannelSums<S::Vector>,
+    ) {
         if self.activator.clamp.is_none() || self.argument.is_some() {
             return self.store_staged(simd, rows, sums);
         }
@@ -179,20 +210,15 @@ impl<T: Float> Target<'_, T> {
                     |position| affine.of(simd, sums.vectors[position * sums.pitch]),
                     #[inline(always)]
                     |row, piece, values| match residual {
-                        Some(residual) => simd.clamp(simd.add(values, piece.load(simd, &residual[row * pitch..])), bounds),
+                        Some(residual) => simd.clamp(
+                            simd.add(values, piece.load(simd, &residual[row * pitch..])),
+                            bounds,
+                        ),
                         None => simd.clamp(values, bounds),
                     },
                 );
             },
         );
-    }
-
-    /// Starts fetching a row that will be stored soon. Any row is harmless.
-    #[inline(always)]
-    pub(super) fn prefetch(&self, row: usize) {
-        let Area { pitch, len, .. } = self.output.area();
-        self.output.prefetch(row, 0, len);
-        self.residual.inspect(|residual| prefetch(*residual, row * pitch, len));
     }
 
     /// Has `fetches` fetch some `rows` that will be stored soon.
@@ -203,8 +229,15 @@ impl<T: Float> Target<'_, T> {
     }
 
     #[inline(always)]
-    fn finish_row<S: Simd<Elem = T>>(&mut self, simd: S, [row, column]: [usize; 2], values: &[T], affine: Affine<T>) {
-        let residual = self.residual.map(|residual| &residual[row * self.output.area().pitch + column..]);
+    fn finish_row<S: Simd<Elem = T>>(
+        &mut self,
+        simd: S,
+        [row, column]: [usize; 2],
+        values: &[T],
+        affine: Affine<T>,
+    ) {
+        let residual =
+            self.residual.map(|residual| &residual[row * self.output.area().pitch + column..]);
         let arguments = Arguments { values, affine, residual };
         if let Some(argument) = &mut self.argument {
             arguments.finish_staged(simd, Activation::Identity, argument, [row, column]);
@@ -214,7 +247,12 @@ impl<T: Float> Target<'_, T> {
 
     /// The bias and the norm of the channels from `row` on.
     #[inline(always)]
-    fn lane_affine<S: Simd<Elem = T>>(&self, simd: S, row: usize, bias: S::Vector) -> Affine<S::Vector> {
+    fn lane_affine<S: Simd<Elem = T>>(
+        &self,
+        simd: S,
+        row: usize,
+        bias: S::Vector,
+    ) -> Affine<S::Vector> {
         let [scale, shift] = match self.norm {
             Some(RowNorm { norm, first_channel, .. }) => norm.of_lanes(simd, first_channel + row),
             None => [simd.splat(T::ONE), simd.zero()],
@@ -223,7 +261,12 @@ impl<T: Float> Target<'_, T> {
     }
 
     /// As [`Self::store_channels`], by way of rows in a buffer.
-    fn store_staged<S: Simd<Elem = T>>(&mut self, simd: S, rows: Range<usize>, sums: ChannelSums<S::Vector>) {
+    fn store_staged<S: Simd<Elem = T>>(
+        &mut self,
+        simd: S,
+        rows: Range<usize>,
+        sums: ChannelSums<S::Vector>,
+    ) {
         let mut buffer = [simd.zero(); STAGED];
         let buffer: &mut [T] = cast_slice_mut(&mut buffer);
         simd.vectorize(
@@ -242,7 +285,12 @@ impl<T: Float> Target<'_, T> {
                     );
                     for (row, values) in rows.clone().zip(buffer.chunks(STAGED)) {
                         let identity = Affine { centre: T::ZERO, scale: T::ONE, shift: T::ZERO };
-                        self.finish_row(simd, [row, columns.start], &values[..columns.len()], identity);
+                        self.finish_row(
+                            simd,
+                            [row, columns.start],
+                            &values[..columns.len()],
+                            identity,
+                        );
                     }
                 }
             },

@@ -13,6 +13,7 @@ mod depthwise_lanes;
 mod direct;
 mod epilogue;
 mod fixed_norm;
+mod footprint;
 mod gemm;
 mod select;
 mod slab;

@@ -29,7 +29,9 @@ pub(crate) fn plan<S: Simd>(simd: S, conv: &Conv, context: &Context) -> AnyKerne
     }
 
     let fill = Fill::of::<S>(&correlation);
-    if gemm::fits(&correlation) && context.picks(gemm::NAME, correlation.result_channels * volume(correlation.phases()) > 1) {
+    if gemm::fits(&correlation)
+        && context.picks(gemm::NAME, correlation.result_channels * volume(correlation.phases()) > 1)
+    {
         return gemm::plan(simd, correlation, conv, context);
     }
     // A 1x1 kernel sees one long row, and its sums then need no transpose.
@@ -56,6 +58,11 @@ pub(crate) fn plan_weight_grad<S: Simd>(
         && let Some(blocking) = depthwise_lanes::blocking::<S>(&correlation, &context.tuning)
     {
         return depthwise_lanes::plan_weight_grad(simd, correlation, blocking, context);
+    }
+    if gemm::fits(&correlation)
+        && context.picks(gemm::NAME, !Fill::of::<S>(&correlation).has_few_channels)
+    {
+        return gemm::plan_weight_grad(simd, correlation, context);
     }
     if context.picks(PositionLanes::NAME, Fill::of::<S>(&correlation).has_few_channels) {
         weight_grad::by_position_lanes(simd, correlation, context)

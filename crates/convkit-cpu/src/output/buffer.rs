@@ -54,6 +54,11 @@ impl<T: Pod + Send> Output<T> {
         }
     }
 
+    /// For fetching ahead alone.
+    pub(crate) fn address(&self) -> *const T {
+        self.first
+    }
+
     pub(super) fn len(&self) -> usize {
         self.len
     }

@@ -93,7 +93,13 @@ impl<'a, T: Pod> Region<'a, T> {
 
     /// Writes the whole of `rows`. Each piece gets `vector(&begin(index), piece)`, for the row's index among them.
     #[inline(always)]
-    pub(crate) fn write_rows<S: Simd<Elem = T>, Row>(&mut self, simd: S, rows: Range<usize>, begin: impl Fn(usize) -> Row, vector: impl Fn(&Row, Piece) -> S::Vector) {
+    pub(crate) fn write_rows<S: Simd<Elem = T>, Row>(
+        &mut self,
+        simd: S,
+        rows: Range<usize>,
+        begin: impl Fn(usize) -> Row,
+        vector: impl Fn(&Row, Piece) -> S::Vector,
+    ) {
         let Area { pitch, len, .. } = self.area;
         let first = self.place(rows.clone(), 0, len);
         for index in 0..rows.len() {

@@ -312,7 +312,14 @@ impl<'a, S: Simd, const TAPS: usize, const ROWS: usize> Worker<'a, S, TAPS, ROWS
             convolve_band::<S, TAPS, ROWS>(*simd, band, results);
             simd.vectorize(
                 #[inline(always)]
-                || target.store_row(*simd, [row, fresh * width], &results[(fresh - y) * width..], bias),
+                || {
+                    target.store_row(
+                        *simd,
+                        [row, fresh * width],
+                        &results[(fresh - y) * width..],
+                        bias,
+                    )
+                },
             );
         }
     }

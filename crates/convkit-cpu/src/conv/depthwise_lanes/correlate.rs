@@ -11,24 +11,32 @@ use crate::context::Context;
 use crate::conv::blocking::{Block, Blocking, PerExtent, Span};
 use crate::conv::correlation::{Correlation, Dims, dense_pitches, dot, points, volume};
 use crate::conv::epilogue::{ChannelSums, Destination, Target};
+use crate::fetch_queue::FetchQueue;
 use crate::index::{Matrix, Table};
 use crate::kernel::{AnyKernel, Kernel};
 use crate::microkernel::{LANE_ROWS, Store, lane_product};
 use crate::parallel::Workers;
 use crate::parts::{Area, part, unravel};
-use crate::fetch_queue::FetchQueue;
 use crate::scratch::Scratch;
 use crate::simd::Simd;
 use crate::transpose::{Lanes, load_transposed};
 
-pub(in crate::conv) fn plan<S: Simd>(simd: S, correlation: Correlation, blocking: Blocking, conv: &Conv, context: &Context) -> AnyKernel<S::Elem> {
+pub(in crate::conv) fn plan<S: Simd>(
+    simd: S,
+    correlation: Correlation,
+    blocking: Blocking,
+    conv: &Conv,
+    context: &Context,
+) -> AnyKernel<S::Elem> {
     let layout = BoxLayout::new(&correlation, blocking.size);
     let phases = layout.phases::<S>(&correlation);
     let positions = volume(blocking.size) * phases.len();
     let sums_bytes = positions * (size_of::<S::Vector>() + 4 * size_of::<usize>());
     let targets_bytes = 3 * blocking.result_rows() * size_of::<Target<S::Elem>>();
-    let workers = correlation.workers(context).with_scratch(layout.bytes::<S>() + sums_bytes + targets_bytes);
-    Plan { simd, context: *context, conv: *conv, correlation, blocking, layout, phases, workers }.erased()
+    let workers =
+        correlation.workers(context).with_scratch(layout.bytes::<S>() + sums_bytes + targets_bytes);
+    Plan { simd, context: *context, conv: *conv, correlation, blocking, layout, phases, workers }
+        .erased()
 }
 
 struct Plan<S> {
@@ -54,7 +62,8 @@ impl<S: Simd> Kernel<S::Elem> for Plan<S> {
     }
 
     fn run(&self, inputs: ConvInputs<&[S::Elem]>, _: &[S::Elem]) -> ConvOutputs<Vec<S::Elem>> {
-        let destination = Destination::new(&self.context, &self.conv, inputs).faulted_in(&self.context);
+        let destination =
+            Destination::new(&self.context, &self.conv, inputs).faulted_in(&self.context);
         let grid = [self.blocking.len(), self.correlation.groups.div_ceil(S::LANES)];
         let worker = || Worker::new(self, inputs);
         self.workers.for_each_index(grid[0] * grid[1], worker, |worker, task| {
@@ -79,11 +88,15 @@ impl<S: Simd> Plan<S> {
         let steps = self.correlation.phases();
         let of_phase = |phase: &Phase| {
             let cells = self.blocking.cells_in_phase(extent, phase.place);
-            let position = |cell: Dims| from_fn(|axis| cell[axis] * steps[axis] + phase.place[axis]);
+            let position =
+                |cell: Dims| from_fn(|axis| cell[axis] * steps[axis] + phase.place[axis]);
             let sums = points(cells).map(|cell| dot(position(cell), dense_pitches(extent)));
             [self.layout.origins::<S>(cells), sums.collect()]
         };
-        Tables { phases: self.phases.iter().map(of_phase).collect(), spans: self.blocking.spans(extent) }
+        Tables {
+            phases: self.phases.iter().map(of_phase).collect(),
+            spans: self.blocking.spans(extent),
+        }
     }
 }
 
@@ -120,7 +133,12 @@ impl<'a, S: Simd> Worker<'a, S> {
     /// # Safety
     ///
     /// No other task may hold this `vector` of channels of this `block`.
-    unsafe fn compute(&mut self, destination: &'a Destination<S::Elem>, block: Block, vector: usize) {
+    unsafe fn compute(
+        &mut self,
+        destination: &'a Destination<S::Elem>,
+        block: Block,
+        vector: usize,
+    ) {
         let plan = self.plan;
         let simd = plan.simd;
         let channels = part(plan.correlation.groups, S::LANES, vector);
@@ -137,17 +155,32 @@ impl<'a, S: Simd> Worker<'a, S> {
         for span in &tables.spans {
             let start = block.start + channels.start * pitch + span.tensor;
             // SAFETY: the caller's contract, and a block's spans do not overlap.
-            let target = unsafe { destination.target(Area { start, rows: channels.len(), pitch, len: span.len }) };
+            let target = unsafe {
+                destination.target(Area { start, rows: channels.len(), pitch, len: span.len })
+            };
             target.queue(0..channels.len(), &mut self.fetches);
             self.targets.push(target);
         }
-        self.fetches.spread_over(volume(block.extent) * plan.correlation.taps / (plan.phases.len() * LANE_ROWS));
+        self.fetches.spread_over(
+            volume(block.extent) * plan.correlation.taps / (plan.phases.len() * LANE_ROWS),
+        );
 
         for (phase, [origins, places]) in plan.phases.iter().zip(&tables.phases) {
             self.weights.clear();
             self.weights.extend(phase.taps.iter().map(|&tap| self.kernel[tap]));
-            let windows = Matrix { data: self.padded.entries(), outer: origins.all(), depth: phase.offsets.all() };
-            lane_product(simd, &self.weights, windows, (&mut self.sums, places.all()), Store::Overwrite, &mut self.fetches);
+            let windows = Matrix {
+                data: self.padded.entries(),
+                outer: origins.all(),
+                depth: phase.offsets.all(),
+            };
+            lane_product(
+                simd,
+                &self.weights,
+                windows,
+                (&mut self.sums, places.all()),
+                Store::Overwrite,
+                &mut self.fetches,
+            );
         }
         for (span, target) in tables.spans.iter().zip(&mut self.targets) {
             let sums = ChannelSums { vectors: &self.sums[span.buffer..], pitch: 1, bias };
@@ -165,7 +198,9 @@ impl<'a, S: Simd> Worker<'a, S> {
         simd.vectorize(
             #[inline(always)]
             || {
-                load_transposed(simd, kernels, lanes, taps, |tap, weights| self.kernel[tap] = weights);
+                load_transposed(simd, kernels, lanes, taps, |tap, weights| {
+                    self.kernel[tap] = weights
+                });
                 if bias.is_empty() { simd.zero() } else { simd.load_partial(bias) }
             },
         )

@@ -6,7 +6,9 @@ use std::ops::Range;
 use bytemuck::cast_slice;
 
 use crate::conv::blocking::{Blocking, Span};
-use crate::conv::correlation::{Correlation, Dims, Layout, dense_pitches, dot, points, rows, volume};
+use crate::conv::correlation::{
+    Correlation, Dims, Layout, dense_pitches, dot, points, rows, volume,
+};
 use crate::index::Table;
 use crate::long_sums::RUN;
 use crate::parts::Area;
@@ -20,7 +22,10 @@ pub(in crate::conv) const NAME: &str = "DepthwiseLanes";
 const OVERSIZE: usize = 4;
 
 /// The blocks, if this kernel can do `correlation`. They depend on the shape alone.
-pub(in crate::conv) fn blocking<S: Simd>(correlation: &Correlation, tuning: &Tuning) -> Option<Blocking> {
+pub(in crate::conv) fn blocking<S: Simd>(
+    correlation: &Correlation,
+    tuning: &Tuning,
+) -> Option<Blocking> {
     let is_depthwise = correlation.source_channels == 1 && correlation.result_channels == 1;
     let phases = volume(correlation.phases());
     let steps = correlation.dims(|line| line.step).into_iter().fold(1, usize::saturating_mul);
@@ -87,7 +92,8 @@ impl BoxLayout {
     /// Every phase in row-major order.
     pub(super) fn phases<S: Simd>(&self, correlation: &Correlation) -> Vec<Phase> {
         let offset = |shift: [isize; 4]| {
-            dot(from_fn(|axis| shift[axis].abs_diff(self.corner[axis])), dense_pitches(self.lens)) * S::LANES
+            dot(from_fn(|axis| shift[axis].abs_diff(self.corner[axis])), dense_pitches(self.lens))
+                * S::LANES
         };
         let phase = |place: Dims| Phase {
             place,
@@ -99,9 +105,12 @@ impl BoxLayout {
 
     /// The entries of a block's box that lie inside the source, and where the first is in channel 0.
     fn inside(&self, first_cell: Dims) -> ([Range<usize>; 4], usize) {
-        let first: [isize; 4] = from_fn(|axis| (first_cell[axis] * self.steps[axis]) as isize + self.corner[axis]);
+        let first: [isize; 4] =
+            from_fn(|axis| (first_cell[axis] * self.steps[axis]) as isize + self.corner[axis]);
         let entries = from_fn(|axis| {
-            let before = |position: isize| (position - first[axis]).clamp(0, self.lens[axis] as isize) as usize;
+            let before = |position: isize| {
+                (position - first[axis]).clamp(0, self.lens[axis] as isize) as usize
+            };
             before(0)..before(self.source.lens[axis] as isize)
         });
         (entries, dot(first.map(|position| position.max(0) as usize), self.source.pitches))
@@ -125,7 +134,15 @@ pub(super) struct PaddedBox<'a, S: Simd> {
 impl<'a, S: Simd> PaddedBox<'a, S> {
     pub(super) fn new(simd: S, layout: &'a BoxLayout, source: &'a [S::Elem]) -> Self {
         let len = volume(layout.lens);
-        Self { simd, layout, source, entries: Scratch::new(len), inside: None, spans: Vec::new(), places: Vec::with_capacity(len) }
+        Self {
+            simd,
+            layout,
+            source,
+            entries: Scratch::new(len),
+            inside: None,
+            spans: Vec::new(),
+            places: Vec::with_capacity(len),
+        }
     }
 
     /// Transposes one `vector` of the channels of the block at `first_cell`.
@@ -135,7 +152,8 @@ impl<'a, S: Simd> PaddedBox<'a, S> {
             self.aim(inside);
         }
         let simd = self.simd;
-        let lanes = Lanes::of_vector::<S>(vector, self.layout.channels, self.layout.source.channel_pitch);
+        let lanes =
+            Lanes::of_vector::<S>(vector, self.layout.channels, self.layout.source.channel_pitch);
         let entries: &mut [S::Vector] = &mut self.entries;
         for span in &self.spans {
             let values = &self.source[corner + vector * S::LANES * lanes.pitch + span.tensor..];
@@ -143,7 +161,11 @@ impl<'a, S: Simd> PaddedBox<'a, S> {
             let entries = &mut *entries;
             simd.vectorize(
                 #[inline(always)]
-                move || load_transposed(simd, values, lanes, places.len(), |i, column| entries[places[i]] = column),
+                move || {
+                    load_transposed(simd, values, lanes, places.len(), |i, column| {
+                        entries[places[i]] = column
+                    })
+                },
             );
         }
     }
@@ -156,7 +178,12 @@ impl<'a, S: Simd> PaddedBox<'a, S> {
     pub(super) fn areas(&self, first_cell: Dims, vector: usize) -> impl Iterator<Item = Area> {
         let pitch = self.layout.source.channel_pitch;
         let corner = self.layout.inside(first_cell).1 + vector * S::LANES * pitch;
-        self.spans.iter().map(move |span| Area { start: corner + span.tensor, rows: S::LANES, pitch, len: span.len })
+        self.spans.iter().map(move |span| Area {
+            start: corner + span.tensor,
+            rows: S::LANES,
+            pitch,
+            len: span.len,
+        })
     }
 
     fn aim(&mut self, inside: [Range<usize>; 4]) {
@@ -168,7 +195,8 @@ impl<'a, S: Simd> PaddedBox<'a, S> {
             let start = first + dot(row, pitches);
             self.places.extend(start..start + extent[3]);
         }
-        self.spans = if volume(extent) == 0 { Vec::new() } else { self.layout.source.spans(extent) };
+        self.spans =
+            if volume(extent) == 0 { Vec::new() } else { self.layout.source.spans(extent) };
         self.entries.fill(self.simd.zero());
         self.inside = Some(inside);
     }

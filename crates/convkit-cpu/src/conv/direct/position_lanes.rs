@@ -179,7 +179,12 @@ impl<S: Simd> Method<S> for PositionLanes {
                             _ => interleave(simd, interleaved, step, of_phase),
                         };
                         let bias = task.bias.map_or(S::Elem::ZERO, |bias| bias[channel]);
-                        targets[row.span].store_row(simd, [channel, row.column], &values[..width], bias);
+                        targets[row.span].store_row(
+                            simd,
+                            [channel, row.column],
+                            &values[..width],
+                            bias,
+                        );
                     }
                 }
             },

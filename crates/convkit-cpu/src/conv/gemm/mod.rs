@@ -10,8 +10,10 @@ mod schedule;
 mod store;
 mod terms;
 mod tile;
+mod weight_grad;
 mod weights;
 mod worker;
 
 pub(super) use plan::{NAME, plan};
 pub(super) use schedule::fits;
+pub(super) use weight_grad::plan_weight_grad;

@@ -4,11 +4,10 @@
 
 use std::ops::Range;
 
-use super::schedule::{Schedule, Task};
-use super::terms::Shift;
-use crate::conv::correlation::{CellRun, Correlation, Layout};
-use crate::index::Table;
-use crate::parts::{Area, parts};
+use super::terms::{Shift, Terms};
+use crate::conv::correlation::{CellRun, Correlation, Layout, volume};
+use crate::parts::parts;
+use crate::prefetch::prefetch_near;
 use crate::scratch::Scratch;
 use crate::simd::Simd;
 
@@ -26,18 +25,64 @@ struct Span {
     inside: Range<usize>,
 }
 
+/// How a panel is laid out; the same for every block of a call.
+pub(super) struct Unfolding {
+    pub correlation: Correlation,
+    pub terms: Terms,
+    /// Source channels in a panel.
+    pub chunk: usize,
+    /// Elements from one row to the next.
+    pub pitch: usize,
+    /// The layout of a block that lies within one line, if such a block needs no unfolding.
+    pub line: Option<Line>,
+}
+
+/// With taps along the width alone and at a step of 1, a channel's shifts can all read one row.
+pub(super) struct Line {
+    /// The least shift.
+    pub first: isize,
+    /// From the least shift to the greatest.
+    pub halo: usize,
+    /// Whether that row is the source's own, and no copy of it.
+    pub is_in_place: bool,
+}
+
+impl Unfolding {
+    /// The pitch for blocks of up to so many `vectors`. It leaves room for a few more cells and for a
+    /// vector past them, and is odd so that rows share no cache set.
+    pub(super) fn pitch<S: Simd>(vectors: usize) -> usize {
+        ((vectors + 2) | 1) * S::LANES
+    }
+
+    /// Elements from one channel of a panel to the next.
+    pub(super) fn channel_pitch(&self) -> usize {
+        self.terms.shifts.len().max(1) * self.pitch
+    }
+
+    /// The most rows of cells that a block meets.
+    pub(super) fn block_rows(&self) -> usize {
+        self.pitch.min(volume(self.correlation.cells())).div_ceil(self.correlation.cells()[3]) + 1
+    }
+
+    /// Of a panel and its list of spans, which grows by doubling.
+    pub(super) fn bytes<T>(&self) -> usize {
+        let spans = self.terms.shifts.len() * (self.block_rows() + 1);
+        self.chunk * self.channel_pitch() * size_of::<T>() + 2 * spans * size_of::<Span>()
+    }
+}
+
 /// One thread's panel.
 pub(super) struct Panel<'a, S: Simd> {
     simd: S,
-    schedule: &'a Schedule,
+    unfolding: &'a Unfolding,
     source: &'a [S::Elem],
     layout: Layout,
     entries: Scratch<S::Elem>,
-    /// The block that `spans`, `rows` and `in_place` are for.
+    /// The block that it was aimed at.
     cells: Range<usize>,
     spans: Vec<Span>,
-    /// For each class, where the rows that it reads start.
-    pub rows: &'a [Table],
+    /// Whether that block is laid out as a [`Line`].
+    pub is_line: bool,
     /// Where the block starts in channel 0 of the source, if it is read there.
     in_place: Option<usize>,
     /// The channels of that block that it holds.
@@ -45,22 +90,22 @@ pub(super) struct Panel<'a, S: Simd> {
 }
 
 impl<'a, S: Simd> Panel<'a, S> {
-    pub(super) fn new(simd: S, schedule: &'a Schedule, source: &'a [S::Elem]) -> Self {
+    pub(super) fn new(simd: S, unfolding: &'a Unfolding, source: &'a [S::Elem]) -> Self {
         Self {
             simd,
-            schedule,
+            unfolding,
             source,
-            layout: schedule.correlation.source(),
-            entries: Scratch::new(schedule.panel_len()),
+            layout: unfolding.correlation.source(),
+            entries: Scratch::new(unfolding.chunk * unfolding.channel_pitch()),
             cells: 0..0,
             spans: Vec::new(),
-            rows: &schedule.rows,
+            is_line: false,
             in_place: None,
             channels: 0..0,
         }
     }
 
-    /// What [`Self::rows`] point into.
+    /// From its first row on.
     pub(super) fn entries(&self) -> &[S::Elem] {
         match self.in_place {
             Some(start) => &self.source[self.channels.start * self.layout.channel_pitch + start..],
@@ -68,20 +113,21 @@ impl<'a, S: Simd> Panel<'a, S> {
         }
     }
 
-    /// The most that its list of spans takes, which grows by doubling.
-    pub(super) fn spans_bytes(schedule: &Schedule) -> usize {
-        2 * schedule.terms.shifts.len() * (schedule.block_rows() + 1) * size_of::<Span>()
-    }
-
-    /// Unfolds some `channels` of the cells of `task`, and tells whether it did not hold them already.
-    pub(super) fn load(&mut self, task: &Task, channels: Range<usize>) -> bool {
-        if self.cells != task.cells {
-            self.aim(task);
+    /// Unfolds some `channels` of these `cells`, and tells whether it did not hold them already.
+    /// `overread` says that they will be read in vectors of which the last reaches past them.
+    pub(super) fn load(
+        &mut self,
+        cells: &Range<usize>,
+        overread: bool,
+        channels: Range<usize>,
+    ) -> bool {
+        if self.cells != *cells {
+            self.aim(cells.clone(), overread);
         } else if self.channels == channels {
             return false;
         }
         self.channels = channels.clone();
-        match self.schedule.correlation.lines[3].step {
+        match self.unfolding.correlation.lines[3].step {
             _ if self.in_place.is_some() => {}
             1 => self.unfold::<1>(channels),
             2 => self.unfold::<2>(channels),
@@ -92,45 +138,47 @@ impl<'a, S: Simd> Panel<'a, S> {
         true
     }
 
-    fn aim(&mut self, task: &Task) {
-        let Schedule { correlation, terms, pitch, rows, line, .. } = self.schedule;
-        let runs: Vec<_> = correlation.cell_runs(task.cells.clone()).collect();
-        self.cells = task.cells.clone();
+    fn aim(&mut self, cells: Range<usize>, overread: bool) {
+        let Unfolding { correlation, terms, pitch, line, .. } = self.unfolding;
+        let runs: Vec<_> = correlation.cell_runs(cells.clone()).collect();
+        self.cells = cells.clone();
         self.spans.clear();
         self.in_place = None;
-        self.rows = rows;
         if let (Some(line), &[run]) = (line, &runs[..]) {
             let [item, z, y, _] = terms.shifts[0];
             let run = CellRun { len: run.len + line.halo, ..run };
             let span = Span::new(correlation, &self.layout, &[item, z, y, line.first], &run, 0);
+            self.is_line = true;
             if !line.is_in_place {
-                self.rows = &line.rows;
                 return self.spans.extend([span, Span::zeros(run.len)]);
             }
-            if span.inside.len() == run.len && (run.len - task.leftover).is_multiple_of(S::LANES) {
-                self.rows = &line.rows;
+            if span.inside.len() == run.len && !overread {
                 self.in_place = Some(span.source as usize);
                 return;
             }
         }
+        self.is_line = false;
         for (row, shift) in terms.shifts.iter().enumerate() {
-            self.spans.extend(runs.iter().map(|run| Span::new(correlation, &self.layout, shift, run, row * pitch)));
-            if !(task.cells.len() - task.leftover).is_multiple_of(S::LANES) {
-                self.spans.push(Span::zeros(row * pitch + task.cells.len()));
-            }
+            self.spans.extend(
+                runs.iter()
+                    .map(|run| Span::new(correlation, &self.layout, shift, run, row * pitch)),
+            );
+            self.spans.extend(overread.then(|| Span::zeros(row * pitch + cells.len())));
         }
     }
 
     /// `STEP` is that along the width, or 0 for one that is gathered value by value.
     fn unfold<const STEP: usize>(&mut self, channels: Range<usize>) {
-        let Self { simd, schedule, source, .. } = *self;
+        let Self { simd, unfolding, source, .. } = *self;
         let pitches = Pitches {
             source: self.layout.channel_pitch,
-            panel: schedule.panel_len() / schedule.chunk,
-            step: schedule.correlation.lines[3].step,
+            panel: unfolding.channel_pitch(),
+            step: unfolding.correlation.lines[3].step,
         };
         let spans = &self.spans[..];
-        for (bundle, entries) in parts(channels, BUNDLE).zip(self.entries.chunks_mut(BUNDLE * pitches.panel)) {
+        for (bundle, entries) in
+            parts(channels, BUNDLE).zip(self.entries.chunks_mut(BUNDLE * pitches.panel))
+        {
             simd.vectorize(
                 #[inline(always)]
                 move || {
@@ -161,8 +209,15 @@ impl Span {
 
     /// `row` is where the row of `shift` starts.
     #[inline(always)]
-    fn new(correlation: &Correlation, layout: &Layout, shift: &Shift, run: &CellRun, row: usize) -> Self {
-        let position = |axis: usize| (run.first[axis] * correlation.lines[axis].step) as isize + shift[axis];
+    fn new(
+        correlation: &Correlation,
+        layout: &Layout,
+        shift: &Shift,
+        run: &CellRun,
+        row: usize,
+    ) -> Self {
+        let position =
+            |axis: usize| (run.first[axis] * correlation.lines[axis].step) as isize + shift[axis];
         let place = row + run.column;
         if (0..3).any(|axis| !(0..layout.lens[axis] as isize).contains(&position(axis))) {
             return Self { source: 0, place, len: run.len, inside: 0..0 };
@@ -171,7 +226,13 @@ impl Span {
         let cells_before = |end: isize| {
             let distance = (end - position(3)).max(0) as usize;
             // Most runs meet no padding, and need no division.
-            if distance > (run.len - 1) * step { run.len } else if distance == 0 { 0 } else { distance.div_ceil(step) }
+            if distance > (run.len - 1) * step {
+                run.len
+            } else if distance == 0 {
+                0
+            } else {
+                distance.div_ceil(step)
+            }
         };
         Self {
             source: (0..4).map(|axis| position(axis) * layout.pitches[axis] as isize).sum(),
@@ -183,11 +244,20 @@ impl Span {
 
     /// Stores whole vectors, so it spills zeros into the place of the span that follows.
     #[inline(always)]
-    fn copy<S: Simd, const STEP: usize>(&self, simd: S, source: &[S::Elem], pitches: Pitches, channels: Range<usize>, entries: &mut [S::Elem]) {
+    fn copy<S: Simd, const STEP: usize>(
+        &self,
+        simd: S,
+        source: &[S::Elem],
+        pitches: Pitches,
+        channels: Range<usize>,
+        entries: &mut [S::Elem],
+    ) {
         let last = channels.len() - 1;
         for at in (0..self.len).step_by(S::LANES) {
-            let [start, end] = [self.inside.start, self.inside.end].map(|cell| cell.saturating_sub(at).min(S::LANES));
-            let first = self.source + (channels.start * pitches.source + at * pitches.step) as isize;
+            let [start, end] = [self.inside.start, self.inside.end]
+                .map(|cell| cell.saturating_sub(at).min(S::LANES));
+            let first =
+                self.source + (channels.start * pitches.source + at * pitches.step) as isize;
             let slots = &mut entries[self.place + at..][..last * pitches.panel + S::LANES];
             let reach = last * pitches.source + STEP * S::LANES;
             match source.get(first as usize..).filter(|rest| STEP > 0 && rest.len() >= reach) {
@@ -195,8 +265,12 @@ impl Span {
                     for channel in 0..channels.len() {
                         // SAFETY: `rest` and `slots` hold the last channel's vectors, and so every one's.
                         unsafe {
-                            let values = every_nth::<S, STEP>(simd, rest.as_ptr().add(channel * pitches.source));
+                            let values = every_nth::<S, STEP>(
+                                simd,
+                                rest.as_ptr().add(channel * pitches.source),
+                            );
                             let slot = slots.as_mut_ptr().add(channel * pitches.panel);
+                            prefetch_near(slot.wrapping_add(2 * S::LANES));
                             slot.cast::<S::Vector>().write_unaligned(simd.keep(values, start..end));
                         }
                     }
@@ -205,7 +279,8 @@ impl Span {
                     for (channel, slots) in slots.chunks_mut(pitches.panel).enumerate() {
                         simd.store(slots, simd.zero());
                         for lane in start..end {
-                            let at = first + (channel * pitches.source + lane * pitches.step) as isize;
+                            let at =
+                                first + (channel * pitches.source + lane * pitches.step) as isize;
                             slots[lane] = source[at as usize];
                         }
                     }
@@ -233,32 +308,4 @@ unsafe fn every_nth<S: Simd, const STEP: usize>(simd: S, first: *const S::Elem) 
         }
     }
     vectors[0]
-}
-
-/// About what some `channels` of a block read: an area for each item and slice. It is for fetching ahead.
-pub(super) fn footprint(correlation: &Correlation, cells: Range<usize>, channels: Range<usize>) -> Vec<Area> {
-    let layout = correlation.source();
-    let reads = |axis: usize, first: usize, last: usize| correlation.lines[axis].reads(first..last + 1);
-    let mut areas: Vec<Area> = Vec::new();
-    let mut runs = correlation.cell_runs(cells).peekable();
-    while let Some(first) = runs.next() {
-        let mut last = first;
-        while let Some(run) = runs.next_if(|run| run.first[..2] == first.first[..2]) {
-            last = run;
-        }
-        let rows = reads(2, first.first[2], last.first[2]);
-        let is_one_row = first.column == last.column;
-        let columns = if is_one_row { reads(3, first.first[3], first.first[3] + first.len - 1) } else { 0..layout.lens[3] };
-        for slice in reads(1, first.first[1], first.first[1]) {
-            let plane = channels.start * layout.channel_pitch + first.first[0] * layout.pitches[0] + slice * layout.pitches[1];
-            for row in rows.clone() {
-                let start = plane + row * layout.pitches[2] + columns.start;
-                match areas.last_mut() {
-                    Some(area) if area.start + area.len == start => area.len += columns.len(),
-                    _ => areas.push(Area { start, rows: channels.len(), pitch: layout.channel_pitch, len: columns.len() }),
-                }
-            }
-        }
-    }
-    areas
 }

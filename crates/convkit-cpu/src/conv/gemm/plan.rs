@@ -17,7 +17,12 @@ use crate::simd::Simd;
 
 pub(in crate::conv) const NAME: &str = "Gemm";
 
-pub(in crate::conv) fn plan<S: Simd>(simd: S, correlation: Correlation, conv: &Conv, context: &Context) -> AnyKernel<S::Elem> {
+pub(in crate::conv) fn plan<S: Simd>(
+    simd: S,
+    correlation: Correlation,
+    conv: &Conv,
+    context: &Context,
+) -> AnyKernel<S::Elem> {
     let workers = correlation.workers(context);
     let schedule = Schedule::new::<S>(correlation, workers, context.tuning.gemm);
     let workers = workers.with_scratch(Worker::<S>::bytes(&schedule));
@@ -50,8 +55,10 @@ impl<S: Simd> Kernel<S::Elem> for Plan<S> {
 
     fn run(&self, inputs: ConvInputs<&[S::Elem]>, packed: &[S::Elem]) -> ConvOutputs<Vec<S::Elem>> {
         let schedule = &self.schedule;
-        let inputs = if self.conv.transposed { ConvInputs { weight: packed, ..inputs } } else { inputs };
-        let destination = Destination::new(&self.context, &self.conv, inputs).faulted_in(&self.context);
+        let inputs =
+            if self.conv.transposed { ConvInputs { weight: packed, ..inputs } } else { inputs };
+        let destination =
+            Destination::new(&self.context, &self.conv, inputs).faulted_in(&self.context);
         let worker = || Worker::new(self.simd, schedule, inputs);
         self.workers.for_each_index(schedule.tasks(), worker, |worker, index| {
             let task = schedule.task(index);

@@ -1,7 +1,8 @@
 //! How the product is cut into blocks of cells, chunks of source channels and parts of the result's.
 
-use std::ops::Range;
+use std::ops::{Deref, Range};
 
+use super::panel::{Line, Panel, Unfolding};
 use super::terms::Terms;
 use super::tile::{TILE_VECTORS, tile_rows};
 use crate::conv::correlation::{Correlation, volume};
@@ -29,12 +30,13 @@ const ALIASING_BYTES: usize = 4 << 10;
 /// Whether this kernel can do `correlation`. It keeps no totals, so its sums must not be long.
 pub(in crate::conv) fn fits(correlation: &Correlation) -> bool {
     correlation.taps.max(volume(correlation.phases())) <= MOST_TAPS
-        && correlation.source_channels * correlation.taps.div_ceil(volume(correlation.phases())) <= ADDITIONS / 2 * RUN
+        && correlation.source_channels * correlation.taps.div_ceil(volume(correlation.phases()))
+            <= ADDITIONS / 2 * RUN
 }
 
 pub(super) struct Schedule {
-    pub correlation: Correlation,
-    pub terms: Terms,
+    /// Its pitch is also that of the sums.
+    unfolding: Unfolding,
     /// Of the whole batch.
     cells: usize,
     /// The last few cells, which would leave most of a vector empty. Each is a dot product.
@@ -42,29 +44,22 @@ pub(super) struct Schedule {
     /// Cells across a register tile.
     tile_cells: usize,
     blocks: usize,
-    /// Source channels in a panel.
-    pub chunk: usize,
-    /// Elements from one row of a panel, or of the sums, to the next.
-    pub pitch: usize,
     /// For each class, where the rows that it reads start in a panel.
-    pub rows: Vec<Table>,
-    /// The same for a block that lies within one line, if such a block needs no unfolding.
-    pub line: Option<Line>,
+    rows: Vec<Table>,
+    /// The same in a panel that is a [`Line`].
+    line_rows: Vec<Table>,
     /// Result channels that are summed and stored together.
     pub tile_channels: usize,
     pub task_channels: usize,
 }
 
-/// With taps along the width alone and at a step of 1, a channel's shifts can all read one row.
-pub(super) struct Line {
-    /// The least shift.
-    pub first: isize,
-    /// From the least shift to the greatest.
-    pub halo: usize,
-    /// Whether that row is the source's own, and no copy of it.
-    pub is_in_place: bool,
-    /// For each class, where the rows that it reads start.
-    pub rows: Vec<Table>,
+/// Its fields are read as the schedule's own.
+impl Deref for Schedule {
+    type Target = Unfolding;
+
+    fn deref(&self) -> &Unfolding {
+        &self.unfolding
+    }
 }
 
 /// One block of some result channels of one group.
@@ -78,7 +73,11 @@ pub(super) struct Task {
 }
 
 impl Schedule {
-    pub(super) fn new<S: Simd>(correlation: Correlation, workers: Workers, tuning: tuning::Gemm) -> Self {
+    pub(super) fn new<S: Simd>(
+        correlation: Correlation,
+        workers: Workers,
+        tuning: tuning::Gemm,
+    ) -> Self {
         let Correlation { groups, source_channels, result_channels, .. } = correlation;
         let terms = Terms::new(&correlation);
         let shifts = terms.shifts.len().max(1);
@@ -96,11 +95,17 @@ impl Schedule {
             .min(tuning.sums_bytes / (tile_channels * cell_bytes))
             .min(tuning.most_cells);
         let tiles = (cells - leftover).div_ceil(tile_cells).max(1);
-        let shared_blocks = workers.balanced_tasks().div_ceil(groups).min(cells / tuning.fewest_cells);
+        let shared_blocks =
+            workers.balanced_tasks().div_ceil(groups).min(cells / tuning.fewest_cells);
         let blocks = tiles.div_ceil((fitting_cells / tile_cells).max(1)).max(shared_blocks);
-        let blocks = blocks.next_multiple_of(if groups == 1 && blocks > workers.count() { workers.count() } else { 1 }).min(tiles);
-        // Room for leftover cells and for a vector past them. Odd, so that rows share no cache set.
-        let pitch = ((tiles.div_ceil(blocks) * TILE_VECTORS + 2) | 1) * S::LANES;
+        let blocks = blocks
+            .next_multiple_of(if groups == 1 && blocks > workers.count() {
+                workers.count()
+            } else {
+                1
+            })
+            .min(tiles);
+        let pitch = Unfolding::pitch::<S>(tiles.div_ceil(blocks) * TILE_VECTORS);
 
         // Where a tile has few steps, several share the cost of beginning.
         let steps = chunk * shifts * tiles.div_ceil(blocks);
@@ -117,23 +122,43 @@ impl Schedule {
         let task_tiles = even_part(channel_tiles, balanced_tiles.min(fitting_tiles));
 
         let rows = terms.rows(chunk, |channel, shift| (channel * shifts + shift) * pitch);
-        let line = Line::new::<S::Elem>(&correlation, &terms, chunk, pitch);
+        let line = line::<S::Elem>(&correlation, &terms, pitch);
+        let line_rows = line.as_ref().map_or_else(Vec::new, |line| {
+            let row_pitch =
+                if line.is_in_place { correlation.source().channel_pitch } else { shifts * pitch };
+            terms.rows(chunk, |channel, shift| {
+                channel * row_pitch + terms.shifts[shift][3].abs_diff(line.first)
+            })
+        });
         let task_channels = task_tiles * tile_channels;
-        Self { correlation, terms, cells, leftover, tile_cells, blocks, chunk, pitch, rows, line, tile_channels, task_channels }
+        let unfolding = Unfolding { correlation, terms, chunk, pitch, line };
+        Self {
+            unfolding,
+            cells,
+            leftover,
+            tile_cells,
+            blocks,
+            rows,
+            line_rows,
+            tile_channels,
+            task_channels,
+        }
+    }
+
+    /// For each class, where the rows that it reads start in `panel`.
+    pub(super) fn rows<S: Simd>(&self, panel: &Panel<S>) -> &[Table] {
+        if panel.is_line { &self.line_rows } else { &self.rows }
     }
 
     pub(super) fn is_chunked(&self) -> bool {
         self.chunk < self.correlation.source_channels
     }
 
-    /// Elements of a panel.
-    pub(super) fn panel_len(&self) -> usize {
-        self.chunk * self.terms.shifts.len().max(1) * self.pitch
-    }
-
     /// Elements of the leftover cells' columns, for every class.
     pub(super) fn columns_len(&self) -> usize {
-        self.leftover * self.chunk * self.terms.classes.iter().map(|class| class.shifts.len()).sum::<usize>()
+        self.leftover
+            * self.chunk
+            * self.terms.classes.iter().map(|class| class.shifts.len()).sum::<usize>()
     }
 
     /// Elements of the sums that a task holds at one time.
@@ -142,13 +167,12 @@ impl Schedule {
         channels * self.terms.phases.len() * self.pitch
     }
 
-    /// The most rows of cells that a block meets.
-    pub(super) fn block_rows(&self) -> usize {
-        self.pitch.min(self.cells).div_ceil(self.correlation.cells()[3]) + 1
-    }
-
     fn grid(&self) -> [usize; 3] {
-        [self.correlation.groups, self.blocks, self.correlation.result_channels.div_ceil(self.task_channels)]
+        [
+            self.correlation.groups,
+            self.blocks,
+            self.correlation.result_channels.div_ceil(self.task_channels),
+        ]
     }
 
     pub(super) fn tasks(&self) -> usize {
@@ -158,7 +182,9 @@ impl Schedule {
     pub(super) fn task(&self, index: usize) -> Task {
         let [group, block, channels] = unravel(index, self.grid());
         let tiles = (self.cells - self.leftover).div_ceil(self.tile_cells);
-        let start = |block: usize| (block as u128 * tiles as u128 / self.blocks as u128) as usize * self.tile_cells;
+        let start = |block: usize| {
+            (block as u128 * tiles as u128 / self.blocks as u128) as usize * self.tile_cells
+        };
         let is_last = block + 1 == self.blocks;
         Task {
             group,
@@ -169,28 +195,24 @@ impl Schedule {
     }
 }
 
-impl Line {
-    fn new<T>(correlation: &Correlation, terms: &Terms, chunk: usize, pitch: usize) -> Option<Self> {
-        let width = &correlation.lines[3];
-        let (first, last) = width.reach().into_inner();
-        let halo = first.abs_diff(last);
-        let shifts = terms.shifts.len();
-        let is_along_width = terms.shifts.iter().all(|shift| shift[..3] == terms.shifts[0][..3]);
-        if !is_along_width || width.step > 1 || halo + pitch > shifts * pitch {
-            return None;
-        }
-        let source_pitch = correlation.source().channel_pitch;
-        let is_in_place = shifts == 1
-            && correlation.result_channels * terms.phases.len() <= MOST_IN_PLACE_CHANNELS
-            && !(source_pitch * size_of::<T>()).is_multiple_of(ALIASING_BYTES);
-        let row_pitch = if is_in_place { source_pitch } else { shifts * pitch };
-        let rows = || terms.rows(chunk, |channel, shift| channel * row_pitch + terms.shifts[shift][3].abs_diff(first));
-        (is_in_place || shifts > 1).then(|| Self { first, halo, is_in_place, rows: rows() })
-    }
+/// The layout of a block within one line, if that saves any copying.
+fn line<T>(correlation: &Correlation, terms: &Terms, pitch: usize) -> Option<Line> {
+    let width = &correlation.lines[3];
+    let (first, last) = width.reach().into_inner();
+    let halo = first.abs_diff(last);
+    let shifts = terms.shifts.len();
+    let is_along_width = terms.shifts.iter().all(|shift| shift[..3] == terms.shifts[0][..3]);
+    let fits = is_along_width && width.step == 1 && halo + pitch <= shifts * pitch;
+    let is_in_place = shifts == 1
+        && correlation.result_channels * terms.phases.len() <= MOST_IN_PLACE_CHANNELS
+        && !(correlation.source().channel_pitch * size_of::<T>()).is_multiple_of(ALIASING_BYTES);
+    (fits && (is_in_place || shifts > 1)).then_some(Line { first, halo, is_in_place })
 }
 
 /// The fewest channels whose phases fill whole register tiles of `rows` in every class.
 fn tile_channels(terms: &Terms, rows: usize) -> usize {
-    let fills = |channels: &usize| terms.classes.iter().all(|class| (channels * class.phases).is_multiple_of(rows));
+    let fills = |channels: &usize| {
+        terms.classes.iter().all(|class| (channels * class.phases).is_multiple_of(rows))
+    };
     (1..rows).find(fills).unwrap_or(rows)
 }

@@ -37,12 +37,19 @@ pub(super) fn list_stretches(schedule: &Schedule, task: &Task, stretches: &mut V
             let len = (run.len * steps[3]).min(result.lens[3] - position[3]);
             let joins = |last: &Stretch| {
                 let is_same_item = position[1..] != [0; 3];
-                schedule.terms.phases.len() == 1 && is_same_item && last.area.start + last.area.len == start
+                schedule.terms.phases.len() == 1
+                    && is_same_item
+                    && last.area.start + last.area.len == start
             };
             match stretches.last_mut() {
                 Some(last) if joins(last) => last.area.len += len,
                 _ => stretches.push(Stretch {
-                    area: Area { start, rows: task.channels.len(), pitch: result.channel_pitch, len },
+                    area: Area {
+                        start,
+                        rows: task.channels.len(),
+                        pitch: result.channel_pitch,
+                        len,
+                    },
                     column: run.column,
                     phase: dot(place, dense_pitches(steps)),
                 }),
@@ -63,13 +70,24 @@ pub(super) struct TileSums<'a, T> {
 
 impl<T: Float> TileSums<'_, T> {
     /// `spare` is room for one stretch.
-    pub(super) fn store<S: Simd<Elem = T>>(&self, simd: S, stretches: &[Stretch], targets: &mut [Target<T>], spare: &mut [T]) {
+    pub(super) fn store<S: Simd<Elem = T>>(
+        &self,
+        simd: S,
+        stretches: &[Stretch],
+        targets: &mut [Target<T>],
+        spare: &mut [T],
+    ) {
         let step = self.schedule.correlation.phases()[3];
         let bias = self.bias.map(|bias| &bias[self.rows.clone()]);
         for (stretch, target) in stretches.iter().zip(targets) {
             if step == 1 {
                 let (first, pitch) = self.phase_rows(stretch.phase);
-                target.store_rows(simd, self.rows.clone(), (&self.sums[first + stretch.column..], pitch), bias);
+                target.store_rows(
+                    simd,
+                    self.rows.clone(),
+                    (&self.sums[first + stretch.column..], pitch),
+                    bias,
+                );
                 continue;
             }
             for (channel, row) in self.rows.clone().enumerate() {
@@ -77,8 +95,18 @@ impl<T: Float> TileSums<'_, T> {
                     let (first, pitch) = self.phase_rows(stretch.phase + phase);
                     &self.sums[first + channel * pitch + stretch.column..]
                 };
-                let values = interleave(simd, &mut spare[..stretch.area.len.next_multiple_of(step)], step, of_phase);
-                target.store_rows(simd, row..row + 1, (values, 0), bias.map(|bias| &bias[channel..]));
+                let values = interleave(
+                    simd,
+                    &mut spare[..stretch.area.len.next_multiple_of(step)],
+                    step,
+                    of_phase,
+                );
+                target.store_rows(
+                    simd,
+                    row..row + 1,
+                    (values, 0),
+                    bias.map(|bias| &bias[channel..]),
+                );
             }
         }
     }
@@ -86,7 +114,8 @@ impl<T: Float> TileSums<'_, T> {
     /// Where the sums of a `phase` start in the first channel, and their distance to the next channel's.
     #[inline(always)]
     fn phase_rows(&self, phase: usize) -> (usize, usize) {
-        let Schedule { terms, pitch, .. } = self.schedule;
+        let terms = &self.schedule.terms;
+        let pitch = self.schedule.pitch;
         let phase = &terms.phases[phase];
         let class = &terms.classes[phase.class];
         ((class.phases_before * self.rows.len() + phase.member) * pitch, class.phases * pitch)

@@ -47,7 +47,9 @@ impl Terms {
             let mut shifts = Vec::new();
             for (tap, shift) in correlation.taps_of(place) {
                 taps.push(tap);
-                shifts.push(*shift_numbers.entry(shift).or_insert_with(|| push(&mut terms.shifts, shift)));
+                shifts.push(
+                    *shift_numbers.entry(shift).or_insert_with(|| push(&mut terms.shifts, shift)),
+                );
             }
             let class = *class_numbers.entry(shifts).or_insert_with_key(|shifts| {
                 push(&mut terms.classes, Class { shifts: shifts.clone(), ..Class::default() })
@@ -60,7 +62,11 @@ impl Terms {
     }
 
     /// For each class, `start(channel, shift)` for each of its terms in so many source `channels`.
-    pub(super) fn rows(&self, channels: usize, start: impl Fn(usize, usize) -> usize) -> Vec<Table> {
+    pub(super) fn rows(
+        &self,
+        channels: usize,
+        start: impl Fn(usize, usize) -> usize,
+    ) -> Vec<Table> {
         let of_class = |class: &Class| {
             let mut starts = Vec::with_capacity(channels * class.shifts.len());
             for channel in 0..channels {

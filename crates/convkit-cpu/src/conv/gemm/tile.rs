@@ -10,10 +10,10 @@ use std::ops::Range;
 
 use bytemuck::cast_slice_mut;
 
+use crate::fetch_queue::{FetchQueue, Meanwhile};
 use crate::index::{Index, Listed, Matrix, Strided};
-use crate::microkernel::{Store, starts};
+use crate::microkernel::{Store, starts, store_tile};
 use crate::pieces::for_each_piece;
-use crate::fetch_queue::FetchQueue;
 use crate::simd::Simd;
 
 /// Vectors across a full tile.
@@ -98,7 +98,8 @@ impl<S: Simd> Product<'_, '_, S> {
         let entries = &panel.data[vectors.start * S::LANES..];
         assert!(panel.depth.bound().saturating_add(vectors.len() * S::LANES) <= entries.len());
         assert!(weights.rows.bound().saturating_add(panel.depth.len()) <= weights.data.len());
-        let slots = &mut self.sums.data[row * pitch..][vectors.start..(count - 1) * pitch + vectors.end];
+        let slots =
+            &mut self.sums.data[row * pitch..][vectors.start..(count - 1) * pitch + vectors.end];
         let fetches = &mut *self.fetches;
         simd.vectorize(
             #[inline(always)]
@@ -106,9 +107,19 @@ impl<S: Simd> Product<'_, '_, S> {
                 let rows = starts::<_, R>(weights.data, weights.rows, row);
                 for first in (0..vectors.len() / V).map(|tile| tile * V) {
                     // SAFETY: both operands were checked above, for all the vectors.
-                    let tile = unsafe { tile_sums::<S, R, V>(simd, rows, entries.as_ptr().add(first * S::LANES), panel.depth, fetches) };
+                    let tile = unsafe {
+                        tile_sums::<S, R, V>(
+                            simd,
+                            rows,
+                            entries.as_ptr().add(first * S::LANES),
+                            panel.depth,
+                            fetches,
+                        )
+                    };
                     // SAFETY: `slots` holds all the vectors of each of `count` rows.
-                    unsafe { store_tile(simd, tile, count, (slots.as_mut_ptr().add(first), pitch), store) };
+                    unsafe {
+                        store_tile(simd, tile, count, (slots.as_mut_ptr().add(first), pitch), store)
+                    };
                 }
             },
         );
@@ -120,14 +131,22 @@ impl<S: Simd> Product<'_, '_, S> {
 /// Each of `rows` must hold a weight for each step of `depth`, and `entries` must hold `V` vectors at
 /// each of its offsets.
 #[inline(always)]
-unsafe fn tile_sums<S: Simd, const R: usize, const V: usize>(simd: S, rows: [*const S::Elem; R], entries: *const S::Elem, depth: Listed, fetches: &mut FetchQueue) -> [[S::Vector; V]; R] {
+unsafe fn tile_sums<S: Simd, const R: usize, const V: usize>(
+    simd: S,
+    rows: [*const S::Elem; R],
+    entries: *const S::Elem,
+    depth: Listed,
+    fetches: &mut FetchQueue,
+) -> [[S::Vector; V]; R] {
     let mut tile = [[simd.zero(); V]; R];
     fetches.between(
         depth.len(),
         #[inline(always)]
         |k| {
             // SAFETY: the caller's contract, and `k` is a step of the depth.
-            let vectors = unsafe { entries.add(depth.at_unchecked(k)).cast::<[S::Vector; V]>().read_unaligned() };
+            let vectors = unsafe {
+                entries.add(depth.at_unchecked(k)).cast::<[S::Vector; V]>().read_unaligned()
+            };
             for r in 0..R {
                 // SAFETY: as above.
                 let weight = simd.splat(unsafe { *rows[r].add(k) });
@@ -140,30 +159,14 @@ unsafe fn tile_sums<S: Simd, const R: usize, const V: usize>(simd: S, rows: [*co
     tile
 }
 
-/// Stores the first `count` rows.
-///
-/// # Safety
-///
-/// `first` must hold `V` vectors in each of `count` rows, `pitch` apart.
-#[inline(always)]
-unsafe fn store_tile<S: Simd, const R: usize, const V: usize>(simd: S, tile: [[S::Vector; V]; R], count: usize, (first, pitch): (*mut S::Vector, usize), store: Store) {
-    for r in 0..R {
-        if r < count {
-            // SAFETY: the caller's contract.
-            let slots = unsafe { &mut *first.add(r * pitch).cast::<[S::Vector; V]>() };
-            if store == Store::Add {
-                for v in 0..V {
-                    slots[v] = simd.add(slots[v], tile[r][v]);
-                }
-            } else {
-                *slots = tile[r];
-            }
-        }
-    }
-}
-
 /// `element cell of sums(r) (+)= sum over k of weights(r, k) * column[k]`.
-pub(super) fn multiply_column<S: Simd>(simd: S, weights: Weights<S::Elem>, column: &[S::Elem], sums: &mut Sums<S::Vector>, cell: usize) {
+pub(super) fn multiply_column<S: Simd>(
+    simd: S,
+    weights: Weights<S::Elem>,
+    column: &[S::Elem],
+    sums: &mut Sums<S::Vector>,
+    cell: usize,
+) {
     const R: usize = 8;
     assert!(weights.rows.bound().saturating_add(column.len()) <= weights.data.len());
     simd.vectorize(
@@ -179,14 +182,18 @@ pub(super) fn multiply_column<S: Simd>(simd: S, weights: Weights<S::Elem>, colum
                         let values = piece.load(simd, column);
                         for r in 0..R {
                             // SAFETY: every row is as long as the column, by the check above.
-                            let weights = unsafe { std::slice::from_raw_parts(rows[r], column.len()) };
-                            products[r] = simd.mul_add(piece.load(simd, weights), values, products[r]);
+                            let weights =
+                                unsafe { std::slice::from_raw_parts(rows[r], column.len()) };
+                            products[r] =
+                                simd.mul_add(piece.load(simd, weights), values, products[r]);
                         }
                     },
                 );
                 for r in 0..R {
                     if row + r < weights.rows.len {
-                        let sum = &mut cast_slice_mut::<_, S::Elem>(&mut sums.data[(row + r) * sums.pitch..])[cell];
+                        let sum = &mut cast_slice_mut::<_, S::Elem>(
+                            &mut sums.data[(row + r) * sums.pitch..],
+                        )[cell];
                         let product = simd.sum_lanes(products[r]);
                         *sum = if sums.store == Store::Add { *sum + product } else { product };
                     }

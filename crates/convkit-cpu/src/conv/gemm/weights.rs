@@ -24,7 +24,8 @@ impl Schedule {
 
     /// The weights of a `tile` of a group's result channels.
     pub(super) fn tile_weights(&self, group: usize, tile: &Range<usize>) -> Range<usize> {
-        let start = (group * self.correlation.result_channels + tile.start) * self.channel_weights();
+        let start =
+            (group * self.correlation.result_channels + tile.start) * self.channel_weights();
         start..start + tile.len() * self.channel_weights()
     }
 
@@ -35,13 +36,20 @@ impl Schedule {
     }
 }
 
-pub(super) fn pack<S: Simd>(simd: S, schedule: &Schedule, workers: Workers, weight: &[S::Elem]) -> Scratch<S::Elem> {
+pub(super) fn pack<S: Simd>(
+    simd: S,
+    schedule: &Schedule,
+    workers: Workers,
+    weight: &[S::Elem],
+) -> Scratch<S::Elem> {
     let channels = schedule.correlation.result_channels;
     let task_channels = TASK_CHANNELS.next_multiple_of(schedule.tile_channels);
     let mut packed = Scratch::new(weight.len());
     let mut tasks = Vec::new();
     for (group, rows) in packed.chunks_mut(channels * schedule.channel_weights()).enumerate() {
-        let own = rows.chunks_mut(task_channels * schedule.channel_weights()).zip(parts(0..channels, task_channels));
+        let own = rows
+            .chunks_mut(task_channels * schedule.channel_weights())
+            .zip(parts(0..channels, task_channels));
         tasks.extend(own.map(|(rows, channels)| Rows { schedule, group, channels, rows }));
     }
     let is_transpose = schedule.terms.classes.iter().all(|class| class.shifts.len() <= 1);
@@ -72,7 +80,9 @@ impl<'a, T: Copy> Rows<'a, T> {
             })
         };
         let tiles = parts(0..self.channels.len(), schedule.tile_channels);
-        tiles.flat_map(move |tile| tile.clone().flat_map(move |channel| of_channel(tile.clone(), channel)))
+        tiles.flat_map(move |tile| {
+            tile.clone().flat_map(move |channel| of_channel(tile.clone(), channel))
+        })
     }
 
     fn gather(self, weight: &[T]) {
@@ -81,11 +91,16 @@ impl<'a, T: Copy> Rows<'a, T> {
         let correlation = &self.schedule.correlation;
         for sources in parts(0..correlation.source_channels, SOURCES) {
             for (channel, phase, start) in self.starts() {
-                let kernels = &weight[correlation.kernel_start(self.group, sources.start, self.channels.start + channel)..];
+                let kernels = &weight[correlation.kernel_start(
+                    self.group,
+                    sources.start,
+                    self.channels.start + channel,
+                )..];
                 let row = &mut self.rows[start + sources.start * phase.taps.len()..];
                 for (shift, &tap) in phase.taps.iter().enumerate() {
                     for source in 0..sources.len() {
-                        row[source * phase.taps.len() + shift] = kernels[source * correlation.source_weight_pitch + tap];
+                        row[source * phase.taps.len() + shift] =
+                            kernels[source * correlation.source_weight_pitch + tap];
                     }
                 }
             }
@@ -97,10 +112,14 @@ impl<'a, T: Copy> Rows<'a, T> {
         let correlation = &self.schedule.correlation;
         let mut starts = vec![None; self.channels.len() * correlation.taps];
         for (channel, phase, start) in self.starts() {
-            phase.taps.iter().for_each(|tap| starts[channel * correlation.taps + tap] = Some(start));
+            phase
+                .taps
+                .iter()
+                .for_each(|tap| starts[channel * correlation.taps + tap] = Some(start));
         }
         for sources in parts(0..correlation.source_channels, S::LANES) {
-            let kernels = &weight[correlation.kernel_start(self.group, sources.start, self.channels.start)..];
+            let kernels =
+                &weight[correlation.kernel_start(self.group, sources.start, self.channels.start)..];
             let lanes = Lanes { count: sources.len(), pitch: correlation.source_weight_pitch };
             simd.vectorize(
                 #[inline(always)]
@@ -113,7 +132,11 @@ impl<'a, T: Copy> Rows<'a, T> {
                         #[inline(always)]
                         |column, values| {
                             if let Some(start) = starts[column] {
-                                store_first(simd, &mut self.rows[start + sources.start..][..lanes.count], values);
+                                store_first(
+                                    simd,
+                                    &mut self.rows[start + sources.start..][..lanes.count],
+                                    values,
+                                );
                             }
                         },
                     )

@@ -7,21 +7,19 @@ use std::ops::Range;
 use bytemuck::cast_slice;
 use convkit_geometry::conv::ConvInputs;
 
-use super::panel::{Panel, footprint};
+use super::panel::Panel;
 use super::schedule::{Schedule, Task};
 use super::store::{Stretch, TileSums, list_stretches};
 use super::tile::{Sums, TILE_VECTORS, Weights, multiply, multiply_column, tile_rows};
 use crate::conv::epilogue::{Destination, Target};
+use crate::conv::footprint::MOST_AREAS;
+use crate::fetch_queue::FetchQueue;
 use crate::index::{Index, Matrix, Strided};
 use crate::long_sums::runs;
 use crate::microkernel::Store;
 use crate::parts::{Area, part, parts};
-use crate::fetch_queue::FetchQueue;
 use crate::scratch::Scratch;
 use crate::simd::Simd;
-
-/// With more areas than this, each is too short to be worth fetching.
-const MOST_FETCHED_AREAS: usize = 32;
 
 pub(super) struct Worker<'a, S: Simd> {
     simd: S,
@@ -50,11 +48,12 @@ struct Step<'a> {
 
 impl<'a, S: Simd> Worker<'a, S> {
     pub(super) fn bytes(schedule: &Schedule) -> usize {
-        let elements = schedule.panel_len() + schedule.columns_len() + schedule.sums_len() + spare_len(schedule);
-        let stretches = schedule.block_rows() * schedule.terms.phases.len() / schedule.correlation.phases()[3];
+        let elements = schedule.columns_len() + schedule.sums_len() + spare_len(schedule);
+        let stretches =
+            schedule.block_rows() * schedule.terms.phases.len() / schedule.correlation.phases()[3];
         // The lists grow by doubling.
         let lists = 2 * stretches * (size_of::<Stretch>() + size_of::<Target<S::Elem>>());
-        elements * size_of::<S::Elem>() + lists + Panel::<S>::spans_bytes(schedule)
+        elements * size_of::<S::Elem>() + lists + schedule.bytes::<S::Elem>()
     }
 
     pub(super) fn new(simd: S, schedule: &'a Schedule, inputs: ConvInputs<&'a [S::Elem]>) -> Self {
@@ -89,7 +88,8 @@ impl<'a, S: Simd> Worker<'a, S> {
     /// `next_task` is the one that this thread is likely to get next.
     pub(super) fn compute(&mut self, task: &Task, next_task: Option<Task>) {
         let chunks = || parts(0..self.schedule.correlation.source_channels, self.schedule.chunk);
-        let first_of_next = next_task.as_ref().zip(chunks().next()).map(|(task, chunk)| Step { task, chunk });
+        let first_of_next =
+            next_task.as_ref().zip(chunks().next()).map(|(task, chunk)| Step { task, chunk });
         let mut steps = chunks().map(|chunk| Step { task, chunk }).peekable();
         while let Some(step) = steps.next() {
             self.take_step(&step, steps.peek().or(first_of_next.as_ref()));
@@ -99,19 +99,29 @@ impl<'a, S: Simd> Worker<'a, S> {
     fn take_step(&mut self, step: &Step, next: Option<&Step>) {
         let schedule = self.schedule;
         let task = step.task;
-        if self.panel.load(task, self.sources(step)) {
+        let overread = !(task.cells.len() - task.leftover).is_multiple_of(S::LANES);
+        if self.panel.load(&task.cells, overread, self.sources(step)) {
             self.gather_columns(step);
         }
-        let is_new = |next: &&Step| (&next.task.cells, self.sources(next)) != (&task.cells, self.sources(step));
-        let footprint = |next: &Step| footprint(&schedule.correlation, next.task.cells.clone(), self.sources(next));
-        let next_panel = next.filter(is_new).map(footprint).filter(|areas| areas.len() <= MOST_FETCHED_AREAS);
+        let is_new = |next: &&Step| {
+            (&next.task.cells, self.sources(next)) != (&task.cells, self.sources(step))
+        };
+        let footprint = |next: &Step| {
+            schedule.correlation.footprint(
+                schedule.correlation.cell_runs(next.task.cells.clone()),
+                self.sources(next),
+            )
+        };
+        let next_panel = next.filter(is_new).map(footprint);
         let is_last = step.chunk.end == schedule.correlation.source_channels;
         let tiles = parts(0..task.channels.len(), schedule.tile_channels);
         let count = tiles.len();
         for (index, rows) in tiles.enumerate() {
             self.fetches.clear();
-            if is_last && self.targets.len() <= MOST_FETCHED_AREAS {
-                self.targets.iter().for_each(|target| target.queue(rows.clone(), &mut self.fetches));
+            if is_last && self.targets.len() <= MOST_AREAS {
+                self.targets
+                    .iter()
+                    .for_each(|target| target.queue(rows.clone(), &mut self.fetches));
             }
             match next {
                 _ if index + 1 < count => self.queue_weights(step, index + 1),
@@ -121,12 +131,18 @@ impl<'a, S: Simd> Worker<'a, S> {
             for &area in next_panel.iter().flatten() {
                 self.fetches.push(self.inputs.input.as_ptr(), area.share(index, count));
             }
-            let first_sum = if schedule.is_chunked() { rows.start * schedule.terms.phases.len() * schedule.pitch / S::LANES } else { 0 };
+            let first_sum = if schedule.is_chunked() {
+                rows.start * schedule.terms.phases.len() * schedule.pitch / S::LANES
+            } else {
+                0
+            };
             self.multiply_tile(step, index, first_sum);
             if is_last {
-                let first_channel = task.group * schedule.correlation.result_channels + task.channels.start;
+                let first_channel =
+                    task.group * schedule.correlation.result_channels + task.channels.start;
                 let bias = self.inputs.bias.map(|bias| &bias[first_channel..]);
-                let sums = TileSums { schedule, sums: cast_slice(&self.sums[first_sum..]), rows, bias };
+                let sums =
+                    TileSums { schedule, sums: cast_slice(&self.sums[first_sum..]), rows, bias };
                 sums.store(self.simd, &self.stretches, &mut self.targets, &mut self.spare);
             }
         }
@@ -156,7 +172,8 @@ impl<'a, S: Simd> Worker<'a, S> {
             let (first, pitch) = self.schedule.class_rows(class, channels);
             let start = first + step.chunk.start * class.shifts.len();
             let len = step.chunk.len() * class.shifts.len();
-            self.fetches.push(weights.as_ptr(), Area { start, rows: channels * class.phases, pitch, len });
+            self.fetches
+                .push(weights.as_ptr(), Area { start, rows: channels * class.phases, pitch, len });
         }
     }
 
@@ -164,7 +181,8 @@ impl<'a, S: Simd> Worker<'a, S> {
         let Task { cells, leftover, .. } = step.task;
         let entries = self.panel.entries();
         self.columns.clear();
-        for (class, rows) in self.schedule.terms.classes.iter().zip(self.panel.rows) {
+        for (class, rows) in self.schedule.terms.classes.iter().zip(self.schedule.rows(&self.panel))
+        {
             let rows = rows.first(step.chunk.len() * class.shifts.len());
             for cell in cells.len() - leftover..cells.len() {
                 self.columns.extend((0..rows.len()).map(|term| entries[rows.at(term) + cell]));
@@ -180,26 +198,42 @@ impl<'a, S: Simd> Worker<'a, S> {
         let vectors = Strided { len: (cells.len() - leftover).div_ceil(S::LANES), step: S::LANES };
         let pitch = schedule.pitch / S::LANES;
         let row_terms = step.chunk.len() * schedule.correlation.taps;
-        self.fetches.spread_over(channels * row_terms * vectors.len / (tile_rows::<S>() * TILE_VECTORS));
+        self.fetches
+            .spread_over(channels * row_terms * vectors.len / (tile_rows::<S>() * TILE_VECTORS));
 
         let mut columns = &self.columns[..];
-        for (class, rows) in schedule.terms.classes.iter().zip(self.panel.rows) {
+        for (class, rows) in schedule.terms.classes.iter().zip(self.schedule.rows(&self.panel)) {
             let (first, row_len) = schedule.class_rows(class, channels);
             let weights = &weights[first + step.chunk.start * class.shifts.len()..];
             let terms = step.chunk.len() * class.shifts.len();
-            let data = &mut self.sums[first_sum + channels * class.phases_before * pitch..][..channels * class.phases * pitch];
+            let data = &mut self.sums[first_sum + channels * class.phases_before * pitch..]
+                [..channels * class.phases * pitch];
             if terms == 0 {
                 data.fill(simd.zero());
             }
             let mut sums = Sums { data, pitch, store: Store::Overwrite };
             for run in runs(terms) {
-                sums.store = if step.chunk.start + run.start == 0 { Store::Overwrite } else { Store::Add };
-                let weights = Weights { data: &weights[run.start..], rows: Strided { len: channels * class.phases, step: row_len } };
-                let panel = Matrix { data: self.panel.entries(), outer: vectors, depth: rows.part(run.clone()) };
+                sums.store =
+                    if step.chunk.start + run.start == 0 { Store::Overwrite } else { Store::Add };
+                let weights = Weights {
+                    data: &weights[run.start..],
+                    rows: Strided { len: channels * class.phases, step: row_len },
+                };
+                let panel = Matrix {
+                    data: self.panel.entries(),
+                    outer: vectors,
+                    depth: rows.part(run.clone()),
+                };
                 multiply(simd, weights, panel, &mut sums, &mut self.fetches);
                 for cell in 0..leftover {
                     let column = &columns[cell * terms..][run.clone()];
-                    multiply_column(simd, weights, column, &mut sums, vectors.len * S::LANES + cell);
+                    multiply_column(
+                        simd,
+                        weights,
+                        column,
+                        &mut sums,
+                        vectors.len * S::LANES + cell,
+                    );
                 }
             }
             columns = &columns[leftover * terms..];

@@ -22,7 +22,6 @@ use crate::long_sums::{LongSums, runs, with_totals};
 use crate::microkernel::lane_product;
 use crate::output::Region;
 use crate::parts::Area;
-use crate::fetch_queue::FetchQueue;
 use crate::prefetch::prefetch;
 use crate::scratch::Scratch;
 use crate::simd::Simd;
@@ -104,8 +103,6 @@ struct Worker<'a, S: Simd> {
     staged: Scratch<S::Vector>,
     lane_sums: Scratch<S::Vector>,
     tables: PerExtent<BlockTables>,
-    /// It stays empty.
-    fetches: FetchQueue,
 }
 
 impl<'a, S: Simd> Worker<'a, S> {
@@ -118,7 +115,6 @@ impl<'a, S: Simd> Worker<'a, S> {
             staged: Scratch::new(schedule.blocking.row_vectors::<S>()),
             lane_sums: Scratch::new(schedule.tile_len()),
             tables: PerExtent::new(),
-            fetches: FetchQueue::new(),
         }
     }
 
@@ -172,7 +168,7 @@ impl<'a, S: Simd> Worker<'a, S> {
                 let store = long_sums.next_run(lane_sums);
                 let windows = Matrix { data, outer: taps, depth: tables.origins.part(run.clone()) };
                 let places = Strided { len: taps.len(), step: 1 };
- lane_product(simd, &self.staged[run], windows, (lane_sums, places), store, &mut self.fetches);
+                lane_product(simd, &self.staged[run], windows, (lane_sums, places), store, &mut ());
             }
         }
     }

@@ -14,7 +14,7 @@ use crate::float::Float;
 use crate::index::Table;
 use crate::output::{Output, Region};
 use crate::parallel::Workers;
-use crate::parts::{Area, even_part, part, unravel};
+use crate::parts::{even_part, part, unravel};
 use crate::split_sum::{SplitSum, Splitting, Task};
 
 const MOST_TASKS: usize = 192;
@@ -147,12 +147,7 @@ impl Schedule {
         let output = Output::new(&self.context, correlation.kernel_start(correlation.groups, 0, 0));
         split_sum.run(worker, accumulate, |tile, totals| {
             let Tile { group, sources, results } = self.tile(tile);
-            let area = Area {
-                start: correlation.kernel_start(group, sources.start, results.start),
-                rows: results.len(),
-                pitch: correlation.result_weight_pitch,
-                len: sources.len() * correlation.taps,
-            };
+            let area = correlation.kernels_area(group, sources, results);
             // SAFETY: tiles do not overlap, and each comes here once.
             write(totals, unsafe { output.region(area) });
         });

@@ -25,6 +25,14 @@ impl PointBuffer {
         Self { pitches: PointPitches { point, tile: width }, len: tiling.points() * point }
     }
 
+    /// The vectors up to the end of `width` of them in the last of so many `tiles` and `points`.
+    pub(super) fn reach(self, points: usize, tiles: usize, width: usize) -> usize {
+        let last = |count: usize, pitch: usize| count.saturating_sub(1).saturating_mul(pitch);
+        last(points, self.pitches.point)
+            .saturating_add(last(tiles, self.pitches.tile))
+            .saturating_add(width)
+    }
+
     /// The offset in elements of each of `channels`, in consecutive buffers of width 1.
     pub(super) fn channel_offsets<S: Simd>(self, channels: usize) -> Table {
         (0..channels)

@@ -6,6 +6,7 @@
 
 use convkit_geometry::winograd::{MAX_POINTS, Matrix, Tile, Transform};
 
+use crate::fetch_queue::FetchQueue;
 use crate::float::Float;
 use crate::simd::Simd;
 use crate::unroll::unroll;
@@ -72,12 +73,15 @@ pub(super) fn apply<S: Simd, T: Stage>(
     lines: Lines,
     from: &[S::Vector],
     to: &mut [S::Vector],
+    fetches: &mut FetchQueue,
 ) {
     macro_rules! with_matrix {
         ($tile:expr) => {
             simd.vectorize(
                 #[inline(always)]
-                move || multiply(simd, const { &$tile.matrix(T::TRANSFORM) }, lines, from, to),
+                move || {
+                    multiply(simd, const { &$tile.matrix(T::TRANSFORM) }, lines, from, to, fetches)
+                },
             )
         };
     }
@@ -95,6 +99,7 @@ fn multiply<S: Simd>(
     lines: Lines,
     from: &[S::Vector],
     to: &mut [S::Vector],
+    fetches: &mut FetchQueue,
 ) {
     assert!(
         lines.fit(lines.from, matrix.columns, from.len())
@@ -104,6 +109,7 @@ fn multiply<S: Simd>(
     let to = to.as_mut_ptr();
     for outer in 0..lines.outer {
         for inner in 0..lines.inner {
+            fetches.tick();
             let entry = |pitches: Pitches, k: usize| {
                 outer * pitches.outer + inner * pitches.inner + k * pitches.entry
             };

@@ -1,7 +1,7 @@
 //! Winograd convolution, vectorised across channels.
 //!
-//! At each point of a tile the channels form an ordinary matrix product, which runs on the direct
-//! path's microkernel. Transformed images are kept as `[vector][point][tile]` where the product
+//! At each point of a tile the channels form an ordinary matrix product.
+//! Transformed images are kept as `[vector][point][tile]` where the product
 //! broadcasts them, and as `[panel][point][tile][vector]` where it loads or stores whole vectors.
 
 mod correlate;
@@ -9,6 +9,7 @@ mod layout;
 mod lines;
 mod products;
 mod strip;
+mod tile;
 mod transforms;
 mod weight_grad;
 

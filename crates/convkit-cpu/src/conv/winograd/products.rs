@@ -2,18 +2,21 @@
 
 use std::ops::Range;
 
-use bytemuck::cast_slice;
-use convkit_geometry::winograd::Tiling;
+use bytemuck::cast_slice_mut;
+use convkit_geometry::winograd::{MAX_POINTS, Tiling};
 
 use super::layout::{PointBuffer, channels_of, panels};
 use super::lines;
 use super::strip::Strip;
+use super::tile::{Distant, PointProducts, row_unit};
 use super::transforms::{Group, Points, TileRow};
 use crate::conv::epilogue::Target;
-use crate::index::{Matrix, Strided, Table};
+use crate::fetch_queue::{FetchQueue, STEPS};
 use crate::long_sums::with_totals;
-use crate::microkernel::{PANEL_VECTORS, Panel, Store, panel_product, tile_rows};
+use crate::microkernel::{PANEL_VECTORS, Store};
+use crate::parallel::Workers;
 use crate::parts::{even_part, parts};
+use crate::scratch::Scratch;
 use crate::simd::Simd;
 
 /// Source channels in one running sum. Short sums also keep the rounding error down.
@@ -36,7 +39,7 @@ pub(super) struct Products<S> {
     pub weights: PointBuffer,
     /// One panel of a block.
     pub sums: PointBuffer,
-    channel_offsets: Table,
+    pub distant: Distant,
 }
 
 /// Consecutive tiles of one group.
@@ -58,13 +61,15 @@ pub(super) struct Factors<'a, V> {
 impl<S: Simd> Products<S> {
     /// Cuts the tiles into even blocks of about `wanted`, in whole register tiles if one fits.
     pub(super) fn new(simd: S, tiling: Tiling, groups: usize, wanted: usize) -> Self {
-        let rows = tile_rows::<S>().min(wanted).max(1);
+        let rows = row_unit::<S>().min(wanted).max(1);
         let block =
             (even_part(tiling.count().div_ceil(rows), wanted / rows) * rows).min(tiling.count());
         let sources = tiling.source.channels;
         let chunk =
             (even_part(sources.div_ceil(S::LANES), CHUNK / S::LANES) * S::LANES).min(sources);
-        let image = PointBuffer::new(&tiling, block, 1);
+        let padded = block.next_multiple_of(row_unit::<S>());
+        let image = PointBuffer::new(&tiling, padded, 1);
+        let width = tiling.result.channels.div_ceil(S::LANES).min(PANEL_VECTORS);
         Self {
             simd,
             tiling,
@@ -73,9 +78,9 @@ impl<S: Simd> Products<S> {
             chunk,
             panels: panels::<S>(tiling.result.channels),
             image,
-            weights: PointBuffer::new(&tiling, chunk, PANEL_VECTORS),
-            sums: PointBuffer::new(&tiling, block, PANEL_VECTORS),
-            channel_offsets: image.channel_offsets::<S>(chunk),
+            weights: PointBuffer::new(&tiling, chunk, width),
+            sums: PointBuffer::new(&tiling, padded, width),
+            distant: Distant::Neither,
         }
     }
 
@@ -94,6 +99,37 @@ impl<S: Simd> Products<S> {
 
     pub(super) fn strip(&self) -> Strip<S> {
         Strip::new(self.simd, self.tiling.tiles)
+    }
+
+    /// Vectors of one group's transformed weights.
+    pub(super) fn group_weights(&self) -> usize {
+        self.panels.len() * self.chunks().len() * self.weights.len
+    }
+
+    /// Transforms all the weights, as `[group][panel][chunk][point][source channel][vector]`.
+    pub(super) fn pack(&self, workers: Workers, weight: &[S::Elem]) -> Scratch<S::Elem> {
+        let mut packed = Scratch::new(self.groups * self.group_weights() * S::LANES);
+        let mut places = Vec::new();
+        for panel in &self.panels {
+            places.extend(self.chunks().map(|chunk| (panel, chunk)));
+        }
+        let buffers = cast_slice_mut(&mut packed).chunks_mut(self.weights.len).enumerate();
+        workers.for_each_with(
+            buffers,
+            || self.strip(),
+            |strip, (index, buffer)| {
+                let (panel, chunk) = places[index % places.len()].clone();
+                self.expand_weights(
+                    strip,
+                    weight,
+                    self.group(index / places.len()),
+                    panel,
+                    chunk,
+                    buffer,
+                );
+            },
+        );
+        packed
     }
 
     /// Vectors in the transformed image of a block.
@@ -125,6 +161,13 @@ impl<S: Simd> Products<S> {
             buffer,
             self.image.pitches,
         );
+        // The products take whole units of tiles. Stale values could be subnormal, and very slow.
+        for tile in block.len..block.len.next_multiple_of(row_unit::<S>()) {
+            buffer[tile..]
+                .iter_mut()
+                .step_by(self.image.pitches.point)
+                .for_each(|entry| *entry = self.simd.zero());
+        }
     }
 
     pub(super) fn expand_weights(
@@ -139,7 +182,8 @@ impl<S: Simd> Products<S> {
         // Both vectors of a few channels, while the cache lines that they share are in L1.
         for sources in parts(chunk.clone(), Strip::<S>::capacity(self.tiling.tiles)) {
             for (column, vector) in panel.clone().enumerate() {
-                let points = &mut buffer[(sources.start - chunk.start) * PANEL_VECTORS + column..];
+                let points = &mut buffer
+                    [(sources.start - chunk.start) * self.weights.pitches.tile + column..];
                 group.expand_weights(
                     strip,
                     weight,
@@ -159,17 +203,27 @@ impl<S: Simd> Products<S> {
         factors: Factors<S::Vector>,
         sums: &mut [S::Vector],
         store: Store,
+        fetches: &mut FetchQueue,
     ) {
-        let image = &factors.image[factors.chunk.start / S::LANES * self.image.len..];
-        let outer = Strided { len: block.len, step: S::LANES };
-        let depth = self.channel_offsets.first(factors.chunk.len());
-        let rows = Strided { len: block.len, step: PANEL_VECTORS };
-        for (point, sums) in sums.chunks_mut(self.sums.pitches.point).enumerate() {
-            let data = cast_slice(&image[point * self.image.pitches.point..]);
-            let weights = &factors.weights[point * self.weights.pitches.point..];
-            let panel = Panel { data: weights, pitch: PANEL_VECTORS, width: factors.panel.len() };
-            panel_product(self.simd, Matrix { data, outer, depth }, panel, sums, rows, store);
-        }
+        let products = PointProducts {
+            image: (&factors.image[factors.chunk.start / S::LANES * self.image.len..], self.image),
+            weights: (factors.weights, self.weights),
+            sums: (sums, self.sums),
+            points: self.tiling.points(),
+            tiles: block.len.next_multiple_of(row_unit::<S>()),
+            sources: factors.chunk.len(),
+            width: factors.panel.len(),
+            store,
+            distant: self.distant,
+        };
+        products.run(self.simd, fetches);
+    }
+
+    /// About how many steps of a microkernel the products and the last transform of one panel take.
+    pub(super) fn panel_steps(&self, block: &Block) -> usize {
+        let products = self.tiling.source.channels * block.len.div_ceil(3 * row_unit::<S>());
+        let transforms = self.sums.pitches.tile * block.len * STEPS / MAX_POINTS;
+        self.tiling.points() * (products + transforms)
     }
 
     /// Transforms one panel's sums back, and stores them.

@@ -6,11 +6,14 @@
 use convkit_geometry::winograd::Tile;
 
 use super::lines::{Lines, Pitches, Stage, apply, size};
+use crate::fetch_queue::FetchQueue;
 use crate::scratch::Scratch;
 use crate::simd::Simd;
 
 /// One of a strip's two buffers.
 const BUFFER_BYTES: usize = 20 << 10;
+/// A strip has a multiple of this many tiles where it can, so that its rows are whole vectors.
+pub(super) const TILE_UNIT: usize = 4;
 
 /// The tiles in a strip, and the columns from one to the next.
 #[derive(Clone, Copy)]
@@ -31,13 +34,17 @@ pub(super) struct Strip<S: Simd> {
     tiles: [Tile; 3],
     current: Scratch<S::Vector>,
     spare: Scratch<S::Vector>,
+    /// What is fetched during the transforms.
+    pub fetches: FetchQueue,
+    /// Whether an image must be fetched strip by strip, since nothing has fetched it before.
+    pub looks_ahead: bool,
 }
 
 impl<S: Simd> Strip<S> {
     /// The most tiles in a strip.
     pub(super) fn capacity([depth, height, width]: [Tile; 3]) -> usize {
         let tile_vectors = depth.points() * height.points() * width.outputs().max(width.taps());
-        (BUFFER_BYTES / (tile_vectors * size_of::<S::Vector>())).max(3)
+        (BUFFER_BYTES / (tile_vectors * size_of::<S::Vector>() * TILE_UNIT)).max(1) * TILE_UNIT
     }
 
     fn buffer_len(tiles: [Tile; 3]) -> usize {
@@ -51,7 +58,14 @@ impl<S: Simd> Strip<S> {
 
     pub(super) fn new(simd: S, tiles: [Tile; 3]) -> Self {
         let len = Self::buffer_len(tiles);
-        Self { simd, tiles, current: Scratch::new(len), spare: Scratch::new(len) }
+        Self {
+            simd,
+            tiles,
+            current: Scratch::new(len),
+            spare: Scratch::new(len),
+            fetches: FetchQueue::new(),
+            looks_ahead: true,
+        }
     }
 
     /// To fill before [`Self::expand`].
@@ -72,7 +86,7 @@ impl<S: Simd> Strip<S> {
         self.across_rows::<T>(self.tiles[1], depth.0, columns);
         let (from, to) = self.width_pitches(spacing, columns, pitches);
         let lines = Lines { outer: depth.0 * height.0, inner: spacing.tiles, from, to };
-        apply::<S, T>(self.simd, self.tiles[2], lines, &self.current, points);
+        apply::<S, T>(self.simd, self.tiles[2], lines, &self.current, points, &mut self.fetches);
     }
 
     /// Takes the tiles' points to a strip, with the tiles side by side.
@@ -86,7 +100,14 @@ impl<S: Simd> Strip<S> {
         let columns = tiles * width.0;
         let (to, from) = self.width_pitches(Spacing { tiles, step: width.0 }, columns, pitches);
         let lines = Lines { outer: depth.1 * height.1, inner: tiles, from, to };
-        apply::<S, T>(self.simd, self.tiles[2], lines, points, &mut self.current);
+        apply::<S, T>(
+            self.simd,
+            self.tiles[2],
+            lines,
+            points,
+            &mut self.current,
+            &mut self.fetches,
+        );
         self.across_rows::<T>(self.tiles[1], depth.1, columns);
         self.across_rows::<T>(self.tiles[0], 1, height.0 * columns);
         &self.current
@@ -121,6 +142,7 @@ impl<S: Simd> Strip<S> {
                 Lines { outer, inner, from, to },
                 &self.current,
                 &mut self.spare,
+                &mut self.fetches,
             );
             std::mem::swap(&mut self.current, &mut self.spare);
         }

@@ -3,14 +3,14 @@
 use std::array::from_fn;
 use std::ops::Range;
 
-use convkit_geometry::winograd::{TiledImage, Tiling};
+use convkit_geometry::winograd::{MAX_POINTS, TiledImage, Tiling};
 
 use super::lines::{self, Stage};
-use super::strip::{PointPitches, Spacing, Strip};
+use super::strip::{PointPitches, Spacing, Strip, TILE_UNIT};
 use crate::conv::epilogue::{ChannelSums, Target};
+use crate::fetch_queue::STEPS;
 use crate::output::Region;
 use crate::parts::{Area, even_part, parts, unravel};
-use crate::prefetch::prefetch;
 use crate::simd::Simd;
 use crate::transpose::{Lanes, load_transposed, partial_vector};
 
@@ -42,6 +42,23 @@ struct Location {
     offset: usize,
 }
 
+/// What some tiles cover in each channel of an image.
+pub(super) struct Footprint {
+    stretches: Vec<Range<usize>>,
+    channel_pitch: usize,
+}
+
+impl Footprint {
+    /// In some of the group's `channels`.
+    pub(super) fn areas(&self, channels: Range<usize>) -> impl Iterator<Item = Area> {
+        let pitch = self.channel_pitch;
+        self.stretches.iter().map(move |stretch| {
+            Area { start: stretch.start, rows: 0, pitch, len: stretch.len() }
+                .with_rows(channels.clone())
+        })
+    }
+}
+
 /// Transformed tiles or kernels of one vector of channels.
 pub(super) struct Points<'a, V> {
     pub vectors: &'a [V],
@@ -52,7 +69,9 @@ impl Group<'_> {
     /// The strips that cover some consecutive tiles.
     pub(super) fn tile_rows<S: Simd>(&self, tiles: Range<usize>) -> Vec<TileRow> {
         let row = self.tiling.counts[3];
-        let longest = even_part(row, Strip::<S>::capacity(self.tiling.tiles));
+        let longest =
+            even_part(row.div_ceil(TILE_UNIT), Strip::<S>::capacity(self.tiling.tiles) / TILE_UNIT)
+                * TILE_UNIT;
         let mut tile_rows = Vec::new();
         let mut next = tiles.start;
         while next < tiles.end {
@@ -82,6 +101,27 @@ impl Group<'_> {
         Location { columns, inside, offset }
     }
 
+    /// The stretches of the group's first channel of `image` that some tiles cover, for fetching ahead.
+    pub(super) fn footprint(&self, image: &TiledImage, tile_rows: &[TileRow]) -> Footprint {
+        let mut stretches = Vec::new();
+        for tile_row in tile_rows {
+            let Location { inside: [depth, height, width], offset, .. } =
+                self.locate(image, tile_row);
+            for z in 0..depth.len() {
+                let starts =
+                    (0..height.len()).map(|y| offset + (z * image.lens[1] + y) * image.lens[2]);
+                stretches.extend(starts.map(|start| start..start + width.len()));
+            }
+        }
+        stretches.sort_unstable_by_key(|stretch| stretch.start);
+        stretches.dedup_by(|next, joined| {
+            let touches = next.start <= joined.end;
+            joined.end = if touches { joined.end.max(next.end) } else { joined.end };
+            touches
+        });
+        Footprint { stretches, channel_pitch: image.volume() }
+    }
+
     /// Fills `points` with the transform of each tile of one vector of `values`' channels.
     pub(super) fn expand_image<S: Simd, T: Stage>(
         &self,
@@ -95,7 +135,10 @@ impl Group<'_> {
         let simd = strip.simd;
         let lanes = Lanes::of_vector::<S>(vector, image.channels, image.volume());
         let values = &values[vector * S::LANES * lanes.pitch..];
-        for tile_row in tile_rows {
+        for (index, tile_row) in tile_rows.iter().enumerate() {
+            if let Some(next) = tile_rows.get(index + 1).filter(|_| strip.looks_ahead) {
+                self.queue_strip(strip, (image, values), next, lanes);
+            }
             let location = self.locate(image, tile_row);
             let entries =
                 &mut strip.values()[..image.window[0] * image.window[1] * location.columns];
@@ -106,6 +149,33 @@ impl Group<'_> {
             let spacing = Spacing { tiles: tile_row.tiles, step: self.tiling.result.window[2] };
             strip.expand::<T>(spacing, &mut points[tile_row.slot * pitches.tile..], pitches);
         }
+    }
+
+    /// Has the `lanes` of a later `tile_row` fetched during the transform of about as many tiles.
+    fn queue_strip<S: Simd>(
+        &self,
+        strip: &mut Strip<S>,
+        (image, values): (&TiledImage, &[S::Elem]),
+        tile_row: &TileRow,
+        lanes: Lanes,
+    ) {
+        let Location { inside: [depth, height, width], offset, .. } = self.locate(image, tile_row);
+        let [_, rows, row_len] = image.lens;
+        let (areas, len) = if width.len() == row_len {
+            (1, height.len() * row_len)
+        } else {
+            (height.len(), width.len())
+        };
+        strip.fetches.clear();
+        for z in 0..depth.len() {
+            for start in (0..areas).map(|y| offset + (z * rows + y) * row_len) {
+                strip.fetches.push(
+                    values.as_ptr(),
+                    Area { start, rows: lanes.count, pitch: lanes.pitch, len },
+                );
+            }
+        }
+        strip.fetches.spread_over(tile_row.tiles * self.tiling.points() * STEPS / MAX_POINTS);
     }
 
     /// Calls `visit` with each row of the result that the tiles cover, in some of the group's
@@ -154,9 +224,6 @@ impl Group<'_> {
                 || {
                     for z in depth {
                         for (y, target) in height.clone().zip(&mut targets) {
-                            for lane in 0..S::LANES {
-                                target.prefetch(rows.start + S::LANES + lane);
-                            }
                             let vectors = &entries[(z * image.window[1] + y) * columns..];
                             target.store_channels(
                                 simd,
@@ -274,9 +341,6 @@ fn load_strip<S: Simd>(
                 continue;
             }
             let at = offset + ((z - depth.start) * rows + y - height.start) * row_len;
-            for lane in 0..S::LANES {
-                prefetch(values, at + (S::LANES + lane) * lanes.pitch, width.len());
-            }
             zero(simd, &mut row[..width.start]);
             zero(simd, &mut row[width.end..]);
             let inside = &mut row[width.clone()];
