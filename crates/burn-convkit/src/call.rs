@@ -5,7 +5,7 @@ use burn::tensor::ops::{FloatTensor, IntTensor};
 use convkit_geometry::Op;
 use convkit_geometry::operator::{Kind, Operand, Operator, Slots};
 
-use crate::backend::Runner;
+use crate::backend::{Memo, Runner};
 use crate::operands::{Tensors, leading, or_panic, require_alike, require_device};
 
 type Inputs<B, O> = <O as Operator>::Inputs<FloatTensor<B>, IntTensor<B>>;
@@ -34,10 +34,34 @@ pub(crate) fn try_call<B: Backend, O: Operator + Into<Op>>(
     operator: O,
     inputs: Inputs<B, O>,
 ) -> Result<Outputs<B, O>, String> {
+    checked_call(runner, name, operator, inputs, None)
+}
+
+/// As [`call`], for a layer that may have a `memo`.
+#[track_caller]
+pub(crate) fn call_with_memo<B: Backend, O: Operator + Into<Op>>(
+    runner: &Runner<B>,
+    name: &str,
+    operator: O,
+    inputs: Inputs<B, O>,
+    memo: Option<&Memo>,
+) -> Outputs<B, O> {
+    or_panic(checked_call(runner, name, operator, inputs, memo))
+}
+
+#[track_caller]
+fn checked_call<B: Backend, O: Operator + Into<Op>>(
+    runner: &Runner<B>,
+    name: &str,
+    operator: O,
+    inputs: Inputs<B, O>,
+    memo: Option<&Memo>,
+) -> Result<Outputs<B, O>, String> {
     let op = operator.into();
     let inputs = inputs.into_named();
     require_fit::<B>(name, &op, &inputs);
-    let outputs = runner.try_run(&op, inputs).map_err(|problem| format!("{name}: {problem}"))?;
+    let outputs =
+        runner.try_run(&op, inputs, memo).map_err(|problem| format!("{name}: {problem}"))?;
     Ok(Slots::from_named(outputs))
 }
 

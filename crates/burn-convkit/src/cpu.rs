@@ -7,6 +7,8 @@
 //! | [`Effect::AllocatorHint`] | The first call allocates and frees one untouched block of 32 MiB. glibc then serves blocks up to that size from its heap, instead of mapping and clearing each anew | On |
 //! | [`Effect::HugePages`] | Asks Linux for huge pages under large results. The advice stays on that memory after the tensor is freed | On |
 //! | [`Effect::ScratchPool`] | Keeps up to 32 MiB of scratch memory between calls. [`release_scratch`] frees it | On |
+//! | [`Effect::WatchingThreads`] | After a call, the threads that helped poll for the next one for 0.2 ms before they sleep | On |
+//! | [`Effect::PackedWeights`] | A convolution layer keeps its packed weights from one inference call to the next | On |
 //! | [`keep_freed_memory`] | Has glibc keep all freed memory for reuse. It cannot be undone | Off |
 //!
 //! The kernels also run on the current rayon pool, which is the global one unless the caller is

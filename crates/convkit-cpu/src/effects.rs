@@ -18,14 +18,22 @@ pub enum Effect {
     ScratchPool,
     /// After a call, the threads of rayon's global pool that helped poll for the next one for 0.2 ms.
     WatchingThreads,
+    /// A convolution layer that is called twice alike without autodiff keeps its plan and its packed
+    /// weights. Turning it off frees them at the layer's next call.
+    PackedWeights,
 }
 
 static IS_ON: [AtomicBool; Effect::ALL.len()] = [const { AtomicBool::new(true) }; _];
 
 impl Effect {
     /// Every effect.
-    pub const ALL: &[Self] =
-        &[Self::AllocatorHint, Self::HugePages, Self::ScratchPool, Self::WatchingThreads];
+    pub const ALL: &[Self] = &[
+        Self::AllocatorHint,
+        Self::HugePages,
+        Self::ScratchPool,
+        Self::WatchingThreads,
+        Self::PackedWeights,
+    ];
 
     /// Stops it for later calls, on every thread. What it has already done stays done.
     pub fn turn_off(self) {

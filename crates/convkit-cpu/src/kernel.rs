@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use convkit_geometry::operator::{Operands, Operator, Slots};
 
+use crate::parallel::Sharing;
 use crate::scratch::Scratch;
 
 /// The inputs of operator `O`, as a kernel gets them.
@@ -21,6 +22,11 @@ pub(crate) trait Kernel<T>: Send + Sync + Sized + 'static {
     /// The most that [`Self::run`] holds besides its operands and packed weights, on all its
     /// threads together. Tables of offsets, a few KiB for each thread, are left out.
     fn scratch_bytes(&self) -> usize;
+
+    /// Every convolution's kernel states this, so that a test can see what a large machine would do.
+    fn sharing(&self) -> Option<Sharing> {
+        None
+    }
 
     /// The weights in the order that [`Self::run`] reads them, unless it reads them as they are.
     fn pack(&self, _inputs: Inputs<'_, Self::Operator, T>) -> Option<Scratch<T>> {
@@ -46,6 +52,7 @@ pub(crate) type AnyKernel<T> = Arc<dyn Erased<T>>;
 pub(crate) trait Erased<T>: Send + Sync {
     fn name(&self) -> &'static str;
     fn scratch_bytes(&self) -> usize;
+    fn sharing(&self) -> Option<Sharing>;
     fn pack(&self, inputs: Operands<&[T], &[i32]>) -> Option<Scratch<T>>;
     fn run(&self, inputs: Operands<&[T], &[i32]>, packed: &[T]) -> Operands<Vec<T>, Vec<i32>>;
 }
@@ -57,6 +64,10 @@ impl<T, K: Kernel<T>> Erased<T> for K {
 
     fn scratch_bytes(&self) -> usize {
         Kernel::scratch_bytes(self)
+    }
+
+    fn sharing(&self) -> Option<Sharing> {
+        Kernel::sharing(self)
     }
 
     fn pack(&self, inputs: Operands<&[T], &[i32]>) -> Option<Scratch<T>> {

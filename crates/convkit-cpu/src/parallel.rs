@@ -13,6 +13,15 @@ pub(crate) const MEMORY: f64 = 16.0;
 const THREADS_WITHIN_BUDGET: usize = 16;
 const FURTHER_THREAD_BYTES: usize = 4 << 20;
 
+/// How a kernel shares out its arithmetic.
+#[derive(Clone, Copy, Debug)]
+pub struct Sharing {
+    /// The threads that may work at once.
+    pub threads: usize,
+    /// The tasks that they share before they next wait for each other. All are about as large.
+    pub tasks: usize,
+}
+
 /// The threads that share some tasks.
 #[derive(Clone, Copy)]
 pub(crate) struct Workers {
@@ -45,6 +54,10 @@ impl Workers {
     /// The scratch that they hold together.
     pub(crate) fn scratch_bytes(self) -> usize {
         self.count * self.bytes
+    }
+
+    pub(crate) fn sharing(self, tasks: usize) -> Sharing {
+        Sharing { threads: self.count, tasks }
     }
 
     pub(crate) fn count(self) -> usize {

@@ -8,6 +8,7 @@ use crate::context::Context;
 use crate::float::Float;
 use crate::kernel::AnyKernel;
 use crate::operators;
+use crate::parallel::Sharing;
 use crate::scratch::Scratch;
 use crate::simd::{Isa, with_simd};
 
@@ -93,6 +94,11 @@ impl<T: Element> Plan<T> {
     /// The most that running it holds besides its operands and packed weights.
     pub fn scratch_bytes(&self) -> usize {
         self.kernel.as_ref().map_or(0, |kernel| kernel.scratch_bytes())
+    }
+
+    /// How a convolution shares out its arithmetic.
+    pub fn sharing(&self) -> Option<Sharing> {
+        self.kernel.as_ref()?.sharing()
     }
 
     /// Reorders the weights among `inputs`, if the kernel needs that.

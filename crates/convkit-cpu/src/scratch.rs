@@ -2,19 +2,12 @@
 
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use bytemuck::Pod;
 
 use crate::allocator::advise_huge_pages;
-use crate::effects::Effect;
-
-/// The most that stays allocated while no kernel runs.
-const IDLE_BYTES: usize = 32 << 20;
-const CACHE_LINE: usize = 64;
-
-/// Oldest first.
-static IDLE: Mutex<Vec<Vec<u8>>> = Mutex::new(Vec::new());
+use crate::prefetch::CACHE_LINE;
+use crate::scratch_pool;
 
 /// A slice that starts on a cache line and holds arbitrary values.
 pub(crate) struct Scratch<T> {
@@ -24,25 +17,10 @@ pub(crate) struct Scratch<T> {
     element: PhantomData<T>,
 }
 
-fn idle() -> MutexGuard<'static, Vec<Vec<u8>>> {
-    IDLE.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Frees the scratch that the kernels keep between calls.
-pub fn release_scratch() {
-    *idle() = Vec::new();
-}
-
 impl<T: Pod> Scratch<T> {
     pub(crate) fn new(len: usize) -> Self {
         let needed = len * size_of::<T>() + CACHE_LINE;
-        let reused = {
-            let mut idle = idle();
-            let fitting = idle
-                .iter()
-                .rposition(|bytes| (needed..=needed + needed / 2).contains(&bytes.len()));
-            fitting.map(|i| idle.remove(i))
-        };
+        let reused = scratch_pool::take(needed..=needed + needed / 2);
         let mut bytes = reused.unwrap_or_else(|| {
             let mut fresh = vec![0; needed];
             advise_huge_pages(&mut fresh);
@@ -65,16 +43,7 @@ impl<T: Pod> Scratch<T> {
 
 impl<T> Drop for Scratch<T> {
     fn drop(&mut self) {
-        /// Bounds the search in `new`.
-        const IDLE_BUFFERS: usize = 256;
-        if self.bytes.len() <= IDLE_BYTES && Effect::ScratchPool.is_on() {
-            let mut idle = idle();
-            idle.push(std::mem::take(&mut self.bytes));
-            while idle.len() > IDLE_BUFFERS || idle.iter().map(Vec::len).sum::<usize>() > IDLE_BYTES
-            {
-                idle.remove(0);
-            }
-        }
+        scratch_pool::give(std::mem::take(&mut self.bytes));
     }
 }
 

@@ -8,7 +8,7 @@ use std::ops::Range;
 use crate::context::Context;
 use crate::float::Float;
 use crate::long_sums::LongSums;
-use crate::parallel::Workers;
+use crate::parallel::{Sharing, Workers};
 use crate::parts::parts;
 use crate::scratch::Scratch;
 
@@ -62,6 +62,11 @@ impl SplitSum {
 
     pub(crate) fn scratch_bytes(&self) -> usize {
         self.scratch_bytes
+    }
+
+    pub(crate) fn sharing(&self) -> Sharing {
+        let Splitting { splits, tiles, task_tiles, .. } = self.splitting;
+        self.summing.sharing(splits * tiles.div_ceil(task_tiles))
     }
 
     /// Has `accumulate` overwrite the sums of each task, and hands the totals of each tile to `write`,

@@ -5,6 +5,7 @@ use burn::tensor::backend::{AutodiffBackend, Backend};
 use convkit_geometry::Op;
 use convkit_geometry::plan::Choices;
 
+use super::memo::Memo;
 use crate::operands::Tensors;
 use crate::plain;
 
@@ -40,6 +41,12 @@ pub trait ConvkitBackend: Backend {
     #[doc(hidden)]
     fn convkit_run(op: &Op, inputs: Tensors<Self>) -> Tensors<Self> {
         plain::run::<Self>(op, inputs)
+    }
+
+    /// As [`Self::convkit_run`], for a layer that may keep something in `memo` for its next call.
+    #[doc(hidden)]
+    fn convkit_run_with_memo(op: &Op, inputs: Tensors<Self>, _memo: &Memo) -> Tensors<Self> {
+        Self::convkit_run(op, inputs)
     }
 }
 

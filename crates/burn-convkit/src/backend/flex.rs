@@ -10,13 +10,18 @@ use convkit_geometry::plan::Choices;
 
 use super::cpu::{self, HostTensor};
 use super::extension::ConvkitBackend;
+use super::memo::Memo;
 use crate::operands::Tensors;
 
 impl ConvkitBackend for Flex {
     const CONVKIT_CHOICES: Choices = convkit_cpu::CHOICES;
 
     fn convkit_run(op: &Op, inputs: Tensors<Self>) -> Tensors<Self> {
-        cpu::run::<Self>(op, inputs)
+        cpu::run::<Self>(op, inputs, None)
+    }
+
+    fn convkit_run_with_memo(op: &Op, inputs: Tensors<Self>, memo: &Memo) -> Tensors<Self> {
+        cpu::run::<Self>(op, inputs, Some(memo))
     }
 }
 
@@ -31,6 +36,12 @@ impl HostTensor for FlexTensor {
         }
         let dense = self.to_contiguous().into_data();
         Cow::Owned(dense.into_vec().expect("a tensor of the kernel's type"))
+    }
+
+    fn address(&self) -> Option<usize> {
+        self.layout()
+            .contiguous_offsets()
+            .map(|(start, _)| self.bytes().as_ptr().addr() + start * self.dtype().size())
     }
 
     fn adopt(data: TensorData) -> Self {

@@ -11,11 +11,15 @@ mod extension;
 mod flex;
 #[cfg(feature = "cubecl")]
 mod fusion;
+mod memo;
 #[cfg(feature = "ndarray")]
 mod ndarray;
+#[cfg(any(feature = "ndarray", feature = "flex"))]
+mod packed;
 mod runner;
 mod without_kernels;
 
 pub use extension::{ConvkitAutodiffBackend, ConvkitBackend};
 
+pub(crate) use memo::Memo;
 pub(crate) use runner::Runner;

@@ -12,6 +12,7 @@ use convkit_geometry::plan::Choices;
 
 use super::cpu::{self, HostTensor};
 use super::extension::ConvkitBackend;
+use super::memo::Memo;
 use crate::operands::Tensors;
 
 impl<E: FloatNdArrayElement, I: IntNdArrayElement, Q: QuantElement> ConvkitBackend
@@ -22,7 +23,11 @@ where
     const CONVKIT_CHOICES: Choices = convkit_cpu::CHOICES;
 
     fn convkit_run(op: &Op, inputs: Tensors<Self>) -> Tensors<Self> {
-        cpu::run::<Self>(op, inputs)
+        cpu::run::<Self>(op, inputs, None)
+    }
+
+    fn convkit_run_with_memo(op: &Op, inputs: Tensors<Self>, memo: &Memo) -> Tensors<Self> {
+        cpu::run::<Self>(op, inputs, Some(memo))
     }
 }
 
@@ -43,6 +48,14 @@ impl HostTensor for NdArrayTensor {
             Self::F64(storage) => values_of!(storage),
             Self::I32(storage) => values_of!(storage),
             other => unreachable!("no kernel takes a tensor of {}", other.dtype().name()),
+        }
+    }
+
+    fn address(&self) -> Option<usize> {
+        match self {
+            Self::F32(storage) => storage.view().to_slice().map(|values| values.as_ptr().addr()),
+            Self::F64(storage) => storage.view().to_slice().map(|values| values.as_ptr().addr()),
+            _ => None,
         }
     }
 

@@ -8,6 +8,7 @@ use convkit_geometry::plan::Choices;
 use convkit_geometry::{Op, RunsAny};
 
 use super::extension::ConvkitBackend;
+use super::memo::Memo;
 use crate::operands::{Tensors, leading, or_panic};
 use crate::plain;
 
@@ -16,19 +17,30 @@ pub(crate) struct Runner<B: Backend> {
     choices: Choices,
     check: fn(&Op, &B::Device, DType) -> Result<(), String>,
     run: fn(&Op, Tensors<B>) -> Tensors<B>,
+    run_with_memo: fn(&Op, Tensors<B>, &Memo) -> Tensors<B>,
 }
 
 impl<B: ConvkitBackend> Runner<B> {
     /// The backend's own kernels.
     pub(crate) fn kernels() -> Self {
-        Self { choices: B::CONVKIT_CHOICES, check: B::convkit_check, run: B::convkit_run }
+        Self {
+            choices: B::CONVKIT_CHOICES,
+            check: B::convkit_check,
+            run: B::convkit_run,
+            run_with_memo: B::convkit_run_with_memo,
+        }
     }
 }
 
 impl<B: Backend> Runner<B> {
     /// Plain tensor operations.
     pub(crate) fn generic() -> Self {
-        Self { choices: Choices::DIRECT, check: |_, _, _| Ok(()), run: plain::run::<B> }
+        Self {
+            choices: Choices::DIRECT,
+            check: |_, _, _| Ok(()),
+            run: plain::run::<B>,
+            run_with_memo: |op, inputs, _| plain::run::<B>(op, inputs),
+        }
     }
 
     pub(crate) fn choices(&self) -> Choices {
@@ -36,10 +48,18 @@ impl<B: Backend> Runner<B> {
     }
 
     /// Fails if the device cannot hold a tensor, or cannot compute in its type.
-    pub(crate) fn try_run(&self, op: &Op, inputs: Tensors<B>) -> Result<Tensors<B>, String> {
+    pub(crate) fn try_run(
+        &self,
+        op: &Op,
+        inputs: Tensors<B>,
+        memo: Option<&Memo>,
+    ) -> Result<Tensors<B>, String> {
         let input = leading(&inputs);
         (self.check)(op, &B::float_device(input), input.dtype())?;
-        Ok((self.run)(op, inputs))
+        Ok(match memo {
+            Some(memo) => (self.run_with_memo)(op, inputs, memo),
+            None => (self.run)(op, inputs),
+        })
     }
 }
 
@@ -51,6 +71,6 @@ impl<B: Backend> Engine for Runner<B> {
 /// Gradient rules run on this.
 impl<B: Backend> RunsAny for Runner<B> {
     fn run_any(&self, op: &Op, inputs: Tensors<B>) -> Tensors<B> {
-        or_panic(self.try_run(op, inputs).map_err(|problem| format!("{op}: {problem}")))
+        or_panic(self.try_run(op, inputs, None).map_err(|problem| format!("{op}: {problem}")))
     }
 }

@@ -6,8 +6,8 @@ use convkit_geometry::conv::{Conv, ConvGeometry, ConvInputs, Epilogue};
 use convkit_geometry::row::{Row, RowInputs, RowRequest};
 
 use super::request::Request;
-use crate::backend::Runner;
-use crate::call::call;
+use crate::backend::{Memo, Runner};
+use crate::call::{call, call_with_memo};
 use crate::norm::step::FixedNorm;
 use crate::operands::{or_panic, primitive, require_alike, require_residual, tensor};
 use crate::resample::functions::resample;
@@ -22,6 +22,7 @@ pub(crate) fn convolve<B: Backend, const D: usize, const W: usize>(
     weight: Tensor<B, W>,
     bias: Option<Tensor<B, 1>>,
     then: Then<B, D>,
+    memo: Option<&Memo>,
 ) -> Tensor<B, D> {
     let name = request.name();
     let bias_len = bias.as_ref().map(|bias| bias.dims()[0]);
@@ -33,7 +34,7 @@ pub(crate) fn convolve<B: Backend, const D: usize, const W: usize>(
     let fixed =
         then.norm.as_ref().and_then(|norm| norm.for_epilogue(channel_axis, &output, &input));
 
-    let mut sums = Sums { runner, request, geometry, input, weight, bias };
+    let mut sums = Sums { runner, request, geometry, input, weight, bias, memo };
     sums.pad_unless_with_zeros();
     let is_row =
         !request.is_transposed() && geometry.is_depthwise_1d() && geometry.winograd().is_none();
@@ -56,6 +57,8 @@ struct Sums<'a, B: Backend, const D: usize, const W: usize> {
     input: Tensor<B, D>,
     weight: Tensor<B, W>,
     bias: Option<Tensor<B, 1>>,
+    /// Of the layer, if this is a layer's call.
+    memo: Option<&'a Memo>,
 }
 
 impl<B: Backend, const D: usize, const W: usize> Sums<'_, B, D, W> {
@@ -79,7 +82,7 @@ impl<B: Backend, const D: usize, const W: usize> Sums<'_, B, D, W> {
         residual: Option<Tensor<B, D>>,
         activation: Activation,
     ) -> Tensor<B, D> {
-        let Self { runner, request, geometry, input, weight, bias } = self;
+        let Self { runner, request, geometry, input, weight, bias, memo } = self;
         let epilogue = Epilogue {
             bias: bias.is_some(),
             norm: norm.as_ref().map(|norm| norm.epsilon),
@@ -100,13 +103,13 @@ impl<B: Backend, const D: usize, const W: usize> Sums<'_, B, D, W> {
             variance,
             residual: residual.map(primitive),
         };
-        tensor(call(runner, request.name(), operator, inputs).output)
+        tensor(call_with_memo(runner, request.name(), operator, inputs, memo).output)
     }
 
     /// A depthwise convolution of a sequence is a row convolution, whose kernels are faster.
     #[track_caller]
     fn by_rows(self, activation: Activation) -> Tensor<B, D> {
-        let Self { runner, request, geometry, input, weight, bias } = self;
+        let Self { runner, request, geometry, input, weight, bias, .. } = self;
         let [_, _, time] = geometry.axes();
         let after = time.inputs_read(time.output).saturating_sub(time.input);
         let rows = RowRequest {

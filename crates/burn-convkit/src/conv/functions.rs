@@ -124,7 +124,7 @@ pub fn conv_fused<B: ConvkitBackend, const D: usize, const W: usize, const N: us
     options: impl Into<ConvOptions<N>>,
     then: Then<B, D>,
 ) -> Tensor<B, D> {
-    convolve(&Runner::kernels(), &options.into().request(), input, weight, bias, then)
+    convolve(&Runner::kernels(), &options.into().request(), input, weight, bias, then, None)
 }
 
 /// Transposed 1D convolution, with PyTorch's layout and meaning.
@@ -242,5 +242,5 @@ pub fn conv_transpose_fused<B: ConvkitBackend, const D: usize, const W: usize, c
     options: impl Into<ConvTransposeOptions<N>>,
     then: Then<B, D>,
 ) -> Tensor<B, D> {
-    convolve(&Runner::kernels(), &options.into().request(), input, weight, bias, then)
+    convolve(&Runner::kernels(), &options.into().request(), input, weight, bias, then, None)
 }

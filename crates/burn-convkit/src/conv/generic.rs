@@ -45,7 +45,7 @@ pub fn conv_fused<B: Backend, const D: usize, const W: usize, const N: usize>(
     options: impl Into<ConvOptions<N>>,
     then: Then<B, D>,
 ) -> Tensor<B, D> {
-    convolve(&Runner::generic(), &options.into().request(), input, weight, bias, then)
+    convolve(&Runner::generic(), &options.into().request(), input, weight, bias, then, None)
 }
 
 /// The gradients of [`conv`], given that of its result. Panics if that has another shape.
@@ -80,7 +80,7 @@ pub fn conv_transpose_fused<B: Backend, const D: usize, const W: usize, const N:
     options: impl Into<ConvTransposeOptions<N>>,
     then: Then<B, D>,
 ) -> Tensor<B, D> {
-    convolve(&Runner::generic(), &options.into().request(), input, weight, bias, then)
+    convolve(&Runner::generic(), &options.into().request(), input, weight, bias, then, None)
 }
 
 /// The gradients of [`conv_transpose`], given that of its result. Panics if that has another shape.

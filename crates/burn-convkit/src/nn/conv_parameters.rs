@@ -4,7 +4,7 @@ use burn::module::Param;
 use burn::prelude::*;
 
 use super::parameters::ParameterShapes;
-use crate::backend::{ConvkitBackend, Runner};
+use crate::backend::{ConvkitBackend, Memo, Runner};
 use crate::conv::convolve::convolve;
 use crate::conv::request::Request;
 use crate::operands::or_panic;
@@ -32,8 +32,50 @@ pub(super) fn forward<B: ConvkitBackend, const D: usize, const W: usize>(
     request: &Request,
     weight: &Param<Tensor<B, W>>,
     bias: Option<&Param<Tensor<B, 1>>>,
+    memo: &Memo,
     input: Tensor<B, D>,
     then: Then<B, D>,
 ) -> Tensor<B, D> {
-    convolve(&Runner::kernels(), request, input, weight.val(), bias.map(Param::val), then)
+    convolve(
+        &Runner::kernels(),
+        request,
+        input,
+        weight.val(),
+        bias.map(Param::val),
+        then,
+        Some(memo),
+    )
 }
+
+/// Declares `forward` and `forward_fused`, inside the `impl` of a layer.
+macro_rules! forward_methods {
+    ($(#[$summary:meta])* $axis_names:literal) => {
+        $(#[$summary])*
+        ///
+        /// # Shapes
+        ///
+        #[doc = concat!("- `input`: `[batch, channels_in, ", $axis_names, "]`, or without `batch`")]
+        /// - result: the same axes, with `channels_out` and the lengths of [`Self::output_shape`]
+        ///
+        /// # Panics
+        ///
+        /// If the input does not fit the layer, differs from its parameters in type or device, or
+        /// is too large for the device.
+        #[track_caller]
+        pub fn forward<const D: usize>(&self, input: Tensor<B, D>) -> Tensor<B, D> {
+            self.forward_fused(input, Then::new())
+        }
+
+        /// `activation(norm(self.forward(input)) + residual)`, fused. [`Then`] has an example.
+        ///
+        /// # Panics
+        ///
+        /// As [`Self::forward`], or if the norm or the residual does not fit the result.
+        #[track_caller]
+        pub fn forward_fused<const D: usize>(&self, input: Tensor<B, D>, then: Then<B, D>) -> Tensor<B, D> {
+            let Self { weight, bias, memo, .. } = self;
+            conv_parameters::forward(&self.options().request(), weight, bias.as_ref(), memo, input, then)
+        }
+    };
+}
+pub(super) use forward_methods;

@@ -129,6 +129,7 @@ impl<B: ConvkitBackend> Conv1d<B> {
             &request,
             &self.weight,
             self.bias.as_ref(),
+            &self.memo,
             steps,
             Then::new(),
         ))

@@ -12,7 +12,7 @@ use super::padding::PaddingConfig3d;
 use super::parameters::{Parameters, default_initializer};
 use super::per_axis::PerAxis;
 use super::weighted_module::weighted_module;
-use crate::backend::ConvkitBackend;
+use crate::backend::{ConvkitBackend, Memo};
 use crate::conv::options::ConvTransposeOptions;
 use crate::sliding::Padding;
 use crate::then::Then;
@@ -99,11 +99,13 @@ macro_rules! conv_transpose_layer {
             pub padding_out: $lengths,
             /// Input and output channels.
             pub channels: [usize; 2],
+            pub(super) memo: Memo,
         }
 
         weighted_module! {
             layer: $layer,
             settings: [stride, kernel_size, dilation, groups, padding, padding_out, channels],
+            memo: memo,
             record: $record,
             empty_entries: [stride, kernel_size, dilation, groups, padding, padding_out, channels],
             container: |_| concat!("Struct:", stringify!($layer)),
@@ -132,6 +134,7 @@ macro_rules! conv_transpose_layer {
                     padding,
                     padding_out,
                     channels,
+                    memo: Memo::default(),
                 }
             }
         }
@@ -157,35 +160,9 @@ macro_rules! conv_transpose_layer {
         }
 
         impl<B: ConvkitBackend> $layer<B> {
-            /// Applies the transposed convolution to `input`, and adds the bias.
-            ///
-            /// # Shapes
-            ///
-            #[doc = concat!("- `input`: `[batch, channels_in, ", $axis_names, "]`, or without `batch`")]
-            /// - result: the same axes, with `channels_out` and the lengths of [`Self::output_shape`]
-            ///
-            /// # Panics
-            ///
-            /// If the input does not fit the layer, differs from its parameters in type or device, or
-            /// is too large for the device.
-            #[track_caller]
-            pub fn forward<const D: usize>(&self, input: Tensor<B, D>) -> Tensor<B, D> {
-                self.forward_fused(input, Then::new())
-            }
-
-            /// `activation(norm(self.forward(input)) + residual)`, fused. [`Then`] has an example.
-            ///
-            /// # Panics
-            ///
-            /// As [`Self::forward`], or if the norm or the residual does not fit the result.
-            #[track_caller]
-            pub fn forward_fused<const D: usize>(
-                &self,
-                input: Tensor<B, D>,
-                then: Then<B, D>,
-            ) -> Tensor<B, D> {
-                let request = self.options().request();
-                conv_parameters::forward(&request, &self.weight, self.bias.as_ref(), input, then)
+            conv_parameters::forward_methods! {
+                /// Applies the transposed convolution to `input`, and adds the bias.
+                $axis_names
             }
         }
     };

@@ -114,6 +114,7 @@ impl<B: ConvkitBackend> ConvTranspose1d<B> {
             &request,
             &self.weight,
             self.bias.as_ref(),
+            &self.memo,
             steps,
             Then::new(),
         ))

@@ -6,12 +6,14 @@
 
 /// Implements `Module` for a layer whose fields are `weight`, `bias` and its `settings`.
 ///
+/// - `memo` is a field that starts afresh whenever the parameters may have changed, to free memory.
 /// - `empty_entries` are the fields of `record` besides the parameters.
 /// - `container` is a function of the layer, which gives its name to burn-store's adapters.
 macro_rules! weighted_module {
     (
         layer: $layer:ident,
         settings: [$($setting:ident),*],
+        $(memo: $memo:ident,)?
         record: $record:ident,
         empty_entries: [$($entry:ident),*],
         container: $container:expr,
@@ -29,13 +31,19 @@ macro_rules! weighted_module {
                 }
 
                 fn fork(self, device: &B::Device) -> Self {
-                    Self { weight: self.weight.fork(device), bias: self.bias.fork(device), ..self }
+                    Self {
+                        weight: self.weight.fork(device),
+                        bias: self.bias.fork(device),
+                        $($memo: Default::default(),)?
+                        ..self
+                    }
                 }
 
                 fn to_device(self, device: &B::Device) -> Self {
                     Self {
                         weight: self.weight.to_device(device),
                         bias: self.bias.to_device(device),
+                        $($memo: Default::default(),)?
                         ..self
                     }
                 }
@@ -46,13 +54,14 @@ macro_rules! weighted_module {
 
                 fn map<M: ModuleMapper<B>>(self, mapper: &mut M) -> Self {
                     let mapped = parameters::map($container(&self), self.weight, self.bias, mapper);
-                    Self { weight: mapped.weight, bias: mapped.bias, ..self }
+                    Self { weight: mapped.weight, bias: mapped.bias, $($memo: Default::default(),)? ..self }
                 }
 
                 fn load_record(self, record: Self::Record) -> Self {
                     Self {
                         weight: self.weight.load_record(record.weight),
                         bias: self.bias.load_record(record.bias),
+                        $($memo: Default::default(),)?
                         ..self
                     }
                 }
@@ -73,6 +82,7 @@ macro_rules! weighted_module {
                     $layer {
                         weight: self.weight.valid(),
                         bias: self.bias.valid(),
+                        $($memo: Default::default(),)?
                         $($setting: self.$setting.clone(),)*
                     }
                 }
@@ -81,6 +91,7 @@ macro_rules! weighted_module {
                     Self {
                         weight: AutodiffModule::<B>::from_inner(inner.weight),
                         bias: AutodiffModule::<B>::from_inner(inner.bias),
+                        $($memo: Default::default(),)?
                         $($setting: inner.$setting,)*
                     }
                 }

@@ -1,10 +1,9 @@
 //! Normalisations as functions.
 
 use burn::prelude::*;
-use convkit_geometry::norm::Sets;
 
 pub use super::normalise::Moments;
-use super::normalise::Normaliser;
+use super::normalise::{Kind, Normaliser};
 use super::options::NormOptions;
 use crate::backend::{ConvkitBackend, Runner};
 
@@ -28,8 +27,9 @@ pub fn group_norm<B: ConvkitBackend, const D: usize>(
     groups: usize,
     options: NormOptions,
 ) -> Tensor<B, D> {
-    let request = options.request("group_norm", Sets::Groups(groups));
-    Normaliser::new(request, gamma, beta).by_own_moments(&Runner::kernels(), input, None).0
+    Normaliser::new(Kind::Group(groups), gamma, beta, options)
+        .by_own_moments(&Runner::kernels(), input, None)
+        .0
 }
 
 /// As [`group_norm`], with a mean and a variance for each channel over the whole batch. Returns
@@ -41,8 +41,11 @@ pub fn batch_norm<B: ConvkitBackend, const D: usize>(
     beta: Tensor<B, 1>,
     options: NormOptions,
 ) -> (Tensor<B, D>, Moments<B>) {
-    let request = options.request("batch_norm", Sets::Channels);
-    Normaliser::new(request, gamma, beta).by_own_moments(&Runner::kernels(), input, None)
+    Normaliser::new(Kind::Batch, gamma, beta, options).by_own_moments(
+        &Runner::kernels(),
+        input,
+        None,
+    )
 }
 
 /// As [`batch_norm`], with given `moments` of any float type: for inference, or a frozen layer.
@@ -54,8 +57,12 @@ pub fn batch_norm_fixed<B: ConvkitBackend, const D: usize>(
     moments: Moments<B>,
     options: NormOptions,
 ) -> Tensor<B, D> {
-    let request = options.request("batch_norm", Sets::Fixed);
-    Normaliser::new(request, gamma, beta).by_given_moments(&Runner::kernels(), input, None, moments)
+    Normaliser::new(Kind::FixedBatch, gamma, beta, options).by_given_moments(
+        &Runner::kernels(),
+        input,
+        None,
+        moments,
+    )
 }
 
 /// As [`group_norm`], with a mean and a variance for each channel of each batch item.
@@ -66,8 +73,9 @@ pub fn instance_norm<B: ConvkitBackend, const D: usize>(
     beta: Tensor<B, 1>,
     options: NormOptions,
 ) -> Tensor<B, D> {
-    let request = options.request("instance_norm", Sets::Groups(gamma.dims()[0]));
-    Normaliser::new(request, gamma, beta).by_own_moments(&Runner::kernels(), input, None).0
+    Normaliser::new(Kind::Instance, gamma, beta, options)
+        .by_own_moments(&Runner::kernels(), input, None)
+        .0
 }
 
 /// As [`group_norm`], with a mean and a variance for each position of each batch item. That is a
@@ -79,6 +87,7 @@ pub fn channel_norm<B: ConvkitBackend, const D: usize>(
     beta: Tensor<B, 1>,
     options: NormOptions,
 ) -> Tensor<B, D> {
-    let request = options.request("channel_norm", Sets::Positions);
-    Normaliser::new(request, gamma, beta).by_own_moments(&Runner::kernels(), input, None).0
+    Normaliser::new(Kind::Channel, gamma, beta, options)
+        .by_own_moments(&Runner::kernels(), input, None)
+        .0
 }

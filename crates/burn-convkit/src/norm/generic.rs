@@ -1,9 +1,8 @@
 //! Normalisations on the generic path.
 
 use burn::prelude::*;
-use convkit_geometry::norm::Sets;
 
-use super::normalise::{Moments, Normaliser};
+use super::normalise::{Kind, Moments, Normaliser};
 use super::options::NormOptions;
 use crate::backend::Runner;
 
@@ -16,8 +15,9 @@ pub fn group_norm<B: Backend, const D: usize>(
     groups: usize,
     options: NormOptions,
 ) -> Tensor<B, D> {
-    let request = options.request("group_norm", Sets::Groups(groups));
-    Normaliser::new(request, gamma, beta).by_own_moments(&Runner::generic(), input, None).0
+    Normaliser::new(Kind::Group(groups), gamma, beta, options)
+        .by_own_moments(&Runner::generic(), input, None)
+        .0
 }
 
 /// As [`ops::batch_norm`](crate::ops::batch_norm).
@@ -28,8 +28,11 @@ pub fn batch_norm<B: Backend, const D: usize>(
     beta: Tensor<B, 1>,
     options: NormOptions,
 ) -> (Tensor<B, D>, Moments<B>) {
-    let request = options.request("batch_norm", Sets::Channels);
-    Normaliser::new(request, gamma, beta).by_own_moments(&Runner::generic(), input, None)
+    Normaliser::new(Kind::Batch, gamma, beta, options).by_own_moments(
+        &Runner::generic(),
+        input,
+        None,
+    )
 }
 
 /// As [`ops::batch_norm_fixed`](crate::ops::batch_norm_fixed).
@@ -41,8 +44,12 @@ pub fn batch_norm_fixed<B: Backend, const D: usize>(
     moments: Moments<B>,
     options: NormOptions,
 ) -> Tensor<B, D> {
-    let request = options.request("batch_norm", Sets::Fixed);
-    Normaliser::new(request, gamma, beta).by_given_moments(&Runner::generic(), input, None, moments)
+    Normaliser::new(Kind::FixedBatch, gamma, beta, options).by_given_moments(
+        &Runner::generic(),
+        input,
+        None,
+        moments,
+    )
 }
 
 /// As [`ops::instance_norm`](crate::ops::instance_norm).
@@ -53,8 +60,9 @@ pub fn instance_norm<B: Backend, const D: usize>(
     beta: Tensor<B, 1>,
     options: NormOptions,
 ) -> Tensor<B, D> {
-    let request = options.request("instance_norm", Sets::Groups(gamma.dims()[0]));
-    Normaliser::new(request, gamma, beta).by_own_moments(&Runner::generic(), input, None).0
+    Normaliser::new(Kind::Instance, gamma, beta, options)
+        .by_own_moments(&Runner::generic(), input, None)
+        .0
 }
 
 /// As [`ops::channel_norm`](crate::ops::channel_norm).
@@ -65,6 +73,7 @@ pub fn channel_norm<B: Backend, const D: usize>(
     beta: Tensor<B, 1>,
     options: NormOptions,
 ) -> Tensor<B, D> {
-    let request = options.request("channel_norm", Sets::Positions);
-    Normaliser::new(request, gamma, beta).by_own_moments(&Runner::generic(), input, None).0
+    Normaliser::new(Kind::Channel, gamma, beta, options)
+        .by_own_moments(&Runner::generic(), input, None)
+        .0
 }

@@ -3,9 +3,12 @@
 use burn::prelude::*;
 use burn::tensor::TensorMetadata;
 use burn::tensor::ops::FloatTensor;
-use convkit_geometry::norm::{self, MeanAndVariance, Norm, NormGeometry, NormInputs, NormRequest};
+use convkit_geometry::norm::{
+    self, MeanAndVariance, Norm, NormGeometry, NormInputs, NormRequest, Sets,
+};
 use convkit_geometry::operator::Input;
 
+use super::options::NormOptions;
 use crate::backend::Runner;
 use crate::call::call;
 use crate::operands::{or_panic, primitive, require_alike, require_residual, tensor, wide};
@@ -20,6 +23,17 @@ pub struct Moments<B: Backend> {
     pub variance: Tensor<B, 1>,
 }
 
+/// The norms that are plain functions.
+#[derive(Clone, Copy)]
+pub(super) enum Kind {
+    Batch,
+    FixedBatch,
+    /// With the number of groups.
+    Group(usize),
+    Instance,
+    Channel,
+}
+
 /// A norm with its parameters, ready for an input.
 #[derive(Clone, Debug)]
 pub(crate) struct Normaliser<B: Backend> {
@@ -31,7 +45,20 @@ pub(crate) struct Normaliser<B: Backend> {
 }
 
 impl<B: Backend> Normaliser<B> {
-    pub(super) fn new(request: NormRequest, gamma: Tensor<B, 1>, beta: Tensor<B, 1>) -> Self {
+    /// For the function of this `kind`.
+    pub(super) fn new(
+        kind: Kind,
+        gamma: Tensor<B, 1>,
+        beta: Tensor<B, 1>,
+        options: NormOptions,
+    ) -> Self {
+        let request = match kind {
+            Kind::Batch => options.request("batch_norm", Sets::Channels),
+            Kind::FixedBatch => options.request("batch_norm", Sets::Fixed),
+            Kind::Group(groups) => options.request("group_norm", Sets::Groups(groups)),
+            Kind::Instance => options.request("instance_norm", Sets::Groups(gamma.dims()[0])),
+            Kind::Channel => options.request("channel_norm", Sets::Positions),
+        };
         Self { request, channel_axis: 1, gamma, beta }
     }
 

@@ -176,6 +176,15 @@ impl Correlation {
         })
     }
 
+    /// About how many taps of one phase read each source position.
+    pub(super) fn overlap(&self) -> usize {
+        let cell = self
+            .lines
+            .iter()
+            .fold(1, |cell: usize, line| cell.saturating_mul(line.step * line.phases.len()));
+        self.taps.div_ceil(cell)
+    }
+
     /// As many threads as it keeps busy.
     pub(super) fn workers(&self, context: &Context) -> Workers {
         Workers::for_work(context, self.work())

@@ -9,40 +9,47 @@ use crate::context::Context;
 use crate::kernel::AnyKernel;
 use crate::simd::Simd;
 
-/// With no more terms in each sum, as in a network's stem, transposing the sums would dominate.
-const SHORT_SUM: usize = 48;
+/// Rows of a product that fill the smallest register tile of the GEMM.
+const GEMM_ROWS: usize = 4;
+/// Result channels that repay unfolding each source value once more for a weight gradient.
+const CHANNELS_FOR_A_COPY: usize = 16;
+/// With more taps, a tile of the GEMM's weight gradient has too few result channels.
+const MOST_GRAD_TAPS: usize = 256;
 
 pub(crate) fn plan<S: Simd>(simd: S, conv: &Conv, context: &Context) -> AnyKernel<S::Elem> {
     if let Some(tiles) = conv.geometry.winograd() {
         return winograd::plan(simd, conv, tiles, context);
     }
     let correlation = Correlation::new(&conv.geometry, conv.pass());
-    if context.picks(depthwise_lanes::NAME, correlation.groups >= S::LANES / 2)
-        && let Some(blocking) = depthwise_lanes::blocking::<S>(&correlation, &context.tuning)
-    {
-        return depthwise_lanes::plan(simd, correlation, blocking, conv, context);
-    }
-    if context.picks(depthwise::NAME, true)
+    let fill = Fill::of::<S>(&correlation);
+    // A tall kernel gains more from sharing its loads between rows than a part-empty vector costs.
+    let suits_rows = !fill.has_many_groups || correlation.taps >= 25 && fill.positions >= 0.85;
+    if context.picks(depthwise::NAME, suits_rows)
         && let Some(planes) = depthwise::task_planes::<S>(&correlation, &context.tuning)
     {
         return depthwise::plan(simd, correlation, planes, conv, context);
     }
-
-    let fill = Fill::of::<S>(&correlation);
-    if gemm::fits(&correlation)
-        && context.picks(gemm::NAME, correlation.result_channels * volume(correlation.phases()) > 1)
+    if context.picks(depthwise_lanes::NAME, fill.has_many_groups)
+        && let Some(blocking) = depthwise_lanes::blocking::<S>(&correlation, &context.tuning)
     {
-        return gemm::plan(simd, correlation, conv, context);
+        return depthwise_lanes::plan(simd, correlation, blocking, conv, context);
     }
-    // A 1x1 kernel sees one long row, and its sums then need no transpose.
-    let is_long_row = conv.geometry.is_pointwise() && fill.positions >= 0.85 * fill.channels;
-    let terms = correlation.source_channels * correlation.taps;
-    let is_stem = !conv.transposed && terms <= SHORT_SUM && fill.positions >= 0.85;
-    if context.picks(PositionLanes::NAME, fill.has_few_channels || is_long_row || is_stem) {
+    if gemm::fits(&correlation) && context.picks(gemm::NAME, suits_gemm(&correlation, &fill)) {
+        gemm::plan(simd, correlation, conv, context)
+    } else if context.picks(PositionLanes::NAME, fill.has_few_channels) {
         direct::plan::<S, PositionLanes>(simd, correlation, conv, context)
     } else {
         direct::plan::<S, ChannelLanes>(simd, correlation, conv, context)
     }
+}
+
+/// With few result channels, overlapping windows cost more to unfold than to multiply.
+fn suits_gemm(correlation: &Correlation, fill: &Fill) -> bool {
+    let channels = correlation.result_channels;
+    let phases = volume(correlation.phases());
+    let has_rows = channels * phases >= GEMM_ROWS || correlation.taps == 1;
+    let is_cheap = correlation.overlap() == 1 || channels >= 3 * GEMM_ROWS;
+    has_rows && is_cheap || channels > GEMM_ROWS && fill.positions < 0.7
 }
 
 pub(crate) fn plan_weight_grad<S: Simd>(
@@ -54,17 +61,19 @@ pub(crate) fn plan_weight_grad<S: Simd>(
         return winograd::plan_weight_grad(simd, geometry, tiles, context);
     }
     let correlation = Correlation::new(geometry, Pass::WeightGrad);
-    if context.picks(depthwise_lanes::NAME, correlation.groups >= S::LANES / 2)
+    let fill = Fill::of::<S>(&correlation);
+    if context.picks(depthwise_lanes::NAME, fill.has_many_groups)
         && let Some(blocking) = depthwise_lanes::blocking::<S>(&correlation, &context.tuning)
     {
         return depthwise_lanes::plan_weight_grad(simd, correlation, blocking, context);
     }
-    if gemm::fits(&correlation)
-        && context.picks(gemm::NAME, !Fill::of::<S>(&correlation).has_few_channels)
+    let repays_unfolding =
+        (correlation.overlap() - 1) * CHANNELS_FOR_A_COPY <= correlation.result_channels;
+    if correlation.taps <= MOST_GRAD_TAPS
+        && context.picks(gemm::NAME, repays_unfolding && !fill.has_few_channels)
     {
-        return gemm::plan_weight_grad(simd, correlation, context);
-    }
-    if context.picks(PositionLanes::NAME, Fill::of::<S>(&correlation).has_few_channels) {
+        gemm::plan_weight_grad(simd, correlation, context)
+    } else if context.picks(PositionLanes::NAME, fill.has_few_channels) {
         weight_grad::by_position_lanes(simd, correlation, context)
     } else {
         weight_grad::by_channel_lanes(simd, correlation, context)
@@ -73,12 +82,12 @@ pub(crate) fn plan_weight_grad<S: Simd>(
 
 /// The fraction of the lanes that would do useful work.
 struct Fill {
-    /// If they held a group's result channels.
-    channels: f64,
     /// If they held the positions of a row.
     positions: f64,
     /// As in strided depthwise layers, heads, and a stem's input gradient.
     has_few_channels: bool,
+    /// Enough to fill half the lanes.
+    has_many_groups: bool,
 }
 
 impl Fill {
@@ -87,6 +96,6 @@ impl Fill {
         let channels = filled(correlation.result_channels);
         let positions = filled(correlation.cells()[3]);
         let has_few_channels = channels < 0.7 * positions || correlation.result_channels == 1;
-        Self { channels, positions, has_few_channels }
+        Self { positions, has_few_channels, has_many_groups: 2 * correlation.groups >= S::LANES }
     }
 }

@@ -60,6 +60,12 @@ impl<T: Pod> Appender<'_, T> {
         self.written += values.len();
     }
 
+    /// As [`Self::push`], for long slices of any type.
+    pub(crate) fn copy(&mut self, values: &[T]) {
+        self.region.copy(0, self.written, values);
+        self.written += values.len();
+    }
+
     /// As [`Self::push`], but past the cache if the result is too large to stay there.
     #[inline(always)]
     pub(crate) fn stream<S: Simd<Elem = T>>(&mut self, values: &[T]) {

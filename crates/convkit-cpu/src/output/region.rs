@@ -61,6 +61,13 @@ impl<'a, T: Pod> Region<'a, T> {
         unsafe { copy_to::<S>(values, destination) };
     }
 
+    /// As [`Self::write`], for long slices of any type.
+    pub(super) fn copy(&mut self, row: usize, column: usize, values: &[T]) {
+        let destination = self.place(row..row + 1, column, values.len());
+        // SAFETY: `place` checked that they are this region's, which no slice can overlap.
+        unsafe { destination.copy_from_nonoverlapping(values.as_ptr(), values.len()) };
+    }
+
     /// As [`Self::write`], but past the cache if the result is too large to stay there.
     #[inline(always)]
     pub(crate) fn stream<S: Simd<Elem = T>>(&mut self, row: usize, column: usize, values: &[T]) {

@@ -14,7 +14,7 @@ use crate::operator::{
 use crate::slots;
 
 /// `activation(norm(convolution + bias) + residual)`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Conv {
     /// Of the convolution itself, even if this is its transpose.
     pub geometry: ConvGeometry,

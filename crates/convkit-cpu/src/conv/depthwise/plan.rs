@@ -15,7 +15,7 @@ use crate::copy::gather;
 use crate::float::Float;
 use crate::kernel::{AnyKernel, Kernel};
 use crate::long_sums::RUN;
-use crate::parallel::Workers;
+use crate::parallel::{Sharing, Workers};
 use crate::parts::{Area, even_part, part, parts};
 use crate::prefetch::prefetch;
 use crate::scratch::Scratch;
@@ -184,6 +184,10 @@ impl<S: Simd, const TAPS: usize, const ROWS: usize> Kernel<S::Elem> for Plan<S, 
 
     fn scratch_bytes(&self) -> usize {
         self.workers.scratch_bytes()
+    }
+
+    fn sharing(&self) -> Option<Sharing> {
+        Some(self.workers.sharing(self.channels * self.depths.result_len.div_ceil(self.planes)))
     }
 
     fn run(&self, inputs: ConvInputs<&[S::Elem]>, _: &[S::Elem]) -> ConvOutputs<Vec<S::Elem>> {

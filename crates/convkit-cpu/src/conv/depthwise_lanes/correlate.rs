@@ -15,7 +15,7 @@ use crate::fetch_queue::FetchQueue;
 use crate::index::{Matrix, Table};
 use crate::kernel::{AnyKernel, Kernel};
 use crate::microkernel::{LANE_ROWS, Store, lane_product};
-use crate::parallel::Workers;
+use crate::parallel::{Sharing, Workers};
 use crate::parts::{Area, part, unravel};
 use crate::scratch::Scratch;
 use crate::simd::Simd;
@@ -59,6 +59,10 @@ impl<S: Simd> Kernel<S::Elem> for Plan<S> {
 
     fn scratch_bytes(&self) -> usize {
         self.workers.scratch_bytes()
+    }
+
+    fn sharing(&self) -> Option<Sharing> {
+        Some(self.workers.sharing(self.blocking.len() * self.correlation.groups.div_ceil(S::LANES)))
     }
 
     fn run(&self, inputs: ConvInputs<&[S::Elem]>, _: &[S::Elem]) -> ConvOutputs<Vec<S::Elem>> {

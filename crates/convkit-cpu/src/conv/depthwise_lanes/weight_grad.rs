@@ -16,6 +16,7 @@ use crate::kernel::{AnyKernel, Kernel};
 use crate::long_sums::{LongSums, runs};
 use crate::microkernel::{LANE_ROWS, lane_product};
 use crate::output::Output;
+use crate::parallel::Sharing;
 use crate::parts::{Area, part};
 use crate::scratch::Scratch;
 use crate::simd::Simd;
@@ -74,6 +75,10 @@ impl<S: Simd> Kernel<S::Elem> for Plan<S> {
 
     fn scratch_bytes(&self) -> usize {
         self.split_sum.scratch_bytes()
+    }
+
+    fn sharing(&self) -> Option<Sharing> {
+        Some(self.split_sum.sharing())
     }
 
     fn run(&self, inputs: InputAndGrad<&[S::Elem]>, _: &[S::Elem]) -> Outputs<Vec<S::Elem>> {

@@ -88,6 +88,16 @@ pub(in crate::conv) trait Method<S: Simd>: Sized + 'static {
 }
 
 impl Schedule {
+    /// The tasks: blocks, parts of the groups and parts of the result channels.
+    pub(super) fn grid(&self) -> [usize; 3] {
+        let Correlation { groups, result_channels, .. } = self.correlation;
+        [
+            self.blocking.len(),
+            groups.div_ceil(self.task_groups),
+            result_channels.div_ceil(self.task_channels),
+        ]
+    }
+
     /// Packed weights for each result channel.
     pub(super) fn channel_weights(&self) -> usize {
         self.correlation.source_channels * self.correlation.taps

@@ -19,7 +19,7 @@ use crate::conv::slab::{Phase, Slab};
 use crate::kernel::{AnyKernel, Kernel};
 use crate::long_sums::{LongSums, runs, with_totals};
 use crate::microkernel::Store;
-use crate::parallel::Workers;
+use crate::parallel::{Sharing, Workers};
 use crate::parts::{Area, part, parts, unravel};
 use crate::scratch::Scratch;
 use crate::simd::Simd;
@@ -66,6 +66,10 @@ impl<S: Simd, M: Method<S>> Kernel<S::Elem> for Plan<S, M> {
         self.workers.scratch_bytes()
     }
 
+    fn sharing(&self) -> Option<Sharing> {
+        Some(self.workers.sharing(self.schedule.grid().iter().product()))
+    }
+
     fn pack(&self, ConvInputs { weight, .. }: ConvInputs<&[S::Elem]>) -> Option<Scratch<S::Elem>> {
         let workers = Workers::for_work(&self.context, PACKING_WORK * weight.len() as f64);
         Some(M::pack(self.simd, &self.schedule, workers, weight))
@@ -76,11 +80,7 @@ impl<S: Simd, M: Method<S>> Kernel<S::Elem> for Plan<S, M> {
         let &Correlation { groups, result_channels, .. } = correlation;
         let destination =
             Destination::new(&self.context, &self.conv, inputs).faulted_in(&self.context);
-        let grid = [
-            blocking.len(),
-            groups.div_ceil(*task_groups),
-            result_channels.div_ceil(*task_channels),
-        ];
+        let grid = self.schedule.grid();
         let worker = || Worker::<S, M>::new(self, inputs, packed);
         self.workers.for_each_with(0..grid.iter().product(), worker, |worker, task| {
             let [block, group_part, channel_part] = unravel(task, grid);

@@ -11,7 +11,7 @@ use crate::context::Context;
 use crate::conv::correlation::Correlation;
 use crate::conv::epilogue::Destination;
 use crate::kernel::{AnyKernel, Kernel};
-use crate::parallel::Workers;
+use crate::parallel::{Sharing, Workers};
 use crate::scratch::Scratch;
 use crate::simd::Simd;
 
@@ -46,6 +46,10 @@ impl<S: Simd> Kernel<S::Elem> for Plan<S> {
 
     fn scratch_bytes(&self) -> usize {
         self.workers.scratch_bytes()
+    }
+
+    fn sharing(&self) -> Option<Sharing> {
+        Some(self.workers.sharing(self.schedule.tasks()))
     }
 
     fn pack(&self, ConvInputs { weight, .. }: ConvInputs<&[S::Elem]>) -> Option<Scratch<S::Elem>> {

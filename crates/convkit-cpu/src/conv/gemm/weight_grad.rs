@@ -22,6 +22,7 @@ use crate::index::{Matrix, Strided, Table};
 use crate::kernel::{AnyKernel, Kernel};
 use crate::long_sums::{LongSums, RUN, with_totals};
 use crate::output::Output;
+use crate::parallel::Sharing;
 use crate::parts::{Area, even_part, part, parts, unravel};
 use crate::scratch::Scratch;
 use crate::simd::Simd;
@@ -138,6 +139,10 @@ impl<S: Simd> Kernel<S::Elem> for Plan<S> {
 
     fn scratch_bytes(&self) -> usize {
         self.split_sum.scratch_bytes()
+    }
+
+    fn sharing(&self) -> Option<Sharing> {
+        Some(self.split_sum.sharing())
     }
 
     fn run(&self, inputs: InputAndGrad<&[S::Elem]>, _: &[S::Elem]) -> Outputs<Vec<S::Elem>> {

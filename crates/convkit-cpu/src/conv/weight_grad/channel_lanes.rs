@@ -22,6 +22,7 @@ use crate::kernel::{AnyKernel, Kernel};
 use crate::long_sums::{LongSums, RUN, with_totals};
 use crate::microkernel::{PANEL_VECTORS, Panel, panel_product};
 use crate::output::Region;
+use crate::parallel::Sharing;
 use crate::parts::{Area, even_part, parts};
 use crate::scratch::Scratch;
 use crate::simd::Simd;
@@ -66,6 +67,10 @@ impl<S: Simd> Kernel<S::Elem> for Plan<S> {
 
     fn scratch_bytes(&self) -> usize {
         self.split_sum.scratch_bytes()
+    }
+
+    fn sharing(&self) -> Option<Sharing> {
+        Some(self.split_sum.sharing())
     }
 
     fn run(&self, inputs: InputAndGrad<&[S::Elem]>, _: &[S::Elem]) -> Output<Vec<S::Elem>> {

@@ -21,6 +21,7 @@ use crate::kernel::{AnyKernel, Kernel};
 use crate::long_sums::{LongSums, runs, with_totals};
 use crate::microkernel::lane_product;
 use crate::output::Region;
+use crate::parallel::Sharing;
 use crate::parts::Area;
 use crate::prefetch::prefetch;
 use crate::scratch::Scratch;
@@ -63,6 +64,10 @@ impl<S: Simd> Kernel<S::Elem> for Plan<S> {
 
     fn scratch_bytes(&self) -> usize {
         self.split_sum.scratch_bytes()
+    }
+
+    fn sharing(&self) -> Option<Sharing> {
+        Some(self.split_sum.sharing())
     }
 
     fn run(&self, inputs: InputAndGrad<&[S::Elem]>, _: &[S::Elem]) -> Output<Vec<S::Elem>> {

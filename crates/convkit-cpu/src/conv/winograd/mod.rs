@@ -8,6 +8,8 @@ mod correlate;
 mod layout;
 mod lines;
 mod products;
+mod shared_image;
+mod shared_weights;
 mod strip;
 mod tile;
 mod transforms;

@@ -15,7 +15,7 @@ use crate::fetch_queue::{FetchQueue, STEPS};
 use crate::long_sums::with_totals;
 use crate::microkernel::{PANEL_VECTORS, Store};
 use crate::parallel::Workers;
-use crate::parts::{even_part, parts};
+use crate::parts::{even_part, part, parts};
 use crate::scratch::Scratch;
 use crate::simd::Simd;
 
@@ -88,8 +88,16 @@ impl<S: Simd> Products<S> {
         Group { tiling: &self.tiling, index, count: self.groups }
     }
 
-    pub(super) fn block(&self, group: usize, tiles: Range<usize>) -> Block<'_> {
-        let group = self.group(group);
+    /// Of all the groups.
+    pub(super) fn blocks(&self) -> usize {
+        self.groups * self.tiling.count().div_ceil(self.block)
+    }
+
+    /// `index` counts through the groups.
+    pub(super) fn block(&self, index: usize) -> Block<'_> {
+        let group_blocks = self.tiling.count().div_ceil(self.block);
+        let group = self.group(index / group_blocks);
+        let tiles = part(self.tiling.count(), self.block, index % group_blocks);
         Block { group, len: tiles.len(), tile_rows: group.tile_rows::<S>(tiles) }
     }
 

@@ -1,7 +1,7 @@
 //! The weight gradient.
 //!
 //! At each point it is a product over tiles. Threads first transform a round of tiles together,
-//! then share out the points, so every sum has one owner and a fixed order.
+//! then share out the points and panels, so every sum has one owner and a fixed order.
 
 #![allow(unsafe_code)]
 
@@ -22,8 +22,8 @@ use crate::kernel::{AnyKernel, Kernel};
 use crate::long_sums::{LongSums, with_totals};
 use crate::microkernel::{PANEL_VECTORS, Panel, Store, panel_product};
 use crate::output::Output;
-use crate::parallel::Workers;
-use crate::parts::{even_part, part, parts};
+use crate::parallel::{Sharing, Workers};
+use crate::parts::{even_part, part, parts, unravel};
 use crate::scratch::Scratch;
 use crate::simd::Simd;
 
@@ -79,6 +79,10 @@ impl<S: Simd> Kernel<S::Elem> for Plan<S> {
     fn scratch_bytes(&self) -> usize {
         let vectors = self.sweeps(0).map(|sweep| sweep.scratch_vectors()).fold(0, usize::max);
         vectors * size_of::<S::Vector>() + self.workers.scratch_bytes()
+    }
+
+    fn sharing(&self) -> Option<Sharing> {
+        Some(self.workers.sharing(self.tiling.points() * self.sweep_panels))
     }
 
     fn run(&self, inputs: InputAndGrad<&[S::Elem]>, _: &[S::Elem]) -> Outputs<Vec<S::Elem>> {
@@ -185,24 +189,36 @@ impl<'a, S: Simd> Sweep<'a, S> {
         let channel_offsets = self.input.channel_offsets::<S>(self.sources());
         let mut images = Scratch::new(self.round_blocks() * self.block_len());
         let mut sums = Scratch::new(self.sums_len());
-        let mut long_sums: Vec<_> =
-            (0..tiling.points()).map(|_| LongSums::<S::Elem>::new()).collect();
+        let tasks = tiling.points() * self.panels.len();
+        let mut long_sums: Vec<_> = (0..tasks).map(|_| LongSums::<S::Elem>::new()).collect();
         for round in parts(0..tiling.count(), self.round) {
             self.expand_round(inputs, round.clone(), &mut images);
-            let points = sums.chunks_mut(self.sums.point).zip(&mut long_sums).enumerate();
-            self.plan.workers.for_each(points, |(point, (sums, long_sums))| {
+            let tasks: Vec<_> =
+                self.panel_sums(&mut sums).zip(&mut long_sums).enumerate().collect();
+            self.plan.workers.for_each(tasks.into_iter(), |(task, (sums, long_sums))| {
+                let place = unravel(task, [tiling.points(), self.panels.len()]);
                 for (tiles, block) in
                     parts(round.clone(), self.block).zip(images.chunks(self.block_len()))
                 {
                     let store = long_sums.next_run(sums);
-                    self.multiply(block, tiles.len(), point, &channel_offsets, sums, store);
+                    self.multiply(block, tiles.len(), place, &channel_offsets, sums, store);
                 }
             });
         }
-        for (long_sums, sums) in long_sums.into_iter().zip(sums.chunks_mut(self.sums.point)) {
+        for (long_sums, sums) in long_sums.into_iter().zip(self.panel_sums(&mut sums)) {
             long_sums.finish(sums);
         }
         sums
+    }
+
+    /// The sums of each panel at each point.
+    fn panel_sums<'s>(
+        &self,
+        sums: &'s mut [S::Vector],
+    ) -> impl Iterator<Item = &'s mut [S::Vector]> + use<'s, S> {
+        let len = self.sources() * PANEL_VECTORS;
+        let panels = self.panels.len();
+        sums.chunks_mut(self.sums.point).flat_map(move |sums| sums.chunks_mut(len).take(panels))
     }
 
     /// Fills `images` with the transforms of the tiles of one `round`.
@@ -271,12 +287,12 @@ impl<'a, S: Simd> Sweep<'a, S> {
         }
     }
 
-    /// Adds the `tiles` of one transformed `block` to the `sums` of one `point`.
+    /// Adds the `tiles` of one transformed `block` to the `sums` of one `panel` at one `point`.
     fn multiply(
         &self,
         block: &[S::Vector],
         tiles: usize,
-        point: usize,
+        [point, panel]: [usize; 2],
         channel_offsets: &Table,
         sums: &mut [S::Vector],
         store: Store,
@@ -288,12 +304,9 @@ impl<'a, S: Simd> Sweep<'a, S> {
             depth: Strided { len: tiles, step: S::LANES },
         };
         let rows = Strided { len: self.sources(), step: PANEL_VECTORS };
-        let panels = self.panels.iter().zip(grads.chunks(self.grad.len));
-        for ((panel, grads), sums) in panels.zip(sums.chunks_mut(self.sources() * PANEL_VECTORS)) {
-            let data = &grads[point * self.grad.pitches.point..];
-            let grads = Panel { data, pitch: PANEL_VECTORS, width: panel.len() };
-            panel_product(self.plan.simd, scalars, grads, sums, rows, store);
-        }
+        let data = &grads[panel * self.grad.len + point * self.grad.pitches.point..];
+        let grads = Panel { data, pitch: PANEL_VECTORS, width: self.panels[panel].len() };
+        panel_product(self.plan.simd, scalars, grads, sums, rows, store);
     }
 
     /// Transforms the `sums` back into the kernels of this sweep's result channels.
