@@ -29,6 +29,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--networks", type=Path, default=BUILT_IN, metavar="FILE")
     parser.add_argument("--check", action="store_true", help="compare the outputs too")
+    parser.add_argument("--burn", action="store_true", help="also time Burn's own layers, once")
     programs.add_shared_options(parser)
     arguments = parser.parse_args()
     if arguments.isa:
@@ -49,6 +50,7 @@ def measure(name: str, arguments: argparse.Namespace, results: Results, weights:
     file = str(arguments.networks)
     ours = [programs.ours("convkit-bench"), "--json", "--backend", arguments.backend]
     ours += ["--networks", file, name]
+    burn = printed_lines(Command([*ours, "--burn"])) if arguments.burn else []
     if arguments.check:
         printed_lines(programs.torch_peer("peer_networks.py", file, name, "--save", weights))
         ours += ["--weights", weights]
@@ -56,6 +58,9 @@ def measure(name: str, arguments: argparse.Namespace, results: Results, weights:
     peer.variables.update(KEEP_FREED_MEMORY)
 
     timings = {step: Timing(name, "networks", step, {}) for step in ("infer", "train")}
+    for line in burn:
+        if line["name"] == name:
+            timings[line["pass"]].ms["burn"] = [round(line["ms"], 2)]
     for _ in range(arguments.rounds):
         for line in printed_lines(Command(ours)):
             if line["name"] == name:

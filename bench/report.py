@@ -10,6 +10,7 @@ import argparse
 from pathlib import Path
 
 import chart
+import network_chart
 import tables
 from ratios import by_group
 from results import Results
@@ -19,6 +20,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="+", type=Path, metavar="FILE")
     parser.add_argument("--chart", type=Path, metavar="SVG", help="where to write the chart")
+    parser.add_argument("--network-chart", type=Path, metavar="SVG", help="the same for networks")
     parser.add_argument(
         "--leave-out",
         action="append",
@@ -50,11 +52,13 @@ def main() -> None:
 
     for path, results in zip(arguments.files, files):
         print("\n\n".join([f"## {path.stem}", *sections(results, left_out)]), end="\n\n")
-    if arguments.chart:
+    charts = [(arguments.chart, chart.draw), (arguments.network_chart, network_chart.draw)]
+    for path, draw in charts:
         try:
-            arguments.chart.write_text(chart.draw(files))
+            if path:
+                path.write_text(draw(files))
         except OSError as error:
-            raise SystemExit(f"cannot write {arguments.chart}: {error}") from error
+            raise SystemExit(f"cannot write {path}: {error}") from error
 
 
 if __name__ == "__main__":

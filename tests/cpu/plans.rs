@@ -6,6 +6,7 @@ use convkit_cpu::{Context, Float, Isa, Plan};
 use convkit_geometry::conv::Pass;
 use convkit_geometry::norm::Sets;
 use convkit_geometry::operator::Operand;
+use convkit_geometry::resample::{InterpolateMode, Target};
 use convkit_geometry::row::{Row, RowRequest};
 use convkit_geometry::{Activation, Op};
 use convkit_reference::operands::{narrow, slices, widen};
@@ -29,16 +30,25 @@ fn image(channels: [usize; 2], side: usize, taps: usize) -> Shape {
 #[test]
 fn each_kind_of_convolution_gets_its_kernel() {
     let depthwise = Shape { groups: 32, ..image([32, 32], 56, 3) };
+    let halving = Shape { stride: [1, 2, 2], ..image([64, 64], 56, 3) };
+    let patches = Shape { stride: [1, 16, 16], padding: [(0, 0); 3], ..image([3, 768], 224, 16) };
+    let column = Shape { groups: 64, ..Shape::new(1, [64, 64], [1, 16_000, 1], [1, 9, 1]) };
     for (shape, pass, kernel) in [
-        (image([64, 64], 56, 3), Pass::Forward, "ChannelLanes"),
+        (image([64, 256], 56, 1), Pass::Forward, "Gemm"),
+        (image([64, 256], 56, 1), Pass::InputGrad, "Gemm"),
+        (image([64, 256], 56, 1), Pass::WeightGrad, "Gemm"),
+        (image([3, 32], 224, 3), Pass::Forward, "Gemm"),
+        (halving, Pass::InputGrad, "Gemm"),
+        (patches, Pass::InputGrad, "Gemm"),
         (image([64, 64], 56, 3), Pass::WeightGrad, "ChannelLanes"),
-        (image([64, 256], 56, 1), Pass::Forward, "PositionLanes"),
-        (image([3, 32], 224, 3), Pass::Forward, "PositionLanes"),
+        (image([2048, 64], 7, 3), Pass::Forward, "ChannelLanes"),
         (image([64, 1], 64, 3), Pass::Forward, "PositionLanes"),
-        (depthwise, Pass::Forward, "Depthwise"),
-        (depthwise, Pass::InputGrad, "Depthwise"),
-        (depthwise, Pass::WeightGrad, "PositionLanes"),
-        (Shape { stride: [1, 2, 2], ..depthwise }, Pass::Forward, "PositionLanes"),
+        (image([64, 1], 64, 3), Pass::WeightGrad, "PositionLanes"),
+        (depthwise, Pass::Forward, "DepthwiseLanes"),
+        (depthwise, Pass::WeightGrad, "DepthwiseLanes"),
+        (Shape { stride: [1, 2, 2], ..depthwise }, Pass::InputGrad, "DepthwiseLanes"),
+        (column, Pass::Forward, "DepthwiseLanes"),
+        (Shape { groups: 32, ..image([32, 32], 64, 7) }, Pass::Forward, "Depthwise"),
         (Shape { batch: 0, ..depthwise }, Pass::WeightGrad, "Zeros"),
     ] {
         assert_picks(&conv_pass(shape.geometry(), pass), kernel);
@@ -58,14 +68,15 @@ fn winograd_shares_the_smaller_operand() {
 
 #[test]
 fn a_row_convolution_at_stride_1_is_one_loop() {
-    for (channels_first, stride, kernel) in [
-        (true, 1, "AlongTime"),
-        (false, 1, "AcrossChannels"),
-        (true, 2, "TimeLanes"),
-        (false, 2, "ChannelLanes"),
+    for (channels_first, stride, taps, kernel) in [
+        (true, 1, 4, "AlongTime"),
+        (false, 1, 4, "FewTaps"),
+        (false, 1, 5, "AcrossChannels"),
+        (true, 2, 4, "TimeLanes"),
+        (false, 2, 5, "ChannelLanes"),
     ] {
-        let request = RowRequest { stride, ..ops::causal(4, channels_first) };
-        let geometry = ops::row_geometry(request, [2, 64, 100], 4);
+        let request = RowRequest { stride, ..ops::causal(taps, channels_first) };
+        let geometry = ops::row_geometry(request, [2, 64, 100], taps);
         assert_picks(&Row { geometry, bias: true }.into(), kernel);
     }
 }
@@ -107,6 +118,18 @@ fn small_strides_use_permutes_where_the_processor_has_them() {
     }
 }
 
+#[test]
+fn an_enlargement_widens_each_row_once_where_the_processor_has_permutes() {
+    let op =
+        &ops::resize(&[2, 8, 20, 20], Target::Scale(vec![2.0; 2]), InterpolateMode::Linear, false)
+            [0];
+    for isa in Isa::available().filter(|isa| ["avx2", "avx512"].contains(&isa.name())) {
+        assert_eq!(Plan::<f32>::new(op, &audited(isa)).unwrap().summary().kernel, "WidthFirst");
+    }
+    let forced = Context { kernel: Some("WidthFirst"), ..Context::current() };
+    assert!(Plan::<f32>::new(op, &forced).is_ok());
+}
+
 /// Also on the geometries for which a plan would pick another.
 fn check_forced(families: &[Family], kernels: &[&'static str]) {
     let mut rng = Rng::with_seed(4);
@@ -135,6 +158,8 @@ fn every_convolution_kernel_can_be_forced() {
         "ChannelLanes",
         "PositionLanes",
         "Depthwise",
+        "DepthwiseLanes",
+        "Gemm",
         "WinogradSharedWeights",
         "WinogradSharedImage",
     ];
@@ -143,7 +168,10 @@ fn every_convolution_kernel_can_be_forced() {
 
 #[test]
 fn every_row_kernel_can_be_forced() {
-    check_forced(&[Family::Row], &["AlongTime", "AcrossChannels", "TimeLanes", "ChannelLanes"]);
+    check_forced(
+        &[Family::Row],
+        &["AlongTime", "AcrossChannels", "FewTaps", "TimeLanes", "ChannelLanes"],
+    );
 }
 
 #[test]
@@ -164,11 +192,14 @@ fn a_forced_kernel_that_cannot_do_the_work_is_refused() {
 #[test]
 fn weights_that_were_packed_once_serve_many_inputs() {
     let mut rng = Rng::with_seed(6);
-    for geometry in image([20, 24], 30, 3).geometry().algorithms() {
-        let mut sample = Sample::new(&mut rng, conv_pass(geometry, Pass::Forward));
-        let plan = Plan::<f64>::new(&sample.op, &audited(Isa::best())).unwrap();
+    let context = Context { keeps_weights: true, ..audited(Isa::best()) };
+    let layers = [image([20, 24], 30, 3), image([70, 90], 6, 3)];
+    for geometry in layers.iter().flat_map(|shape| shape.geometry().algorithms()) {
+        // A direct forward pass reads the weight where it lies.
+        let mut sample = Sample::new(&mut rng, conv_pass(geometry, Pass::InputGrad));
+        let plan = Plan::<f64>::new(&sample.op, &context).unwrap();
         let packed = plan.pack(slices(&narrow(&sample.op, &sample.inputs, f64::from_f64)));
-        assert!(packed.bytes() >= size_of_val(&sample.inputs["weight"][..]));
+        assert!(packed.bytes() >= size_of_val(&sample.inputs["weight"][..]), "{}", sample.op);
         for _ in 0..2 {
             sample.inputs["input"] = random_values(&mut rng, sample.inputs["input"].len());
             sample.expected = compute(&sample.op, &sample.inputs);

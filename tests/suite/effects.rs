@@ -12,9 +12,9 @@ use crate::support::{bits, random, values};
 /// What the thread pool may allocate for good when it is first used.
 const POOL_STATE: usize = 64 << 10;
 
-/// Its tensors are under 1 MiB together, and it packs a weight of 576 KiB.
+/// Its tensors are under 1 MiB together, and it transforms its weight into 1 MiB of scratch.
 fn small_convolution() -> Tensor<Flex, 4> {
-    let options = ConvOptions::new().with_algorithm(Algorithm::Gemm);
+    let options = ConvOptions::new().with_algorithm(Algorithm::WinogradF2);
     conv2d(random([1, 128, 12, 12]), random([128, 128, 3, 3]), None, options)
 }
 
@@ -31,7 +31,7 @@ fn each_effect_starts_on_and_has_its_own_switch() {
     alone("effects::each_effect_starts_on_and_has_its_own_switch", 2, || {
         let off = || Effect::ALL.iter().copied().filter(|it| !it.is_on()).collect::<Vec<_>>();
         assert_eq!(off(), []);
-        for effect in [Effect::AllocatorHint, Effect::HugePages, Effect::ScratchPool] {
+        for &effect in Effect::ALL {
             effect.turn_off();
             assert_eq!(off(), [effect]);
             effect.turn_on();

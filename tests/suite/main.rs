@@ -28,6 +28,7 @@ mod limits;
 mod lower_ranks;
 mod memory;
 mod norm;
+mod packed_weights;
 mod pool;
 mod resample;
 mod row;

@@ -176,8 +176,9 @@ fn forcing_winograd_where_it_cannot_run_is_an_error() {
             forced([3, 3]).with_dilation([2, 1]),
             "needs dilation 1, but the dilation along height is 2",
         ),
-        (forced([5, 3]), "needs a kernel size of 3 or 1, but along height it is 5"),
-        (forced([1, 1]), "needs a kernel size of 3 along some axis"),
+        (forced([4, 3]), "needs a kernel size of 1, 3, 5 or 7, but along height it is 4"),
+        (forced([5, 3]), "tile of 5 taps has 2 outputs, but 4 were asked for along height"),
+        (forced([1, 1]), "needs a kernel size above 1 along some axis"),
         (
             forced([3, 3]).with_algorithm(Algorithm::WinogradTiles([0, 4, 6])),
             "2 or 4 outputs, but 6 were asked for along width",

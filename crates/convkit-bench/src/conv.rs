@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 use burn::tensor::{module, ops as burn_ops};
 use burn_convkit::ops::{self, ConvOptions, ConvTransposeOptions};
 use burn_convkit::{Algorithm, ConvkitBackend};
+use convkit_reference::shapes::Shape;
 use serde::Deserialize;
 
 use crate::operator::{DENSE_PASSES, Tensors, array, operator};
@@ -58,6 +59,20 @@ macro_rules! subject {
 }
 
 impl Conv {
+    /// The last so many `axes` of `shape`, with a bias.
+    pub fn of(shape: &Shape, axes: usize) -> Self {
+        let last = |all: [usize; 3]| all[3 - axes..].to_vec();
+        Self {
+            input: [vec![shape.batch, shape.channels[0]], last(shape.size)].concat(),
+            out_channels: shape.channels[1],
+            kernel: last(shape.kernel),
+            stride: last(shape.stride),
+            padding: last(shape.padding.map(|(before, _)| before)),
+            groups: shape.groups,
+            bias: true,
+        }
+    }
+
     subject!(conv2d, axes: 2, rank: 4);
     subject!(conv3d, axes: 3, rank: 5);
 

@@ -5,13 +5,13 @@ use std::any::Any;
 use anyhow::{Result, ensure};
 use burn::backend::Autodiff;
 use burn::module::AutodiffModule;
-use burn::nn as theirs;
 use burn::prelude::*;
 use burn::tensor::activation as burns;
-use burn_convkit::{Activation, ConvkitBackend, ops};
+use burn_convkit::{ConvkitBackend, ops};
 use convkit_harness::{activation_named, backward_from};
 use serde::Deserialize;
 
+use crate::burns_layers::{BurnsNorm, burns_activation};
 use crate::norm::{NormKind, NormLayer};
 use crate::operator::{DENSE_PASSES, Tensors, bytes, leaf, operator, random};
 use crate::timing::{Operator, Subject, Work};
@@ -80,38 +80,6 @@ fn layer_operator<B: Backend, M: AutodiffModule<Autodiff<B>> + 'static>(
     })
 }
 
-#[derive(Module, Debug)]
-enum BurnsNorm<B: Backend> {
-    Batch(theirs::BatchNorm<B>),
-    Instance(theirs::InstanceNorm<B>),
-    Group(theirs::GroupNorm<B>),
-    Channel(theirs::LayerNorm<B>),
-}
-
-impl<B: Backend> BurnsNorm<B> {
-    fn new(kind: NormKind, channels: usize, groups: usize, device: &B::Device) -> Self {
-        match kind {
-            NormKind::Batch => Self::Batch(theirs::BatchNormConfig::new(channels).init(device)),
-            NormKind::Instance => {
-                Self::Instance(theirs::InstanceNormConfig::new(channels).init(device))
-            }
-            NormKind::Group => {
-                Self::Group(theirs::GroupNormConfig::new(groups, channels).init(device))
-            }
-            NormKind::Channel => Self::Channel(theirs::LayerNormConfig::new(channels).init(device)),
-        }
-    }
-
-    fn forward(&self, x: Tensor<B, 3>) -> Tensor<B, 3> {
-        match self {
-            Self::Batch(norm) => norm.forward(x),
-            Self::Instance(norm) => norm.forward(x),
-            Self::Group(norm) => norm.forward(x),
-            Self::Channel(norm) => norm.forward(x.swap_dims(1, 2)).swap_dims(1, 2),
-        }
-    }
-}
-
 impl ActivationLayer {
     pub fn subject<B: ConvkitBackend>(&self, device: &B::Device) -> Result<Subject> {
         let shape = around(&self.input, 0)?;
@@ -120,20 +88,6 @@ impl ActivationLayer {
         let ours = operator!(tensors, move |[x], _| ops::activate(x, activation));
         let burn = operator!(tensors, move |[x], _| burns_activation(x, activation));
         Ok(subject(ours, burn, &shape, &shape))
-    }
-}
-
-fn burns_activation<B: Backend>(x: Tensor<B, 3>, activation: Activation) -> Tensor<B, 3> {
-    match activation {
-        Activation::Relu => burns::relu(x),
-        Activation::Relu6 => x.clamp(0.0, 6.0),
-        Activation::LeakyRelu(slope) => burns::leaky_relu(x, slope),
-        Activation::Silu => burns::silu(x),
-        Activation::Gelu => burns::gelu(x),
-        Activation::HardSwish => burns::hard_swish(x),
-        Activation::Sigmoid => burns::sigmoid(x),
-        Activation::Tanh => burns::tanh(x),
-        _ => x,
     }
 }
 

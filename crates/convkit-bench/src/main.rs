@@ -2,6 +2,7 @@
 
 #![recursion_limit = "256"]
 
+mod burns_layers;
 mod columns;
 mod conv;
 mod layers;
@@ -12,9 +13,11 @@ mod pools;
 mod row;
 mod scans;
 mod sparse;
+mod sweep;
 mod timing;
 mod workload;
 
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -44,10 +47,16 @@ struct Arguments {
     #[arg(long, value_name = "FILE")]
     workloads: Option<PathBuf>,
     /// A JSON list of whole networks, to time instead of single operators.
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["workloads", "burn", "gemm", "scans", "save_scans"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["workloads", "gemm", "scans", "save_scans"])]
     networks: Option<PathBuf>,
+    /// Times so many random convolutions beside Burn's, instead of the workloads.
+    #[arg(long, value_name = "COUNT", conflicts_with_all = ["json", "workloads", "networks", "gemm"])]
+    sweep: Option<NonZeroUsize>,
+    /// Has the allocator keep freed memory, as it always does for networks.
+    #[arg(long)]
+    keep_freed_memory: bool,
     /// A folder with each network's weights, input and output from PyTorch. Fails on another output.
-    #[arg(long, value_name = "DIR", requires = "networks")]
+    #[arg(long, value_name = "DIR", requires = "networks", conflicts_with = "burn")]
     weights: Option<PathBuf>,
     /// Also prints each operator's share of a network's time on the CPU.
     #[arg(long, requires = "networks", conflicts_with = "json")]
@@ -66,9 +75,15 @@ impl Job for &Arguments {
     type Output = ();
 
     fn run<B: ConvkitBackend>(self, device: &B::Device) -> Result<()> {
+        if self.keep_freed_memory {
+            burn_convkit::keep_freed_memory();
+        }
+        if let Some(count) = self.sweep {
+            return sweep::run::<B>(count.get(), device);
+        }
         if let Some(file) = &self.networks {
-            let Arguments { json, profile, .. } = *self;
-            let networks = Networks { weights: self.weights.as_deref(), json, profile };
+            let Arguments { json, profile, burn, .. } = *self;
+            let networks = Networks { weights: self.weights.as_deref(), json, profile, burn };
             return networks.run::<B>(file, &self.filter, device);
         }
         let workloads = self.selected_workloads()?;

@@ -97,16 +97,18 @@ pub struct Subject {
 
 pub struct Timer<'a, B: Backend> {
     device: &'a B::Device,
+    /// For the calls of one median.
+    pub budget: Duration,
 }
 
 impl<'a, B: Backend> Timer<'a, B> {
     pub fn new(device: &'a B::Device) -> Self {
-        Self { device }
+        Self { device, budget: Duration::from_millis(400) }
     }
 
     pub fn median_ms(&self, call: impl Fn() -> Box<dyn Any>) -> Result<f64> {
-        /// Some of Burn's CPU operators take longer than this, and are then timed just once.
-        const VERY_SLOW: Duration = Duration::from_secs(2);
+        /// Some of Burn's CPU operators take longer than so many budgets, and are then timed just once.
+        const SLOW_BUDGETS: u32 = 5;
         let mut synced = Ok(());
         let mut finish = || {
             let results = call();
@@ -118,8 +120,8 @@ impl<'a, B: Backend> Timer<'a, B> {
         let start = Instant::now();
         finish();
         let ms = match start.elapsed() {
-            once if once > VERY_SLOW => once.as_secs_f64() * 1e3,
-            _ => convkit_reference::median_ms(Duration::from_millis(400), finish),
+            once if once > SLOW_BUDGETS * self.budget => once.as_secs_f64() * 1e3,
+            _ => convkit_reference::median_ms(self.budget, finish),
         };
         synced.map(|()| ms).map_err(|error| anyhow!("the device failed: {error}"))
     }

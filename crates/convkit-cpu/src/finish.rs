@@ -125,11 +125,11 @@ impl<T: Float> Arguments<'_, T> {
 
     /// Computes them into the start of `buffer`, and returns that.
     #[inline(always)]
-    pub(crate) fn stage<'b, S: Simd<Elem = T>>(
+    pub(crate) fn stage<S: Simd<Elem = T>>(
         self,
         simd: S,
-        buffer: &'b mut [S::Vector],
-    ) -> &'b mut [S::Vector] {
+        buffer: &mut [S::Vector],
+    ) -> &mut [S::Vector] {
         let affine = self.affine.splat(simd);
         let staged = &mut buffer[..self.values.len().div_ceil(S::LANES)];
         for_each_piece::<S>(

@@ -52,7 +52,7 @@ mod windows;
 
 pub use allocator::keep_freed_memory;
 pub use context::Context;
-pub use conv::CHOICES;
+pub use conv::{CHOICES, cost_terms};
 pub use effects::Effect;
 pub use float::Float;
 pub use half_types::{Half, narrowed, widened};

@@ -1,13 +1,16 @@
 //! Files from huggingface.co, downloaded once.
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use convkit_harness::save_bytes;
+use ureq::tls::{RootCerts, TlsConfig};
 
-pub fn weights() -> Result<PathBuf> {
-    download("timm/resnet18.a1_in1k", "model.safetensors")
+/// Twice the largest file that is asked for.
+const MOST_BYTES: u64 = 200 << 20;
+
+pub fn weights(repository: &str) -> Result<PathBuf> {
+    download(repository, "model.safetensors")
 }
 
 /// timm's repository has no class names, but every ImageNet-1k model uses the same order.
@@ -35,19 +38,22 @@ fn download(repository: &str, name: &str) -> Result<PathBuf> {
     if !path.exists() {
         let url = format!("https://huggingface.co/{repository}/resolve/main/{name}");
         eprintln!("downloading {url}");
-        let bytes = curl(&url)
+        let bytes = fetch(&url)
             .with_context(|| format!("cannot download {url}; name a local file with --weights"))?;
         save_bytes(&path, &bytes)?;
     }
     Ok(path)
 }
 
-fn curl(url: &str) -> Result<Vec<u8>> {
-    let output = Command::new("curl")
-        .args(["--fail", "--location", "--progress-bar", url])
-        .stderr(Stdio::inherit())
-        .output()
-        .context("cannot run curl")?;
-    ensure!(output.status.success(), "curl failed");
-    Ok(output.stdout)
+#[allow(
+    deprecated,
+    reason = "the other provider takes minutes to compile, and these files are public"
+)]
+fn fetch(url: &str) -> Result<Vec<u8>> {
+    let tls = TlsConfig::builder()
+        .root_certs(RootCerts::PlatformVerifier)
+        .unversioned_rustls_crypto_provider(rustls::crypto::ring::default_provider().into())
+        .build();
+    let agent = ureq::Agent::config_builder().tls_config(tls).build().new_agent();
+    Ok(agent.get(url).call()?.into_body().into_with_config().limit(MOST_BYTES).read_to_vec()?)
 }

@@ -1,10 +1,11 @@
-//! Classifies an image with ResNet-18, on burn-convkit's `Conv2d` and on Burn's.
+//! Classifies an image with ResNet-18 or ResNet-50, on burn-convkit's fused layers and on Burn's.
 
 #![recursion_limit = "256"]
 
 mod hub;
 mod model;
 mod photo;
+mod units;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -16,17 +17,20 @@ use burn_convkit::ConvkitBackend;
 use clap::Parser;
 use convkit_harness::{BackendChoice, Job};
 
-use model::{Convolution, ResNet18};
+use model::{Architecture, ResNet};
+use units::{Fused, Plain, Unit};
 
 const TOLERANCE: f32 = 1e-3;
 
-/// Prints the top five classes of an image, and the time beside the same model on Burn's Conv2d.
+/// Prints the top five classes of an image, and the time beside the same model on Burn's layers.
 #[derive(Parser)]
 struct Arguments {
     /// A PNG or JPEG file.
     image: PathBuf,
-    /// Safetensors or a file of torch.save, in timm's or torchvision's naming. Default:
-    /// timm/resnet18.a1_in1k, downloaded from huggingface.co with curl.
+    #[arg(long, value_enum, default_value_t)]
+    model: Architecture,
+    /// Safetensors or a file of torch.save, in timm's or torchvision's naming. Default: timm's
+    /// a1_in1k weights of the model, downloaded from huggingface.co.
     #[arg(long, value_name = "FILE")]
     weights: Option<PathBuf>,
     /// Class names, one a line. Default: ImageNet's for downloaded weights, otherwise numbers.
@@ -41,15 +45,16 @@ impl Job for &Arguments {
 
     fn run<B: ConvkitBackend>(self, device: &B::Device) -> Result<()> {
         let image = photo::read::<B>(&self.image, device)?;
-        let weights = self.weights.clone().map_or_else(hub::weights, Ok)?;
+        let weights =
+            self.weights.clone().map_or_else(|| hub::weights(self.model.repository()), Ok)?;
         let labels = match (&self.labels, &self.weights) {
             (Some(path), _) => hub::read(path)?.lines().map(str::to_owned).collect(),
             (None, None) => hub::imagenet_labels()?,
             (None, Some(_)) => Vec::new(),
         };
 
-        let (logits, ours_ms) = classify::<B, burn_convkit::nn::Conv2d<B>>(&weights, &image)?;
-        let (burn_logits, burn_ms) = classify::<B, burn::nn::conv::Conv2d<B>>(&weights, &image)?;
+        let (logits, ours_ms) = classify::<B, Fused<B>>(self.model, &weights, &image)?;
+        let (burn_logits, burn_ms) = classify::<B, Plain<B>>(self.model, &weights, &image)?;
 
         let mut ranked: Vec<(usize, f32)> =
             softmax(logits.clone(), 1).into_data().iter().enumerate().collect();
@@ -77,11 +82,12 @@ impl Job for &Arguments {
 }
 
 /// The logits, and the median time in milliseconds.
-fn classify<B: Backend, C: Convolution<B>>(
+fn classify<B: Backend, U: Unit<B>>(
+    architecture: Architecture,
     weights: &Path,
     image: &Tensor<B, 4>,
 ) -> Result<(Tensor<B, 2>, f64)> {
-    let net = ResNet18::<B, C>::load(weights, &image.device())?;
+    let net = ResNet::<B, U>::load(architecture, weights, &image.device())?;
     let ms = convkit_reference::median_ms(Duration::from_secs(1), || {
         drop(net.forward(image.clone()).into_data())
     });

@@ -1,119 +1,136 @@
-//! ResNet-18, on either library's convolution.
+//! ResNet-18 and ResNet-50, on either library's units.
 
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use burn::module::ModuleDisplay;
-use burn::nn::{BatchNorm, BatchNormConfig, Linear, LinearConfig, PaddingConfig2d};
+use burn::nn::{Linear, LinearConfig};
 use burn::prelude::*;
-use burn::tensor::activation::relu;
-use burn::tensor::module::max_pool2d;
-use burn_convkit::ConvkitBackend;
 use burn_convkit::checkpoint::{Loader, Origin};
+use clap::ValueEnum;
 
-pub trait Convolution<B: Backend>: Module<B> + ModuleDisplay {
-    fn new(channels: [usize; 2], kernel: usize, stride: usize, device: &B::Device) -> Self;
-    fn apply(&self, input: Tensor<B, 4>) -> Tensor<B, 4>;
+use crate::units::Unit;
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub enum Architecture {
+    #[default]
+    Resnet18,
+    Resnet50,
 }
 
-/// The two implementations differ in the path and the bound, and in nothing else.
-macro_rules! convolution {
-    ($($library:ident)::+, $bound:ident) => {
-        impl<B: $bound> Convolution<B> for $($library)::+::Conv2d<B> {
-            fn new(channels: [usize; 2], kernel: usize, stride: usize, device: &B::Device) -> Self {
-                let half = kernel / 2;
-                let config = $($library)::+::Conv2dConfig::new(channels, [kernel; 2]).with_stride([stride; 2]);
-                config.with_padding(PaddingConfig2d::Explicit(half, half, half, half)).with_bias(false).init(device)
-            }
-
-            fn apply(&self, input: Tensor<B, 4>) -> Tensor<B, 4> {
-                self.forward(input)
-            }
+impl Architecture {
+    /// On huggingface.co.
+    pub fn repository(self) -> &'static str {
+        match self {
+            Self::Resnet18 => "timm/resnet18.a1_in1k",
+            Self::Resnet50 => "timm/resnet50.a1_in1k",
         }
-    };
-}
-convolution!(burn::nn::conv, Backend);
-convolution!(burn_convkit::nn, ConvkitBackend);
+    }
 
-/// A convolution and its batch norm.
+    fn title(self) -> &'static str {
+        match self {
+            Self::Resnet18 => "ResNet-18",
+            Self::Resnet50 => "ResNet-50",
+        }
+    }
+
+    /// The blocks of each stage.
+    fn blocks(self) -> [usize; 4] {
+        match self {
+            Self::Resnet18 => [2; 4],
+            Self::Resnet50 => [3, 4, 6, 3],
+        }
+    }
+
+    /// The channels that leave a block of this `width`.
+    fn outputs(self, width: usize) -> usize {
+        match self {
+            Self::Resnet18 => width,
+            Self::Resnet50 => 4 * width,
+        }
+    }
+}
+
+/// A basic block, or with a third unit a bottleneck.
 #[derive(Module, Debug)]
-struct Unit<B: Backend, C> {
-    conv: C,
-    norm: BatchNorm<B>,
+struct Block<B: Backend, U> {
+    unit1: U,
+    unit2: U,
+    unit3: Option<U>,
+    downsample: Option<U>,
+    backend: std::marker::PhantomData<B>,
 }
 
-impl<B: Backend, C: Convolution<B>> Unit<B, C> {
-    fn new(channels: [usize; 2], kernel: usize, stride: usize, device: &B::Device) -> Self {
-        Self {
-            conv: C::new(channels, kernel, stride, device),
-            norm: BatchNormConfig::new(channels[1]).init(device),
-        }
+impl<B: Backend, U: Unit<B>> Block<B, U> {
+    fn new(
+        architecture: Architecture,
+        [inputs, width]: [usize; 2],
+        stride: usize,
+        device: &B::Device,
+    ) -> Self {
+        let outputs = architecture.outputs(width);
+        let unit = |channels, kernel, stride| U::new(channels, kernel, stride, device);
+        let (unit1, unit2, unit3) = match architecture {
+            Architecture::Resnet18 => {
+                (unit([inputs, width], 3, stride), unit([width; 2], 3, 1), None)
+            }
+            Architecture::Resnet50 => (
+                unit([inputs, width], 1, 1),
+                unit([width; 2], 3, stride),
+                Some(unit([width, outputs], 1, 1)),
+            ),
+        };
+        let downsample = (inputs != outputs).then(|| unit([inputs, outputs], 1, stride));
+        Self { unit1, unit2, unit3, downsample, backend: std::marker::PhantomData }
     }
 
     fn forward(&self, x: Tensor<B, 4>) -> Tensor<B, 4> {
-        self.norm.forward(self.conv.apply(x))
-    }
-}
-
-#[derive(Module, Debug)]
-struct Block<B: Backend, C> {
-    unit1: Unit<B, C>,
-    unit2: Unit<B, C>,
-    downsample: Option<Unit<B, C>>,
-}
-
-impl<B: Backend, C: Convolution<B>> Block<B, C> {
-    fn new([inputs, outputs]: [usize; 2], device: &B::Device) -> Self {
-        let stride = outputs / inputs;
-        Self {
-            unit1: Unit::new([inputs, outputs], 3, stride, device),
-            unit2: Unit::new([outputs; 2], 3, 1, device),
-            downsample: (stride > 1).then(|| Unit::new([inputs, outputs], 1, stride, device)),
+        let shortcut = self.downsample.as_ref().map_or(x.clone(), |unit| unit.linear(x.clone()));
+        let x = self.unit1.rectified(x, None);
+        match &self.unit3 {
+            Some(unit3) => unit3.rectified(self.unit2.rectified(x, None), Some(shortcut)),
+            None => self.unit2.rectified(x, Some(shortcut)),
         }
     }
-
-    fn forward(&self, x: Tensor<B, 4>) -> Tensor<B, 4> {
-        let shortcut = self.downsample.as_ref().map_or(x.clone(), |unit| unit.forward(x.clone()));
-        relu(self.unit2.forward(relu(self.unit1.forward(x))) + shortcut)
-    }
 }
 
 #[derive(Module, Debug)]
-pub struct ResNet18<B: Backend, C> {
-    unit1: Unit<B, C>,
-    layer1: Vec<Block<B, C>>,
-    layer2: Vec<Block<B, C>>,
-    layer3: Vec<Block<B, C>>,
-    layer4: Vec<Block<B, C>>,
+pub struct ResNet<B: Backend, U> {
+    unit1: U,
+    layer1: Vec<Block<B, U>>,
+    layer2: Vec<Block<B, U>>,
+    layer3: Vec<Block<B, U>>,
+    layer4: Vec<Block<B, U>>,
     fc: Linear<B>,
 }
 
-impl<B: Backend, C: Convolution<B>> ResNet18<B, C> {
-    pub fn load(weights: &Path, device: &B::Device) -> Result<Self> {
-        let layer = |inputs, outputs| {
-            vec![Block::new([inputs, outputs], device), Block::new([outputs; 2], device)]
-        };
-        let mut net = Self {
-            unit1: Unit::new([3, 64], 7, 2, device),
-            layer1: layer(64, 64),
-            layer2: layer(64, 128),
-            layer3: layer(128, 256),
-            layer4: layer(256, 512),
-            fc: LinearConfig::new(512, 1000).init(device),
-        };
+impl<B: Backend, U: Unit<B>> ResNet<B, U> {
+    pub fn load(architecture: Architecture, weights: &Path, device: &B::Device) -> Result<Self> {
+        let mut channels = 64;
+        let [layer1, layer2, layer3, layer4] = [0, 1, 2, 3].map(|stage| {
+            let width = 64 << stage;
+            let block = |index: usize| {
+                let inputs = std::mem::replace(&mut channels, architecture.outputs(width));
+                let stride = if stage > 0 && index == 0 { 2 } else { 1 };
+                Block::new(architecture, [inputs, width], stride, device)
+            };
+            (0..architecture.blocks()[stage]).map(block).collect()
+        });
+        let unit1 = U::new([3, 64], 7, 2, device);
+        let fc = LinearConfig::new(channels, 1000).init(device);
+        let mut net = Self { unit1, layer1, layer2, layer3, layer4, fc };
         Loader::new(Origin::PyTorch)
             .with_rename(r"conv(\d)\.", "unit$1.conv.")
             .with_rename(r"bn(\d)\.", "unit$1.norm.")
             .with_rename(r"downsample\.0\.", "downsample.conv.")
             .with_rename(r"downsample\.1\.", "downsample.norm.")
             .load_file(&mut net, weights)
-            .context("the weights must be those of a ResNet-18")?;
+            .with_context(|| format!("the weights must be those of a {}", architecture.title()))?;
         Ok(net)
     }
 
     /// Logits of normalised images `[batch, 3, height, width]`.
     pub fn forward(&self, images: Tensor<B, 4>) -> Tensor<B, 2> {
-        let x = max_pool2d(relu(self.unit1.forward(images)), [3; 2], [2; 2], [1; 2], [1; 2], false);
+        let x = U::pool(self.unit1.rectified(images, None));
         let blocks = [&self.layer1, &self.layer2, &self.layer3, &self.layer4].into_iter().flatten();
         let x = blocks.fold(x, |x, block| block.forward(x));
         self.fc.forward(x.flatten::<3>(2, 3).mean_dim(2).squeeze_dim(2))

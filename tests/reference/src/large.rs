@@ -154,6 +154,7 @@ pub(crate) fn resample() -> Vec<Op> {
     [
         linear(&[1, 2, 50_001], &[120_000]),
         linear(&[2, 5, 11, 21, 30], &[22, 42, 61]),
+        linear(&[1, 3, 2, 90, 301], &[3, 200, 700]),
         linear(&[40, 50, 7, 7], &[14, 14]),
         linear(&[3, 4, 5, 9, 12], &[10, 18, 24]),
         ops::avg_pool(&overlapping, 2, true, false),

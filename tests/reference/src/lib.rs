@@ -17,6 +17,7 @@ pub mod operands;
 pub mod ops;
 mod pool;
 mod random;
+pub mod realistic;
 mod resample;
 mod row;
 mod sample;

@@ -145,7 +145,17 @@ pub(crate) fn resample(rng: &mut Rng, Common { batch, channels, .. }: Common) ->
     let channels = channels.min(19);
     let image = [&[batch, channels], &size[..]].concat();
     let mode = pick(rng, [Nearest, NearestExact, Linear, Linear]);
-    match rng.usize(..5) {
+    match rng.usize(..6) {
+        5 => {
+            let image =
+                [batch, channels.min(3), rng.usize(1..4), rng.usize(1..12), rng.usize(12..40)];
+            let scales = [
+                pick(rng, [1.0, 1.5, 2.0]),
+                pick(rng, [2.0, 2.3, 3.0]),
+                pick(rng, [1.05, 2.0, 2.3]),
+            ];
+            ops::resize(&image, Target::Scale(scales.into()), mode, rng.bool())
+        }
         0 => {
             let shape = Shape { batch, channels: [channels; 2], ..Shape::random(rng) };
             ops::avg_pool(&shape, rank, rng.bool(), rng.bool())

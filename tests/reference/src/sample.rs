@@ -58,7 +58,9 @@ impl Sample {
     pub fn f32_tolerance(&self) -> f64 {
         match &self.op {
             Op::Conv(Conv { geometry, .. }) | Op::ConvWeightGrad(ConvWeightGrad { geometry })
-                if geometry.winograd().is_some_and(|tiles| tiles.contains(&Tile::Four)) =>
+                if geometry.winograd().is_some_and(|tiles| {
+                    tiles.iter().any(|tile| tile.points() > Tile::Two.points())
+                }) =>
             {
                 1e-4
             }

@@ -4,6 +4,8 @@ use convkit_geometry::conv::{ConvGeometry, ConvRequest};
 use convkit_geometry::{Padding, Window};
 use fastrand::Rng;
 
+use crate::random::pick;
+
 /// A convolution, written briefly.
 #[derive(Clone, Copy, Debug)]
 pub struct Shape {
@@ -77,8 +79,10 @@ impl Shape {
 
     /// Any small convolution that Winograd's algorithm can do.
     pub fn random_winograd(rng: &mut Rng) -> Self {
-        let kernel = [[3, 3, 3], [3, 3, 3], [1, 3, 3], [1, 3, 3], [3, 1, 1], [1, 1, 3], [3, 1, 3]]
-            [rng.usize(..7)];
+        let of_three =
+            [[3, 3, 3], [3, 3, 3], [1, 3, 3], [1, 3, 3], [3, 1, 1], [1, 1, 3], [3, 1, 3]];
+        let longer = [[1, 5, 5], [1, 7, 7], [1, 1, 7], [3, 1, 5], [5, 5, 5], [7, 3, 1]];
+        let kernel = if rng.usize(..4) > 0 { pick(rng, of_three) } else { pick(rng, longer) };
         let shape = Self { kernel, stride: [1; 3], dilation: [1; 3], ..Self::random(rng) };
         let size = [0, 1, 2]
             .map(|axis| shape.size[axis].max(kernel[axis].saturating_sub(shape.padding[axis].0)));

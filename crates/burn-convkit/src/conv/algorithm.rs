@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 /// How a convolution and its gradients are computed. Parameters are stored the same way for all.
 ///
-/// Winograd's algorithms need stride 1, dilation 1, and a kernel size of 3 or 1 on every axis. They
-/// do several times less arithmetic, round a little more, and spread a NaN, an infinity or the
+/// Winograd's algorithms need stride 1, dilation 1, and a kernel size of 1, 3, 5 or 7 on every axis.
+/// They do several times less arithmetic, round a little more, and spread a NaN, an infinity or the
 /// rounding error of a huge value over the tiles that read it. Choose `Gemm` for data that holds those.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -20,9 +20,9 @@ pub enum Algorithm {
     Auto,
     /// The direct sum, as a matrix product. It can compute any convolution.
     Gemm,
-    /// Winograd's F(2, 3) on every axis with 3 taps.
+    /// Winograd's F(2, 3), F(2, 5) or F(2, 7) on every axis with several taps.
     WinogradF2,
-    /// Winograd's F(4, 3) on every axis with 3 taps.
+    /// Winograd's F(4, 3) on every axis with 3 taps. No axis may have more.
     WinogradF4,
     /// Winograd with 2 or 4 outputs in a tile of depth, height and width. The entry of an axis that
     /// is absent or has 1 tap is ignored.
@@ -54,7 +54,7 @@ impl Algorithm {
         match geometry.winograd() {
             None => Self::Gemm,
             Some(tiles) if !tiles.contains(&Tile::Four) => Self::WinogradF2,
-            Some(tiles) if !tiles.contains(&Tile::Two) => Self::WinogradF4,
+            Some(tiles) if tiles.iter().all(|tile| tile.outputs() != 2) => Self::WinogradF4,
             Some(tiles) => Self::WinogradTiles(tiles.map(Tile::outputs)),
         }
     }

@@ -21,7 +21,7 @@ pub enum ConvLayer<B: Backend> {
 
 impl ConvSpec {
     /// The kernel, the stride, the dilation and the padding.
-    fn per_axis<const N: usize>(&self) -> Result<[[usize; N]; 4]> {
+    pub fn per_axis<const N: usize>(&self) -> Result<[[usize; N]; 4]> {
         Ok([
             array("kernel", &self.kernel)?,
             array("stride", &self.stride)?,

@@ -1,5 +1,6 @@
 //! Whole networks, built from the public layers. `bench/README.md` describes their file.
 
+mod burns_model;
 mod conv;
 mod model;
 mod profile;

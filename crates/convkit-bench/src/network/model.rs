@@ -12,7 +12,19 @@ use crate::norm::NormLayer;
 use crate::operator::array;
 
 /// Of every group norm.
-const GROUPS: usize = 8;
+pub const GROUPS: usize = 8;
+
+/// A network in one library's layers.
+pub trait Model<B: Backend>: Sized {
+    fn new(spec: &Spec, device: &B::Device) -> Result<Self>;
+
+    /// Of an input with `N` spatial axes.
+    fn forward<const D: usize, const N: usize>(
+        &self,
+        spec: &Spec,
+        input: Tensor<B, D>,
+    ) -> Result<Tensor<B, D>>;
+}
 
 /// Its parameters have PyTorch's names, such as `nodes.7.conv.weight`.
 #[derive(Module, Debug)]
@@ -27,8 +39,8 @@ struct Node<B: Backend> {
     norm: Option<NormLayer<B>>,
 }
 
-impl<B: ConvkitBackend> Network<B> {
-    pub fn new(spec: &Spec, device: &B::Device) -> Result<Self> {
+impl<B: ConvkitBackend> Model<B> for Network<B> {
+    fn new(spec: &Spec, device: &B::Device) -> Result<Self> {
         let channels = spec.channels()?;
         let mut nodes = vec![Node { conv: None, norm: None }];
         for (number, node) in (1..).zip(&spec.nodes) {
@@ -46,26 +58,14 @@ impl<B: ConvkitBackend> Network<B> {
         Ok(Self { nodes })
     }
 
-    /// Of an input with `N` spatial axes. Each value is freed after its last use, as in written code.
-    pub fn forward<const D: usize, const N: usize>(
+    fn forward<const D: usize, const N: usize>(
         &self,
         spec: &Spec,
         input: Tensor<B, D>,
     ) -> Result<Tensor<B, D>> {
-        let last_readers = spec.last_readers();
-        let mut values = vec![Some(input)];
-        for (number, node) in (1..).zip(&spec.nodes) {
-            let value =
-                |source: usize| values[source].clone().expect("a value that is still needed");
-            let sources = node.from.iter().copied().map(value).collect();
-            let residual = node.residual.map(value);
-            for source in node.reads().filter(|&source| last_readers[source] == number) {
-                values[source] = None;
-            }
-            let output = self.nodes[number].forward::<D, N>(node, sources, residual);
-            values.push(Some(output.with_context(|| format!("node {number}"))?));
-        }
-        values.pop().flatten().context("there are no nodes")
+        spec.walk(input, |number, node, sources, residual| {
+            self.nodes[number].forward::<D, N>(node, sources, residual)
+        })
     }
 }
 
@@ -90,7 +90,7 @@ impl<B: ConvkitBackend> Node<B> {
 }
 
 /// The result of `op`, or its input if it is a layer.
-fn without_parameters<B: ConvkitBackend, const D: usize, const N: usize>(
+pub fn without_parameters<B: ConvkitBackend, const D: usize, const N: usize>(
     op: &NodeOp,
     mut sources: Vec<Tensor<B, D>>,
 ) -> Result<Tensor<B, D>> {

@@ -12,7 +12,8 @@ use burn_convkit::store::{ModuleStore, SafetensorsStore};
 use convkit_harness::backward_from;
 use convkit_reference::relative_error;
 
-use super::model::Network;
+use super::burns_model::BurnsNetwork;
+use super::model::{Model, Network};
 use super::profile;
 use super::spec::Spec;
 use crate::operator::{array, random};
@@ -28,6 +29,8 @@ pub struct Networks<'a> {
     pub weights: Option<&'a Path>,
     pub json: bool,
     pub profile: bool,
+    /// Whether to time Burn's own operators instead of ours.
+    pub burn: bool,
 }
 
 impl Networks<'_> {
@@ -58,6 +61,10 @@ impl Networks<'_> {
         spec: &Spec,
         device: &B::Device,
     ) -> Result<()> {
+        if self.burn {
+            let network = BurnsNetwork::new(spec, device)?;
+            return self.time::<B, D, N, BurnsNetwork<_>>(name, spec, network, device);
+        }
         let mut network = Network::<B>::new(spec, device)?;
         if let Some(folder) = self.weights {
             let path = folder.join(format!("{name}.safetensors"));
@@ -66,7 +73,17 @@ impl Networks<'_> {
             eprintln!("{name}: the output is off by {error:.1e} of its largest value");
             ensure!(error <= TOLERANCE, "the output is off by more than the {TOLERANCE:e} allowed");
         }
+        self.time::<B, D, N, Network<_>>(name, spec, network, device)
+    }
 
+    /// Inference on `network`, and training on a `Trained` one.
+    fn time<B: Backend, const D: usize, const N: usize, Trained: Model<Autodiff<B>>>(
+        &self,
+        name: &str,
+        spec: &Spec,
+        network: impl Model<B>,
+        device: &B::Device,
+    ) -> Result<()> {
         let mut shape = array::<D>("input", &spec.input)?;
         let input = random::<B, D>(shape, device);
         // A mistake in the description shows here, and not in the timed calls.
@@ -75,7 +92,7 @@ impl Networks<'_> {
             Box::new(network.forward::<D, N>(spec, input.clone()))
         })?;
 
-        let network = Network::<Autodiff<B>>::new(spec, device)?;
+        let network = Trained::new(spec, device)?;
         shape[0] = spec.train_batch;
         output_shape[0] = spec.train_batch;
         let batch = random(shape, device);
@@ -154,6 +171,18 @@ mod tests {
     #[test]
     fn a_network_of_every_kind_of_node_gives_pytorchs_output() {
         assert!(check(&fixtures().join("networks.json"), "every-node").unwrap() < 1e-4);
+    }
+
+    #[test]
+    fn burns_layers_give_the_shape_that_ours_do() {
+        let device = Default::default();
+        let (_, spec) = read_entries::<Spec>(&fixtures().join("networks.json"), "every-node")
+            .unwrap()
+            .remove(0);
+        let input = random::<Flex, 4>(array("input", &spec.input).unwrap(), &device);
+        let ours = Network::new(&spec, &device).unwrap().forward::<4, 2>(&spec, input.clone());
+        let burns = BurnsNetwork::new(&spec, &device).unwrap().forward::<4, 2>(&spec, input);
+        assert_eq!(burns.unwrap().dims(), ours.unwrap().dims());
     }
 
     #[test]

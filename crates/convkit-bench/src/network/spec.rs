@@ -94,8 +94,31 @@ impl Spec {
         Ok(channels)
     }
 
+    /// Has `compute` give each node's value from its number, its sources and its residual. Each value
+    /// is freed after its last use, as in written code.
+    pub fn walk<T: Clone>(
+        &self,
+        input: T,
+        compute: impl Fn(usize, &NodeSpec, Vec<T>, Option<T>) -> Result<T>,
+    ) -> Result<T> {
+        let last_readers = self.last_readers();
+        let mut values = vec![Some(input)];
+        for (number, node) in (1..).zip(&self.nodes) {
+            let value =
+                |source: usize| values[source].clone().expect("a value that is still needed");
+            let sources = node.from.iter().copied().map(value).collect();
+            let residual = node.residual.map(value);
+            for source in node.reads().filter(|&source| last_readers[source] == number) {
+                values[source] = None;
+            }
+            let output = compute(number, node, sources, residual);
+            values.push(Some(output.with_context(|| format!("node {number}"))?));
+        }
+        values.pop().flatten().context("there are no nodes")
+    }
+
     /// For each node, the last one that reads it.
-    pub fn last_readers(&self) -> Vec<usize> {
+    fn last_readers(&self) -> Vec<usize> {
         let mut last = vec![0; self.nodes.len() + 1];
         for (number, node) in (1..).zip(&self.nodes) {
             node.reads().for_each(|source| last[source] = number);

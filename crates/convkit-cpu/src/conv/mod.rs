@@ -20,5 +20,5 @@ mod slab;
 mod weight_grad;
 mod winograd;
 
-pub use cost::CHOICES;
+pub use cost::{CHOICES, cost_terms};
 pub(crate) use select::{plan, plan_weight_grad};

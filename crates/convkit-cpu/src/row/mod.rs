@@ -12,6 +12,7 @@ mod across_channels;
 mod along_time;
 mod backward;
 mod blocking;
+mod few_taps;
 mod filter;
 mod layout;
 mod lines;

@@ -4,7 +4,7 @@ use convkit_geometry::row::{Row, RowGrad};
 
 use super::blocking::Blocking;
 use super::layout::{ChannelLanes, Layout, TimeLanes};
-use super::{across_channels, along_time, backward, staged};
+use super::{across_channels, along_time, backward, few_taps, staged};
 use crate::context::Context;
 use crate::kernel::AnyKernel;
 use crate::simd::Simd;
@@ -14,6 +14,11 @@ pub(crate) fn plan<S: Simd>(
     Row { geometry, .. }: &Row,
     context: &Context,
 ) -> AnyKernel<S::Elem> {
+    if few_taps::fits(geometry)
+        && context.picks(few_taps::NAME, geometry.channels() >= 2 * S::LANES)
+    {
+        return few_taps::plan(simd, geometry, context);
+    }
     let steps = geometry.time().output;
     if geometry.channels_first() {
         let blocking = Blocking::<S, TimeLanes>::new(simd, context, geometry, steps);

@@ -3,7 +3,7 @@
 use super::geometry::ConvGeometry;
 use crate::error::{Problem, require};
 use crate::window::{AXIS_NAMES, Axis};
-use crate::winograd::Tile;
+use crate::winograd::{MAX_NESTED_POINTS, Tile};
 
 impl ConvGeometry {
     /// The tile of each axis, unless the convolution is computed directly.
@@ -11,7 +11,7 @@ impl ConvGeometry {
         self.winograd
     }
 
-    /// Computed by Winograd's algorithm, with this many outputs in a tile of each 3-tap axis.
+    /// Computed by Winograd's algorithm, with this many outputs in a tile of each axis of several taps.
     ///
     /// # Errors
     ///
@@ -31,7 +31,13 @@ impl ConvGeometry {
         require!(
             self.taps() > 1,
             UnsupportedAlgorithm,
-            "Winograd needs a kernel size of 3 along some axis, but all are 1"
+            "Winograd needs a kernel size above 1 along some axis, but all are 1"
+        );
+        let points: usize = tiles.map(Tile::points).iter().product();
+        require!(
+            points <= MAX_NESTED_POINTS,
+            UnsupportedAlgorithm,
+            "Winograd takes at most {MAX_NESTED_POINTS} products for a tile, but this kernel's tile needs {points}"
         );
         Ok(Self { winograd: Some(tiles), ..self })
     }
@@ -60,9 +66,9 @@ fn tile_along(name: &str, kernel: usize, dilation: usize, outputs: usize) -> Res
         return Ok(Tile::One);
     }
     require!(
-        kernel == 3,
+        matches!(kernel, 3 | 5 | 7),
         UnsupportedAlgorithm,
-        "Winograd needs a kernel size of 3 or 1, but along {name} it is {kernel}"
+        "Winograd needs a kernel size of 1, 3, 5 or 7, but along {name} it is {kernel}"
     );
     require!(
         dilation == 1,
@@ -74,5 +80,15 @@ fn tile_along(name: &str, kernel: usize, dilation: usize, outputs: usize) -> Res
         UnsupportedAlgorithm,
         "a Winograd tile has 2 or 4 outputs, but {outputs} were asked for along {name}"
     );
-    Ok(if outputs == 2 { Tile::Two } else { Tile::Four })
+    require!(
+        outputs == 2 || kernel == 3,
+        UnsupportedAlgorithm,
+        "a Winograd tile of {kernel} taps has 2 outputs, but {outputs} were asked for along {name}"
+    );
+    Ok(match (outputs, kernel) {
+        (2, 3) => Tile::Two,
+        (_, 3) => Tile::Four,
+        (_, 5) => Tile::TwoOfFive,
+        _ => Tile::TwoOfSeven,
+    })
 }

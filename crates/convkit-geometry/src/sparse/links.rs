@@ -91,21 +91,18 @@ impl Links {
         }
     }
 
-    /// From `(result, source, tap)` triples, which `pairs` must list the same way on every call.
-    /// Each row keeps its pairs in that order.
+    /// From `(result, source, tap)` triples. `pairs` must list at least those of the result rows that
+    /// it is given, and the same way on every call. Each row keeps its pairs in that order.
     pub(super) fn from_pairs<I: Iterator<Item = (u32, u32, u16)>>(
         result_rows: usize,
         source_rows: usize,
         tap_count: usize,
-        pairs: impl Fn() -> I + Sync,
+        pairs: impl Fn(Range<usize>) -> I + Sync,
     ) -> Self {
-        /// Each task reads every pair and keeps its own, so many tasks would not help.
-        const MOST_TASKS: usize = 4;
-        let task_rows =
-            result_rows.div_ceil(rayon::current_num_threads().min(MOST_TASKS)).max(TASK_ROWS);
+        let task_rows = result_rows.div_ceil(rayon::current_num_threads()).max(TASK_ROWS);
         let mut starts = vec![0u32; result_rows + 1];
         starts[1..].par_chunks_mut(task_rows).enumerate().for_each(|(task, counts)| {
-            pairs().for_each(|(result, ..)| {
+            pairs(task * task_rows..(task + 1) * task_rows).for_each(|(result, ..)| {
                 if let Some(count) =
                     counts.get_mut((result as usize).wrapping_sub(task * task_rows))
                 {
@@ -122,7 +119,7 @@ impl Links {
             |(rows, sources, taps)| {
                 let mut next: Vec<u32> =
                     starts[rows.clone()].iter().map(|start| start - starts[rows.start]).collect();
-                pairs().for_each(|(result, source, tap)| {
+                pairs(rows.clone()).for_each(|(result, source, tap)| {
                     if let Some(at) = next.get_mut((result as usize).wrapping_sub(rows.start)) {
                         sources[*at as usize] = source;
                         taps[*at as usize] = tap;
@@ -136,12 +133,33 @@ impl Links {
 
     /// The same pairs the other way. A row's sources are then in rising order.
     pub(super) fn reversed(&self) -> Self {
-        let pairs = || {
-            (0..self.rows()).flat_map(|row| {
+        // Neighbouring rows mostly read neighbouring sources, so a task can pass over most blocks.
+        let block_rows = |block: usize| block * TASK_ROWS..self.rows().min((block + 1) * TASK_ROWS);
+        let blocks = (0..self.rows().div_ceil(TASK_ROWS)).into_par_iter();
+        let reaches: Vec<_> = blocks.map(|block| self.reach(block_rows(block))).collect();
+        let pairs = |wanted: Range<usize>| {
+            let meets = move |(_, reach): &(usize, &Range<usize>)| {
+                reach.start < wanted.end && wanted.start < reach.end
+            };
+            let rows = reaches
+                .iter()
+                .enumerate()
+                .filter(meets)
+                .flat_map(move |(block, _)| block_rows(block));
+            rows.flat_map(|row| {
                 self.pairs(row).map(move |pair| (self.sources[pair], row as u32, self.taps[pair]))
             })
         };
         Self::from_pairs(self.source_rows, self.rows(), self.tap_count, pairs)
+    }
+
+    /// From the first source row that some `rows` read to the last.
+    fn reach(&self, rows: Range<usize>) -> Range<usize> {
+        let sources =
+            &self.sources[self.starts[rows.start] as usize..self.starts[rows.end] as usize];
+        let first = sources.iter().copied().fold(u32::MAX, u32::min);
+        let last = sources.iter().copied().fold(0, u32::max);
+        first as usize..last as usize + 1
     }
 
     /// Rows of the result.

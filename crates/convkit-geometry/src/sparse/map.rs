@@ -54,7 +54,7 @@ impl Map {
                 }
             }
         }
-        let pairs = || {
+        let pairs = |_| {
             (0..).zip(taps).flat_map(|(tap, pairs)| {
                 pairs
                     .as_ref()

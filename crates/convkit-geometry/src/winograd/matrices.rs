@@ -1,11 +1,13 @@
-//! Winograd's minimal filtering for 3-tap kernels, derived from interpolation points.
+//! Winograd's minimal filtering for kernels of 3, 5 and 7 taps, derived from interpolation points.
 //!
-//! A tile of `m` outputs of one axis is `Aᵀ ((G kernel) ⊙ (Bᵀ inputs))`, which takes `m + 2`
-//! products instead of `3 m`. Several axes nest. Transposing the same identity gives the weight
+//! A tile of `m` outputs of one axis is `Aᵀ ((G kernel) ⊙ (Bᵀ inputs))`, which for `r` taps takes
+//! `m + r - 1` products instead of `m r`. Several axes nest. Transposing the same identity gives the weight
 //! gradient, `Gᵀ ((A output gradient) ⊙ (Bᵀ inputs))`.
 
 /// The most points of any tile.
-pub const MAX_POINTS: usize = 6;
+pub const MAX_POINTS: usize = 8;
+/// The most points of the tiles of all three axes together.
+pub const MAX_NESTED_POINTS: usize = 216;
 
 /// How one axis is tiled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -16,6 +18,10 @@ pub enum Tile {
     Two,
     /// F(4, 3).
     Four,
+    /// F(2, 5).
+    TwoOfFive,
+    /// F(2, 7).
+    TwoOfSeven,
 }
 
 /// One of the matrices of a [`Tile`].
@@ -49,7 +55,7 @@ impl Tile {
     pub const fn outputs(self) -> usize {
         match self {
             Self::One => 1,
-            Self::Two => 2,
+            Self::Two | Self::TwoOfFive | Self::TwoOfSeven => 2,
             Self::Four => 4,
         }
     }
@@ -70,7 +76,8 @@ impl Tile {
         match self {
             Self::One => &[],
             Self::Two => &[0.0, 1.0, -1.0],
-            Self::Four => &[0.0, 0.625, -0.625, 1.5, -1.5],
+            Self::Four | Self::TwoOfFive => &[0.0, 0.625, -0.625, 1.5, -1.5],
+            Self::TwoOfSeven => &[0.0, 1.0, -1.0, 0.5, -0.5, 2.0, -2.0],
         }
     }
 
@@ -159,7 +166,7 @@ mod tests {
     #[test]
     #[allow(clippy::needless_range_loop, reason = "the indices are the identity")]
     fn the_matrices_compute_a_correlation() {
-        for tile in [Tile::One, Tile::Two, Tile::Four] {
+        for tile in [Tile::One, Tile::Two, Tile::Four, Tile::TwoOfFive, Tile::TwoOfSeven] {
             let [a, g, b] = [Transform::Output, Transform::Weight, Transform::Input]
                 .map(|which| tile.matrix(which).entries);
             for j in 0..tile.outputs() {

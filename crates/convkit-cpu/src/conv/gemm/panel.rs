@@ -278,10 +278,10 @@ impl Span {
                 None => {
                     for (channel, slots) in slots.chunks_mut(pitches.panel).enumerate() {
                         simd.store(slots, simd.zero());
-                        for lane in start..end {
+                        for (lane, slot) in slots[..end].iter_mut().enumerate().skip(start) {
                             let at =
                                 first + (channel * pitches.source + lane * pitches.step) as isize;
-                            slots[lane] = source[at as usize];
+                            *slot = source[at as usize];
                         }
                     }
                 }

@@ -11,6 +11,9 @@ use crate::float::Float;
 use crate::simd::Simd;
 use crate::unroll::unroll;
 
+/// About the points of one line, for estimates of how many lines there are.
+pub(super) const LINE_POINTS: usize = 6;
+
 /// Where entry `k` of line `(outer, inner)` is: `outer * self.outer + inner * self.inner + k * self.entry`.
 #[derive(Clone, Copy)]
 pub(super) struct Pitches {
@@ -64,6 +67,8 @@ pub(super) fn size<T: Stage>(tile: Tile) -> (usize, usize) {
         Tile::One => (1, 1),
         Tile::Two => size(const { Tile::Two.matrix(T::TRANSFORM) }),
         Tile::Four => size(const { Tile::Four.matrix(T::TRANSFORM) }),
+        Tile::TwoOfFive => size(const { Tile::TwoOfFive.matrix(T::TRANSFORM) }),
+        Tile::TwoOfSeven => size(const { Tile::TwoOfSeven.matrix(T::TRANSFORM) }),
     }
 }
 
@@ -89,6 +94,8 @@ pub(super) fn apply<S: Simd, T: Stage>(
         Tile::One => with_matrix!(Tile::One),
         Tile::Two => with_matrix!(Tile::Two),
         Tile::Four => with_matrix!(Tile::Four),
+        Tile::TwoOfFive => with_matrix!(Tile::TwoOfFive),
+        Tile::TwoOfSeven => with_matrix!(Tile::TwoOfSeven),
     }
 }
 
@@ -118,7 +125,7 @@ fn multiply<S: Simd>(
                 // SAFETY: an entry of `lines`, all of which were checked above.
                 line[column] = unsafe { *from.add(entry(lines.from, column)) };
             }
-            unroll!(ROW in [0, 1, 2, 3, 4, 5] => if ROW < matrix.rows {
+            unroll!(ROW in [0, 1, 2, 3, 4, 5, 6, 7] => if ROW < matrix.rows {
                 // SAFETY: as above.
                 unsafe { *to.add(entry(lines.to, ROW)) = combine(simd, &matrix.entries[ROW], line) };
             });

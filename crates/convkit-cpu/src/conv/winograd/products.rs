@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use bytemuck::cast_slice_mut;
-use convkit_geometry::winograd::{MAX_POINTS, Tiling};
+use convkit_geometry::winograd::Tiling;
 
 use super::layout::{PointBuffer, channels_of, panels};
 use super::lines;
@@ -230,7 +230,7 @@ impl<S: Simd> Products<S> {
     /// About how many steps of a microkernel the products and the last transform of one panel take.
     pub(super) fn panel_steps(&self, block: &Block) -> usize {
         let products = self.tiling.source.channels * block.len.div_ceil(3 * row_unit::<S>());
-        let transforms = self.sums.pitches.tile * block.len * STEPS / MAX_POINTS;
+        let transforms = self.sums.pitches.tile * block.len * STEPS / lines::LINE_POINTS;
         self.tiling.points() * (products + transforms)
     }
 

@@ -3,9 +3,9 @@
 use std::array::from_fn;
 use std::ops::Range;
 
-use convkit_geometry::winograd::{MAX_POINTS, TiledImage, Tiling};
+use convkit_geometry::winograd::{MAX_NESTED_POINTS, TiledImage, Tiling};
 
-use super::lines::{self, Stage};
+use super::lines::{self, LINE_POINTS, Stage};
 use super::strip::{PointPitches, Spacing, Strip, TILE_UNIT};
 use crate::conv::epilogue::{ChannelSums, Target};
 use crate::fetch_queue::STEPS;
@@ -175,7 +175,7 @@ impl Group<'_> {
                 );
             }
         }
-        strip.fetches.spread_over(tile_row.tiles * self.tiling.points() * STEPS / MAX_POINTS);
+        strip.fetches.spread_over(tile_row.tiles * self.tiling.points() * STEPS / LINE_POINTS);
     }
 
     /// Calls `visit` with each row of the result that the tiles cover, in some of the group's
@@ -272,7 +272,7 @@ impl Group<'_> {
                         let start = self.kernel_start(source, vector * S::LANES);
                         let entries = &mut entries[i * width..];
                         load_transposed(simd, &weight[start..], lanes, taps, |tap, column| {
-                            entries[places[tap]] = column
+                            entries[usize::from(places[tap])] = column
                         });
                     }
                 },
@@ -314,7 +314,7 @@ impl Group<'_> {
                     for (i, source) in sources.enumerate() {
                         let columns = source * taps..(source + 1) * taps;
                         region.write_transposed(simd, rows.clone(), columns, |tap| {
-                            entries[i * width + places[tap]]
+                            entries[i * width + usize::from(places[tap])]
                         });
                     }
                 },
@@ -352,10 +352,18 @@ fn load_strip<S: Simd>(
 }
 
 /// Where each tap of the first of `kernels` is in a strip.
-fn tap_places(taps: usize, width: usize, kernels: usize, reversed: bool) -> [usize; 27] {
-    let mut places = [0; 27];
+fn tap_places(
+    taps: usize,
+    width: usize,
+    kernels: usize,
+    reversed: bool,
+) -> [u16; MAX_NESTED_POINTS] {
+    let mut places = [0; _];
     for (row, places) in places[..taps].chunks_exact_mut(width).enumerate() {
-        places.iter_mut().zip(row * kernels * width..).for_each(|(place, column)| *place = column);
+        places
+            .iter_mut()
+            .zip(row * kernels * width..)
+            .for_each(|(place, column)| *place = column as u16);
     }
     if reversed {
         places[..taps].reverse();
