@@ -28,7 +28,7 @@ fn a_shape_error_tells_its_kind_and_its_operator() {
         (NoOutput, plain.output_shape(input, [6, 4, 3, 6]).unwrap_err()),
         (EmptyAxis, plain.output_shape([1, 4, 0, 5], weight).unwrap_err()),
         (PastLimit, plain.with_padding([1 << 20; 2]).output_shape(input, weight).unwrap_err()),
-        (UnsupportedAlgorithm, winograd.output_shape(input, [6, 4, 5, 5]).unwrap_err()),
+        (UnsupportedAlgorithm, winograd.output_shape(input, [6, 4, 4, 4]).unwrap_err()),
     ];
     for (kind, error) in errors {
         assert_eq!((error.kind(), error.operator()), (kind, "conv2d"), "{error}");

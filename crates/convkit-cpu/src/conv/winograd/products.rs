@@ -68,7 +68,9 @@ impl<S: Simd> Products<S> {
         let chunk =
             (even_part(sources.div_ceil(S::LANES), CHUNK / S::LANES) * S::LANES).min(sources);
         let padded = block.next_multiple_of(row_unit::<S>());
-        let image = PointBuffer::new(&tiling, padded, 1);
+        // Tiles past a block's end read the next point's, and so need room only after the last.
+        let image = PointBuffer::new(&tiling, block, 1);
+        let image = PointBuffer { len: image.len + row_unit::<S>(), ..image };
         let width = tiling.result.channels.div_ceil(S::LANES).min(PANEL_VECTORS);
         Self {
             simd,
@@ -170,12 +172,12 @@ impl<S: Simd> Products<S> {
             self.image.pitches,
         );
         // The products take whole units of tiles. Stale values could be subnormal, and very slow.
-        for tile in block.len..block.len.next_multiple_of(row_unit::<S>()) {
-            buffer[tile..]
-                .iter_mut()
-                .step_by(self.image.pitches.point)
-                .for_each(|entry| *entry = self.simd.zero());
+        let pitch = self.image.pitches.point;
+        let (points, end) = buffer.split_at_mut(self.tiling.points() * pitch);
+        for tile in block.len..pitch.min(block.len + row_unit::<S>()) {
+            points[tile..].iter_mut().step_by(pitch).for_each(|entry| *entry = self.simd.zero());
         }
+        end.fill(self.simd.zero());
     }
 
     pub(super) fn expand_weights(

@@ -46,16 +46,27 @@ pub(in crate::conv) fn plan_weight_grad<S: Simd>(
     let panel_rows = tiling.source.channels.max(tuning.fewest_round_tiles);
     let panel_bytes = tiling.points() * panel_rows * PANEL_VECTORS * size_of::<S::Vector>();
     let sweep_panels = even_part(panels.len(), tuning.grad_sums_bytes / panel_bytes);
-    Plan {
+    let groups = geometry.groups();
+    let alone = Workers::for_work(context, 0.0).with_scratch(Strip::<S>::bytes(tiles));
+    let mut plan = Plan {
         simd,
         context: *context,
         tiling,
-        groups: geometry.groups(),
-        workers,
+        groups,
+        workers: alone,
+        group_workers: alone,
         panels,
         sweep_panels,
+    };
+    // The threads take whole groups, unless more of them can share one.
+    let by_groups =
+        Workers::for_work(context, groups as f64 * work(&tiling)).with_scratch(plan.group_bytes());
+    if by_groups.count().min(groups) >= workers.count() {
+        plan.group_workers = by_groups;
+    } else {
+        plan.workers = workers;
     }
-    .erased()
+    plan.erased()
 }
 
 struct Plan<S> {
@@ -63,7 +74,10 @@ struct Plan<S> {
     context: Context,
     tiling: Tiling,
     groups: usize,
+    /// Those that share one group.
     workers: Workers,
+    /// Those that each take a group of their own.
+    group_workers: Workers,
     panels: Vec<Range<usize>>,
     /// Panels in a [`Sweep`].
     sweep_panels: usize,
@@ -77,12 +91,14 @@ impl<S: Simd> Kernel<S::Elem> for Plan<S> {
     }
 
     fn scratch_bytes(&self) -> usize {
-        let vectors = self.sweeps(0).map(|sweep| sweep.scratch_vectors()).fold(0, usize::max);
-        vectors * size_of::<S::Vector>() + self.workers.scratch_bytes()
+        self.group_workers.count() * self.group_bytes()
     }
 
     fn sharing(&self) -> Option<Sharing> {
-        Some(self.workers.sharing(self.tiling.points() * self.sweep_panels))
+        Some(match self.group_workers.count() {
+            1 => self.workers.sharing(self.tiling.points() * self.sweep_panels),
+            _ => self.group_workers.sharing(self.groups),
+        })
     }
 
     fn run(&self, inputs: InputAndGrad<&[S::Elem]>, _: &[S::Elem]) -> Outputs<Vec<S::Elem>> {
@@ -92,17 +108,25 @@ impl<S: Simd> Kernel<S::Elem> for Plan<S> {
             self.groups * source.channels * result.channels * self.tiling.taps(),
         );
         output.fault_in(&self.context);
-        for sweep in (0..self.groups).flat_map(|group| self.sweeps(group)) {
-            let sums = sweep.accumulate(inputs);
-            // SAFETY: any two sweeps differ in their group or their panels.
-            unsafe { sweep.write(&sums, &output) };
-        }
+        self.group_workers.for_each(0..self.groups, |group| {
+            for sweep in self.sweeps(group) {
+                let sums = sweep.accumulate(inputs);
+                // SAFETY: any two sweeps differ in their group or their panels.
+                unsafe { sweep.write(&sums, &output) };
+            }
+        });
         // SAFETY: the sweeps cover the result channels, and each writes all the kernels of its own.
         Outputs { output: unsafe { output.finish() } }
     }
 }
 
 impl<S: Simd> Plan<S> {
+    /// The scratch of one group.
+    fn group_bytes(&self) -> usize {
+        let vectors = self.sweeps(0).map(|sweep| sweep.scratch_vectors()).fold(0, usize::max);
+        vectors * size_of::<S::Vector>() + self.workers.scratch_bytes()
+    }
+
     fn sweeps(&self, group: usize) -> impl Iterator<Item = Sweep<'_, S>> {
         let group = Group { tiling: &self.tiling, index: group, count: self.groups };
         self.panels.chunks(self.sweep_panels).map(move |panels| Sweep::new(self, group, panels))
