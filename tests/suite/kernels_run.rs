@@ -27,14 +27,16 @@ fn depthwise() -> Shape {
 }
 
 fn cpu_layers_reach_their_kernels<B: ConvkitBackend>() {
-    let tall_depthwise = Shape { size: [3, 9, 32], ..depthwise() };
+    // The shapes pick the same kernels whether a vector has 4, 8 or 16 lanes.
+    let many_planes = Shape { groups: 32, ..Shape::new(1, [32, 32], [1, 7, 7], [1, 3, 3]) };
+    let one_plane = Shape::new(1, [1, 1], [3, 9, 32], [3; 3]);
     let pointwise = Shape::new(1, [24, 32], [3, 5, 32], [1; 3]);
-    let stem = Shape::new(1, [1, 32], [3, 5, 32], [3; 3]);
-    assert_kernels::<B>(strided(), ["ChannelLanes"; 3]);
-    assert_kernels::<B>(depthwise(), ["PositionLanes"; 3]);
-    assert_kernels::<B>(tall_depthwise, ["Depthwise", "Depthwise", "PositionLanes"]);
-    assert_kernels::<B>(pointwise, ["PositionLanes", "PositionLanes", "ChannelLanes"]);
-    assert_kernels::<B>(stem, ["PositionLanes", "PositionLanes", "ChannelLanes"]);
+    let head = Shape::new(1, [16, 1], [3, 5, 32], [3; 3]);
+    assert_kernels::<B>(strided(), ["Gemm", "Gemm", "ChannelLanes"]);
+    assert_kernels::<B>(pointwise, ["Gemm"; 3]);
+    assert_kernels::<B>(many_planes, ["DepthwiseLanes"; 3]);
+    assert_kernels::<B>(one_plane, ["Depthwise", "Depthwise", "PositionLanes"]);
+    assert_kernels::<B>(head, ["PositionLanes", "Gemm", "PositionLanes"]);
 }
 
 #[test]

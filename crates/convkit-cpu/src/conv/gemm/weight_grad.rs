@@ -28,9 +28,73 @@ use crate::scratch::Scratch;
 use crate::simd::Simd;
 use crate::split_sum::{SplitSum, Splitting, Task};
 use crate::transpose::{Lanes, load_transposed};
+use crate::tuning;
 
 /// Enough to keep 64 threads busy.
 const MOST_TASKS: usize = 256;
+/// With fewer rows in a tile, transposing the gradient would dominate.
+const FEWEST_ROWS: usize = 32;
+
+/// How the weight is cut into tiles.
+#[derive(Clone, Copy)]
+struct Tiling {
+    /// Source channels in a tile.
+    chunk: usize,
+    /// Of result channels in a tile.
+    vectors: usize,
+}
+
+impl Tiling {
+    fn for_the_cache<S: Simd>(correlation: &Correlation, tuning: &tuning::Gemm) -> Self {
+        let chunk = even_part(correlation.source_channels, tuning.grad_rows / correlation.taps);
+        let row_bytes = chunk * correlation.taps * size_of::<S::Vector>();
+        let fitting_vectors = (tuning.sums_bytes / row_bytes)
+            .min(tuning.grad_rows / S::LANES)
+            .max(1)
+            .next_multiple_of(TILE_VECTORS);
+        let vectors = even_part(correlation.result_channels.div_ceil(S::LANES), fitting_vectors);
+        Self { chunk, vectors }
+    }
+
+    /// Halves the longer side of a tile until there are `wanted` tiles, or they are too small.
+    fn with_tiles<S: Simd>(mut self, correlation: &Correlation, wanted: usize) -> Self {
+        while self.tiles::<S>(correlation) < wanted {
+            let rows = self.chunk * correlation.taps;
+            let can_shorten = self.chunk > 1 && rows >= 2 * FEWEST_ROWS;
+            if self.vectors > TILE_VECTORS && (self.vectors * S::LANES > rows || !can_shorten) {
+                self.vectors = self.vectors.div_ceil(2);
+            } else if can_shorten {
+                self.chunk = self.chunk.div_ceil(2);
+            } else {
+                break;
+            }
+        }
+        self
+    }
+
+    /// Groups, chunks of source channels and parts of the result channels.
+    fn grid<S: Simd>(self, correlation: &Correlation) -> [usize; 3] {
+        [
+            correlation.groups,
+            correlation.source_channels.div_ceil(self.chunk),
+            correlation.result_channels.div_ceil(self.vectors * S::LANES),
+        ]
+    }
+
+    fn tiles<S: Simd>(self, correlation: &Correlation) -> usize {
+        self.grid::<S>(correlation).iter().product()
+    }
+
+    /// Of one vector's sums, for every row of a tile.
+    fn column_bytes<S: Simd>(self, correlation: &Correlation) -> usize {
+        self.chunk * correlation.taps * size_of::<S::Vector>()
+    }
+
+    /// Of a tile's sums.
+    fn bytes<S: Simd>(self, correlation: &Correlation) -> usize {
+        self.vectors * self.column_bytes::<S>(correlation)
+    }
+}
 
 pub(in crate::conv) fn plan_weight_grad<S: Simd>(
     simd: S,
@@ -38,44 +102,41 @@ pub(in crate::conv) fn plan_weight_grad<S: Simd>(
     context: &Context,
 ) -> AnyKernel<S::Elem> {
     let tuning = context.tuning.gemm;
-    let Correlation { groups, source_channels, result_channels, taps, .. } = correlation;
     let cells = volume(correlation.cells());
-    let chunk = even_part(source_channels, tuning.grad_rows / taps);
-    let row_bytes = chunk * taps * size_of::<S::Vector>();
-    let fitting_vectors = (tuning.sums_bytes / row_bytes)
-        .min(tuning.grad_rows / S::LANES)
-        .max(1)
-        .next_multiple_of(TILE_VECTORS);
-    let vectors = even_part(result_channels.div_ceil(S::LANES), fitting_vectors);
+    let tiling = Tiling::for_the_cache::<S>(&correlation, &tuning);
     // A block is one run of each sum.
     let block_vectors = even_part(
         cells.div_ceil(S::LANES),
-        (tuning.panel_bytes / 2 / row_bytes).min(tuning.grad_cells.min(RUN) / S::LANES),
+        (tuning.panel_bytes / 2 / tiling.column_bytes::<S>(&correlation))
+            .min(tuning.grad_cells.min(RUN) / S::LANES),
     );
     let block = block_vectors * S::LANES;
     let blocks = cells.div_ceil(block);
 
-    let grid =
-        [groups, source_channels.div_ceil(chunk), result_channels.div_ceil(vectors * S::LANES)];
-    let tiles: usize = grid.iter().product();
-    let tile_bytes = vectors * row_bytes;
+    let tiles = tiling.tiles::<S>(&correlation);
     let tasks =
         ((correlation.work() / context.tuning.weight_grad.task_work) as usize).min(MOST_TASKS);
-    let splits = tasks
+    let most_splits = tasks
         .div_ceil(tiles)
-        .min(context.tuning.splits_bytes / (tiles * tile_bytes))
+        .min(context.tuning.splits_bytes / (tiles * tiling.bytes::<S>(&correlation)))
         .min(cells / tuning.fewest_split_cells);
-    let split_blocks = blocks.div_ceil(splits.max(1));
-    let tile_len = tile_bytes / size_of::<S::Elem>();
+    let split_blocks = blocks.div_ceil(most_splits.max(1));
+    let splits = blocks.div_ceil(split_blocks);
+
+    // The blocks and splits fix the order of each sum, so the tiles may depend on the threads.
+    let workers = correlation.workers(context);
+    let tiling = tiling.with_tiles::<S>(&correlation, workers.count().div_ceil(splits));
+    let Tiling { chunk, vectors } = tiling;
+    let grid = tiling.grid::<S>(&correlation);
+    let tile_bytes = tiling.bytes::<S>(&correlation);
     let splitting = Splitting {
-        splits: blocks.div_ceil(split_blocks),
-        tiles,
-        tile_len,
+        splits,
+        tiles: tiling.tiles::<S>(&correlation),
+        tile_len: tile_bytes / size_of::<S::Elem>(),
         task_tiles: 1,
         compensated: true,
     };
 
-    let workers = correlation.workers(context);
     let terms = Terms::new(&correlation);
     let unfolding = Unfolding {
         correlation,
