@@ -6,6 +6,7 @@
 //! `CONVKIT_GEOMETRIES` sets how many random geometries of each family are tried, and `CONVKIT_SEED`
 //! which ones.
 
+mod half_types;
 mod many_threads;
 mod plans;
 mod results;

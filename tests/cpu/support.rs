@@ -43,6 +43,7 @@ pub const TINY_BLOCKS: Tuning = Tuning {
         panel_bytes: 1,
         sums_bytes: 1,
         most_cells: 1,
+        thin_rows: 8,
         fewest_cells: 1,
         grad_rows: 30,
         grad_cells: 1,

@@ -21,6 +21,7 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use burn::tensor::{DType, set_default_dtypes};
 use burn_convkit::ConvkitBackend;
 use clap::Parser;
 use convkit_harness::{BackendChoice, Job, save_bytes};
@@ -29,7 +30,7 @@ use network::Networks;
 use timing::{Subject, Timer, copy_ms};
 use workload::Workload;
 
-/// Times the workloads whose name contains FILTER, in f32, and reports medians.
+/// Times the workloads whose name contains FILTER, and reports medians.
 #[derive(Parser)]
 struct Arguments {
     /// Prints one JSON line for each workload and pass, and leaves Burn's operators out.
@@ -40,6 +41,9 @@ struct Arguments {
     burn: bool,
     #[arg(long, value_enum, default_value_t)]
     backend: BackendChoice,
+    /// Computes in this half type instead of f32. Not every backend has each.
+    #[arg(long, value_enum, conflicts_with = "weights")]
+    half: Option<Half>,
     /// Keeps convolutions on the direct path, instead of the automatic algorithm.
     #[arg(long)]
     gemm: bool,
@@ -71,12 +75,33 @@ struct Arguments {
     filter: String,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Half {
+    F16,
+    Bf16,
+}
+
+impl Half {
+    /// Makes it the type of every new tensor on `device`.
+    fn make_default<B: ConvkitBackend>(self, device: &B::Device) -> Result<()> {
+        let dtype = match self {
+            Self::F16 => DType::F16,
+            Self::Bf16 => DType::BF16,
+        };
+        ensure!(B::supports_dtype(device, dtype), "this backend has no {}", dtype.name());
+        Ok(set_default_dtypes::<B>(device, dtype, DType::I32)?)
+    }
+}
+
 impl Job for &Arguments {
     type Output = ();
 
     fn run<B: ConvkitBackend>(self, device: &B::Device) -> Result<()> {
         if self.keep_freed_memory {
             burn_convkit::keep_freed_memory();
+        }
+        if let Some(half) = self.half {
+            half.make_default::<B>(device)?;
         }
         if let Some(count) = self.sweep {
             return sweep::run::<B>(count.get(), device);

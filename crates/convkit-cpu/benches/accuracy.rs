@@ -37,6 +37,9 @@ fn main() {
     for (name, size, kernel, shown) in [
         ("3x3", [1, 28, 28], [1, 3, 3], &["1x2x2", "1x4x4"][..]),
         ("3x3x3", [8; 3], [3; 3], &["2x2x2", "2x4x4", "4x4x4"]),
+        ("5x5", [1, 28, 28], [1, 5, 5], &["1x2x2"]),
+        ("7x7", [1, 14, 14], [1, 7, 7], &["1x2x2"]),
+        ("5x5x5", [6; 3], [5; 3], &["2x2x2"]),
     ] {
         let shape = |channels| Shape::new(2, [channels; 2], size, kernel);
         for (algorithm, tile) in

@@ -11,27 +11,46 @@ use crate::simd::Simd;
 /// `destination` must be writable for `values.len()` elements, none of them in `values`.
 #[inline(always)]
 pub(crate) unsafe fn copy_to<S: Simd>(values: &[S::Elem], destination: *mut S::Elem) {
-    /// # Safety
-    ///
-    /// As above, and `values` is at least one `Piece` long.
-    #[inline(always)]
-    unsafe fn in_pieces<T, Piece>(values: &[T], destination: *mut T) {
-        let piece = size_of::<Piece>() / size_of::<T>();
-        for i in 0..values.len().div_ceil(piece) {
-            let at = (i * piece).min(values.len() - piece);
-            // SAFETY: `at + piece <= values.len()`.
-            unsafe {
-                let loaded = values.as_ptr().add(at).cast::<Piece>().read_unaligned();
-                destination.add(at).cast::<Piece>().write_unaligned(loaded);
-            }
-        }
-    }
     // SAFETY: the caller's contract, and each arm's piece fits the length.
     unsafe {
         match values.len() {
             len if len >= S::LANES => in_pieces::<_, S::Vector>(values, destination),
             4.. => in_pieces::<_, [S::Elem; 4]>(values, destination),
             _ => in_pieces::<_, S::Elem>(values, destination),
+        }
+    }
+}
+
+/// As [`copy_to`], for up to a vector's values of a half type.
+///
+/// # Safety
+///
+/// As for [`copy_to`].
+#[inline(always)]
+pub(crate) unsafe fn copy_bits(bits: &[u16], destination: *mut u16) {
+    // SAFETY: the caller's contract, and each arm's piece fits the length.
+    unsafe {
+        match bits.len() {
+            16.. => in_pieces::<_, [u16; 16]>(bits, destination),
+            8.. => in_pieces::<_, [u16; 8]>(bits, destination),
+            4.. => in_pieces::<_, [u16; 4]>(bits, destination),
+            _ => in_pieces::<_, u16>(bits, destination),
+        }
+    }
+}
+
+/// # Safety
+///
+/// As for [`copy_to`], and `values` is at least one `Piece` long.
+#[inline(always)]
+unsafe fn in_pieces<T, Piece>(values: &[T], destination: *mut T) {
+    let piece = size_of::<Piece>() / size_of::<T>();
+    for i in 0..values.len().div_ceil(piece) {
+        let at = (i * piece).min(values.len() - piece);
+        // SAFETY: `at + piece <= values.len()`.
+        unsafe {
+            let loaded = values.as_ptr().add(at).cast::<Piece>().read_unaligned();
+            destination.add(at).cast::<Piece>().write_unaligned(loaded);
         }
     }
 }
@@ -76,44 +95,42 @@ pub(crate) fn gather<S: Simd>(simd: S, row: &mut [S::Elem], source: &[S::Elem], 
     }
 }
 
-/// Fills `row` by taking one value in turn from each of `phases` rows, and returns it.
-#[inline(never)]
-pub(crate) fn interleave<'a, 'b, S: Simd>(
-    simd: S,
-    row: &'a mut [S::Elem],
+/// Fills `row` by taking one value in turn from each of `phases` rows. It must run within `vectorize`.
+#[inline(always)]
+pub(crate) fn interleave<'a, T: Copy + 'a>(
+    row: &mut [T],
     phases: usize,
-    of_phase: impl Fn(usize) -> &'b [S::Elem],
-) -> &'a [S::Elem] {
+    of_phase: impl Fn(usize) -> &'a [T],
+) {
     /// With a constant count, the compiler turns it into shuffles.
     #[inline(always)]
-    fn by_shuffles<'b, T: Copy + 'b, const PHASES: usize>(
+    fn by_shuffles<'a, T: Copy + 'a, const PHASES: usize>(
         row: &mut [T],
-        of_phase: impl Fn(usize) -> &'b [T],
+        of_phase: impl Fn(usize) -> &'a [T],
     ) {
         let cells = row.as_chunks_mut::<PHASES>().0;
-        let rows: [&[T]; PHASES] = std::array::from_fn(|phase| &of_phase(phase)[..cells.len()]);
+        let mut rows: [&[T]; PHASES] = [&[]; _];
+        for (phase, row) in rows.iter_mut().enumerate() {
+            *row = &of_phase(phase)[..cells.len()];
+        }
         for (cell, slots) in cells.iter_mut().enumerate() {
             *slots = std::array::from_fn(|phase| rows[phase][cell]);
         }
     }
-    simd.vectorize(
-        #[inline(always)]
-        || match phases {
-            2 => by_shuffles::<_, 2>(row, of_phase),
-            4 => by_shuffles::<_, 4>(row, of_phase),
-            8 => by_shuffles::<_, 8>(row, of_phase),
-            _ => {
-                for phase in 0..phases {
-                    row[phase..]
-                        .iter_mut()
-                        .step_by(phases)
-                        .zip(of_phase(phase))
-                        .for_each(|(slot, &value)| *slot = value);
-                }
+    match phases {
+        2 => by_shuffles::<_, 2>(row, of_phase),
+        4 => by_shuffles::<_, 4>(row, of_phase),
+        8 => by_shuffles::<_, 8>(row, of_phase),
+        _ => {
+            for phase in 0..phases {
+                row[phase..]
+                    .iter_mut()
+                    .step_by(phases)
+                    .zip(of_phase(phase))
+                    .for_each(|(slot, &value)| *slot = value);
             }
-        },
-    );
-    row
+        }
+    }
 }
 
 /// Adds `row` to every `step`th element of `sums`.

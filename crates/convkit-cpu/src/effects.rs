@@ -19,7 +19,7 @@ pub enum Effect {
     /// After a call, the threads of rayon's global pool that helped poll for the next one for 0.2 ms.
     WatchingThreads,
     /// A convolution layer that is called twice alike without autodiff keeps its plan and its packed
-    /// weights. Turning it off frees them at the layer's next call.
+    /// weights. Once it is off, the layer gives them up at its next call.
     PackedWeights,
 }
 

@@ -15,13 +15,22 @@ use crate::effects::Effect;
 
 /// How long a thread polls before it sleeps. Waking it up again takes a good part of that.
 const POLL: Duration = Duration::from_micros(200);
+/// After this long a helper goes back to the pool, whose other work would otherwise never run.
+const TURN: Duration = Duration::from_millis(10);
 
-/// The latest call on the global pool.
-static POSTED: Mutex<Option<Arc<Call>>> = Mutex::new(None);
-/// How many calls were posted so far.
-static POSTINGS: AtomicUsize = AtomicUsize::new(0);
-/// The threads that will see the next call without being woken.
-static WATCHING: AtomicUsize = AtomicUsize::new(0);
+thread_local! {
+    static BOARD: Arc<Board> = Arc::default();
+}
+
+/// Where one calling thread posts its calls for its helpers.
+#[derive(Default)]
+struct Board {
+    latest: Mutex<Option<Arc<Call>>>,
+    /// How many calls were posted so far.
+    postings: AtomicUsize,
+    /// The helpers that will see the next call: those in the pool's queue, and those that watch.
+    ready: AtomicUsize,
+}
 
 /// It is given the number of its thread, which is 0 for the caller's.
 type Work<'a> = &'a (dyn Fn(usize) + Sync);
@@ -49,7 +58,7 @@ pub(crate) fn run_with_helpers(helpers: usize, work: Work) {
         panic: Mutex::new(None),
     });
     call.attempt(|| {
-        invite(&call);
+        BOARD.try_with(Arc::clone).unwrap_or_default().post(&call);
         work(0);
     });
     call.close();
@@ -58,32 +67,40 @@ pub(crate) fn run_with_helpers(helpers: usize, work: Work) {
     }
 }
 
-fn invite(call: &Arc<Call>) {
-    // A caller inside a pool of its own must get no help from another.
-    let watches = rayon::current_thread_index().is_none() && Effect::WatchingThreads.is_on();
-    let mut asleep = call.helpers;
-    if watches {
-        *lock(&POSTED) = Some(call.clone());
-        POSTINGS.fetch_add(1, Ordering::SeqCst);
-        asleep = asleep.saturating_sub(WATCHING.load(Ordering::SeqCst));
+impl Board {
+    fn post(self: Arc<Self>, call: &Arc<Call>) {
+        // A caller inside a pool has put that pool's threads to work by itself.
+        let watches = rayon::current_thread_index().is_none() && Effect::WatchingThreads.is_on();
+        let turn = if watches { TURN } else { Duration::ZERO };
+        *lock(&self.latest) = Some(call.clone());
+        self.postings.fetch_add(1, Ordering::SeqCst);
+        for _ in self.ready.load(Ordering::SeqCst)..call.helpers {
+            self.ready.fetch_add(1, Ordering::SeqCst);
+            let board = self.clone();
+            rayon::spawn(move || board.serve(turn));
+        }
     }
-    for _ in 0..asleep {
-        let call = call.clone();
-        rayon::spawn(move || if watches { watch() } else { call.help(|| ()) });
-    }
-}
 
-/// Helps with the posted call, and with each that follows within [`POLL`].
-fn watch() {
-    loop {
-        let seen = POSTINGS.load(Ordering::SeqCst);
-        let call = lock(&POSTED).clone().expect("a posted call");
-        // Counted before the caller can go on, so that its next call wakes no further thread.
-        call.help(|| _ = WATCHING.fetch_add(1, Ordering::SeqCst));
-        poll(|| POSTINGS.load(Ordering::SeqCst) != seen);
-        WATCHING.fetch_sub(1, Ordering::SeqCst);
-        if POSTINGS.load(Ordering::SeqCst) == seen {
-            return;
+    /// Helps with the latest call, and for one `turn` with each that follows within [`POLL`].
+    fn serve(&self, turn: Duration) {
+        let start = Instant::now();
+        let mut seen = 0;
+        loop {
+            // A caller posts before it counts, so it either misses this helper or is seen by it.
+            self.ready.fetch_sub(1, Ordering::SeqCst);
+            let postings = self.postings.load(Ordering::SeqCst);
+            if postings == seen {
+                return;
+            }
+            seen = postings;
+            let stays = start.elapsed() < turn;
+            let call = lock(&self.latest).clone().expect("a posted call");
+            // Counted before the caller can go on, so that its next call wakes no further thread.
+            call.help(|| _ = self.ready.fetch_add(usize::from(stays), Ordering::SeqCst));
+            if !stays {
+                return;
+            }
+            poll(|| self.postings.load(Ordering::SeqCst) != seen);
         }
     }
 }
@@ -128,6 +145,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 #[cfg(test)]
 mod tests {
     use std::sync::Barrier;
+    use std::sync::atomic::AtomicBool;
 
     use super::*;
 
@@ -159,6 +177,56 @@ mod tests {
                 assert!(number == 0, "in a helper");
             });
         });
+    }
+
+    #[test]
+    fn a_stream_of_calls_lets_the_pools_other_work_run() {
+        let is_done = AtomicBool::new(false);
+        let call = || run_with_helpers(rayon::current_num_threads(), &|_| ());
+        (0..1000).for_each(|_| call());
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                rayon::broadcast(|_| ());
+                is_done.store(true, Ordering::SeqCst);
+            });
+            for calls in 0.. {
+                assert!(calls < 10_000_000, "the helpers never went back to the pool");
+                if is_done.load(Ordering::SeqCst) {
+                    break;
+                }
+                call();
+            }
+        });
+    }
+
+    #[test]
+    fn helpers_do_not_pile_up_while_the_pool_is_busy() {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
+        let queued = pool.install(|| {
+            (0..100).for_each(|_| run_with_helpers(3, &|_| ()));
+            BOARD.with(Arc::strong_count) - 1
+        });
+        assert_eq!(queued, 3);
+    }
+
+    #[test]
+    fn a_call_keeps_its_helpers_while_another_thread_calls() {
+        let both_here = Barrier::new(2);
+        let arrivals = AtomicUsize::new(0);
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                while arrivals.load(Ordering::SeqCst) < 40 {
+                    run_with_helpers(1, &|_| ());
+                }
+            });
+            for _ in 0..20 {
+                run_with_helpers(1, &|_| {
+                    both_here.wait();
+                    arrivals.fetch_add(1, Ordering::SeqCst);
+                });
+            }
+        });
+        assert_eq!(arrivals.into_inner(), 40);
     }
 
     #[test]

@@ -1,19 +1,64 @@
 //! What each kernel's plan provides.
 
+use std::marker::PhantomData;
 use std::sync::Arc;
 
 use convkit_geometry::operator::{Operands, Operator, Slots};
 
 use crate::parallel::Sharing;
 use crate::scratch::Scratch;
+use crate::storage::{Stored, Values};
+
+/// How a kernel gets its floats, and returns them.
+pub(crate) trait Access: 'static {
+    type Input<'a, T: 'a>;
+    type Output<T>;
+
+    fn input<T>(values: Values<'_, T>) -> Self::Input<'_, T>;
+    fn output<T>(output: Self::Output<T>) -> Stored<T>;
+}
+
+/// In the type that it computes in.
+pub(crate) struct FullOnly;
+
+impl Access for FullOnly {
+    type Input<'a, T: 'a> = &'a [T];
+    type Output<T> = Vec<T>;
+
+    fn input<T>(values: Values<'_, T>) -> &[T] {
+        values.full()
+    }
+
+    fn output<T>(output: Vec<T>) -> Stored<T> {
+        Stored::Full(output)
+    }
+}
+
+/// As they are stored, for a kernel that converts half types by itself.
+pub(crate) struct AsStored;
+
+impl Access for AsStored {
+    type Input<'a, T: 'a> = Values<'a, T>;
+    type Output<T> = Stored<T>;
+
+    fn input<T>(values: Values<'_, T>) -> Values<'_, T> {
+        values
+    }
+
+    fn output<T>(output: Stored<T>) -> Stored<T> {
+        output
+    }
+}
 
 /// The inputs of operator `O`, as a kernel gets them.
-pub(crate) type Inputs<'a, O, T> = <O as Operator>::Inputs<&'a [T], &'a [i32]>;
+pub(crate) type Inputs<'a, O, T, A = FullOnly> =
+    <O as Operator>::Inputs<<A as Access>::Input<'a, T>, &'a [i32]>;
 /// The outputs of operator `O`, as a kernel returns them.
-pub(crate) type Outputs<O, T> = <O as Operator>::Outputs<Vec<T>, Vec<i32>>;
+pub(crate) type Outputs<O, T, A = FullOnly> =
+    <O as Operator>::Outputs<<A as Access>::Output<T>, Vec<i32>>;
 
 /// One way to compute one operator in type `T`, with its shapes and block sizes decided.
-pub(crate) trait Kernel<T>: Send + Sync + Sized + 'static {
+pub(crate) trait Kernel<T, A: Access = FullOnly>: Send + Sync + Sized + 'static {
     type Operator: Operator;
 
     /// What a test forces or expects it by.
@@ -29,20 +74,20 @@ pub(crate) trait Kernel<T>: Send + Sync + Sized + 'static {
     }
 
     /// The weights in the order that [`Self::run`] reads them, unless it reads them as they are.
-    fn pack(&self, _inputs: Inputs<'_, Self::Operator, T>) -> Option<Scratch<T>> {
+    fn pack(&self, _inputs: Inputs<'_, Self::Operator, T, A>) -> Option<Scratch<T>> {
         None
     }
 
     /// `packed` is what [`Self::pack`] gave, or is empty.
     fn run(
         &self,
-        inputs: Inputs<'_, Self::Operator, T>,
+        inputs: Inputs<'_, Self::Operator, T, A>,
         packed: &[T],
-    ) -> Outputs<Self::Operator, T>;
+    ) -> Outputs<Self::Operator, T, A>;
 
     /// Hides which kernel and which operator this is.
     fn erased(self) -> AnyKernel<T> {
-        Arc::new(self)
+        Arc::new(WithAccess::<Self, A>(self, PhantomData))
     }
 }
 
@@ -53,28 +98,39 @@ pub(crate) trait Erased<T>: Send + Sync {
     fn name(&self) -> &'static str;
     fn scratch_bytes(&self) -> usize;
     fn sharing(&self) -> Option<Sharing>;
-    fn pack(&self, inputs: Operands<&[T], &[i32]>) -> Option<Scratch<T>>;
-    fn run(&self, inputs: Operands<&[T], &[i32]>, packed: &[T]) -> Operands<Vec<T>, Vec<i32>>;
+    fn pack(&self, inputs: Operands<Values<T>, &[i32]>) -> Option<Scratch<T>>;
+    fn run(
+        &self,
+        inputs: Operands<Values<T>, &[i32]>,
+        packed: &[T],
+    ) -> Operands<Stored<T>, Vec<i32>>;
 }
 
-impl<T, K: Kernel<T>> Erased<T> for K {
+struct WithAccess<K, A>(K, PhantomData<fn() -> A>);
+
+impl<T, A: Access, K: Kernel<T, A>> Erased<T> for WithAccess<K, A> {
     fn name(&self) -> &'static str {
-        Kernel::name(self)
+        self.0.name()
     }
 
     fn scratch_bytes(&self) -> usize {
-        Kernel::scratch_bytes(self)
+        self.0.scratch_bytes()
     }
 
     fn sharing(&self) -> Option<Sharing> {
-        Kernel::sharing(self)
+        self.0.sharing()
     }
 
-    fn pack(&self, inputs: Operands<&[T], &[i32]>) -> Option<Scratch<T>> {
-        Kernel::pack(self, Slots::from_named(inputs))
+    fn pack(&self, inputs: Operands<Values<T>, &[i32]>) -> Option<Scratch<T>> {
+        self.0.pack(Slots::from_named(inputs.map_floats(A::input)))
     }
 
-    fn run(&self, inputs: Operands<&[T], &[i32]>, packed: &[T]) -> Operands<Vec<T>, Vec<i32>> {
-        Kernel::run(self, Slots::from_named(inputs), packed).into_named()
+    fn run(
+        &self,
+        inputs: Operands<Values<T>, &[i32]>,
+        packed: &[T],
+    ) -> Operands<Stored<T>, Vec<i32>> {
+        let outputs = self.0.run(Slots::from_named(inputs.map_floats(A::input)), packed);
+        outputs.into_named().map_floats(A::output)
     }
 }

@@ -11,6 +11,7 @@ use crate::operators;
 use crate::parallel::Sharing;
 use crate::scratch::Scratch;
 use crate::simd::{Isa, with_simd};
+use crate::storage::{Stored, Values};
 
 /// `f32` or `f64`.
 pub trait Element: Float {
@@ -42,6 +43,13 @@ impl Element for f64 {
 /// If the inputs are not those that `op` lists.
 pub fn run<T: Element>(op: &Op, inputs: Operands<&[T], &[i32]>) -> Operands<Vec<T>, Vec<i32>> {
     T::plan(op, &Context::current()).run(inputs)
+}
+
+/// Whether the kernels of `op` read the input of this `name` in a half type. All such inputs must then
+/// have the same type.
+pub fn reads_half_types(op: &Op, name: &str) -> bool {
+    matches!(op, Op::Conv(_) | Op::ConvWeightGrad(_))
+        && ["input", "grad", "residual"].contains(&name)
 }
 
 /// A kernel and its block sizes for one operator. Making one touches no tensor.
@@ -106,7 +114,8 @@ impl<T: Element> Plan<T> {
     /// # Panics
     ///
     /// If the inputs are not those that the operator lists.
-    pub fn pack(&self, inputs: Operands<&[T], &[i32]>) -> Packed<T> {
+    pub fn pack<'a>(&self, inputs: Operands<impl Into<Values<'a, T>>, &[i32]>) -> Packed<T> {
+        let inputs = inputs.map_floats(Into::into);
         self.check(&inputs);
         let weights = self.kernel.as_ref().and_then(|kernel| kernel.pack(inputs));
         Packed { plan: self.clone(), weights }
@@ -117,8 +126,8 @@ impl<T: Element> Plan<T> {
         self.pack(inputs.clone()).run(inputs)
     }
 
-    fn check(&self, inputs: &Operands<&[T], &[i32]>) {
-        let given = inputs.as_ref().map(|_, input| input.map(<[T]>::len, <[i32]>::len));
+    fn check(&self, inputs: &Operands<Values<T>, &[i32]>) {
+        let given = inputs.as_ref().map(|_, input| input.map(Values::len, <[i32]>::len));
         let listed = self.op.inputs().map(|_, spec| length(&spec));
         assert_eq!(given, listed, "the inputs of {}", self.op);
     }
@@ -136,12 +145,18 @@ impl<T: Element> Packed<T> {
     ///
     /// If the inputs are not those that the operator lists.
     pub fn run(&self, inputs: Operands<&[T], &[i32]>) -> Operands<Vec<T>, Vec<i32>> {
+        self.run_stored(inputs.map_floats(Values::Full)).map_floats(Stored::full)
+    }
+
+    /// As [`Self::run`], where the inputs that [`reads_half_types`] names may be in a half type. An
+    /// output is then in that type, or in `T`.
+    pub fn run_stored(&self, inputs: Operands<Values<T>, &[i32]>) -> Operands<Stored<T>, Vec<i32>> {
         let Self { plan, weights } = self;
         plan.check(&inputs);
         plan.summary().report(&plan.op);
         match &plan.kernel {
             Some(kernel) => kernel.run(inputs, weights.as_deref().unwrap_or_default()),
-            None => plan.op.outputs().map(|_, spec| zeros(&spec)),
+            None => plan.op.outputs().map(|_, spec| zeros(&spec)).map_floats(Stored::Full),
         }
     }
 }

@@ -5,15 +5,15 @@
 use bytemuck::{cast_slice, cast_slice_mut};
 
 use crate::pieces::{Piece, for_each_piece};
-use crate::simd::Simd;
-use crate::unroll::unroll;
+use crate::simd::{Simd, Square};
 
 /// Evaluates `$body` for each lane of `$simd`, so that a square stays in registers.
 macro_rules! for_each_lane {
     ($simd:ty, $lane:ident => $body:expr) => {
-        unroll!($lane in [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15] => if const { $lane < <$simd>::LANES } { $body })
+        $crate::unroll::unroll!($lane in [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15] => if const { $lane < <$simd>::LANES } { $body })
     };
 }
+pub(crate) use for_each_lane;
 
 /// The rows of a tensor that a vector's first `count` lanes stand for.
 #[derive(Clone, Copy)]
@@ -155,15 +155,25 @@ pub(crate) unsafe fn store_squares<S: Simd>(
         len,
         #[inline(always)]
         |piece| {
-            let mut square = [simd.zero(); _];
-            for_each_lane!(S, LANE => if LANE < piece.len { square[LANE] = column(piece.at + LANE) });
-            let square = simd.transpose(square);
+            let square = rows_of(simd, piece, &column);
             for_each_lane!(S, LANE => if LANE < lanes.count {
                 // SAFETY: the piece lies within `len`, and the caller vouches for the rows.
                 unsafe { piece.store(simd, first.add(LANE * lanes.pitch), finish(LANE, piece, square[LANE])) };
             });
         },
     );
+}
+
+/// One `piece` of each row, of which lane `l` of `column(i)` is element `i` of row `l`.
+#[inline(always)]
+pub(crate) fn rows_of<S: Simd>(
+    simd: S,
+    piece: Piece,
+    column: &impl Fn(usize) -> S::Vector,
+) -> Square<S::Vector> {
+    let mut square = [simd.zero(); _];
+    for_each_lane!(S, LANE => if LANE < piece.len { square[LANE] = column(piece.at + LANE) });
+    simd.transpose(square)
 }
 
 /// `values` in the first lanes, and zero in the rest.

@@ -50,8 +50,10 @@ pub struct Gemm {
     pub panel_bytes: usize,
     /// A task's sums: a part of L2.
     pub sums_bytes: usize,
-    /// The most cells in a block.
+    /// The most cells in a block, unless the panel is thin.
     pub most_cells: usize,
+    /// A panel of fewer rows is thin: its product waits for memory, which serves longer blocks faster.
+    pub thin_rows: usize,
     /// With fewer cells, too few share each weight that is fetched.
     pub fewest_cells: usize,
     /// The most rows, and about the most columns, in a tile of the weight gradient.
@@ -60,6 +62,13 @@ pub struct Gemm {
     pub grad_cells: usize,
     /// With fewer cells in a split of the weight gradient, adding the splits would dominate.
     pub fewest_split_cells: usize,
+}
+
+impl Gemm {
+    /// How many times longer than usual the blocks of a panel of so many `rows` may be.
+    pub(crate) fn lengthening(&self, rows: usize) -> usize {
+        (self.thin_rows / rows).clamp(1, 4)
+    }
 }
 
 /// A direct convolution with result channels across the lanes.
@@ -170,6 +179,7 @@ impl Tuning {
             panel_bytes: 384 * KIB,
             sums_bytes: 256 * KIB,
             most_cells: 384,
+            thin_rows: 96,
             fewest_cells: 96,
             grad_rows: 256,
             grad_cells: 192,

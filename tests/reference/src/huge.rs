@@ -10,8 +10,9 @@ use convkit_geometry::sparse::Map;
 use fastrand::Rng;
 
 use crate::ops::{self, BOTH};
-use crate::random::{activation, pick, random_pairs};
+use crate::random::{activation, random_pairs};
 use crate::shapes::Shape;
+use crate::values::pick;
 
 /// From 1 to `most`, with each order of magnitude equally likely.
 fn spread(rng: &mut Rng, most: usize) -> usize {

@@ -13,6 +13,7 @@ use fastrand::Rng;
 use crate::ops::{self, BOTH, columns_geometry, row_geometry};
 use crate::pool::has_a_window_of_padding;
 use crate::shapes::Shape;
+use crate::values::pick;
 
 /// What several families draw.
 pub(crate) struct Common {
@@ -192,10 +193,6 @@ pub(crate) fn activations(
     let lengths: Vec<_> = (0..up_to(rng, [2, 3, 8])).map(|_| rng.usize(1..6)).collect();
     let joined = ops::cat(&[batch.max(1), channels, rng.usize(1..40)], axis, &lengths);
     [alone, ops::glu(&shape, axis), joined].concat()
-}
-
-pub(crate) fn pick<T: Copy, const N: usize>(rng: &mut Rng, choices: [T; N]) -> T {
-    choices[rng.usize(..N)]
 }
 
 /// From 1 to one of the `limits`, so that small numbers stay common.

@@ -4,8 +4,8 @@ use std::ops::RangeInclusive;
 
 use fastrand::Rng;
 
-use crate::random::pick;
 use crate::shapes::Shape;
+use crate::values::pick;
 
 /// The multiply-adds of a layer: from one that lasts microseconds to one that lasts milliseconds.
 const WORK: RangeInclusive<f64> = 3e5..=6e8;

@@ -4,7 +4,7 @@ use convkit_geometry::conv::{ConvGeometry, ConvRequest};
 use convkit_geometry::{Padding, Window};
 use fastrand::Rng;
 
-use crate::random::pick;
+use crate::values::pick;
 
 /// A convolution, written briefly.
 #[derive(Clone, Copy, Debug)]

@@ -48,6 +48,10 @@ pub fn median_ms(budget: Duration, mut call: impl FnMut()) -> f64 {
     times[times.len() / 2].as_secs_f64() * 1e3
 }
 
+pub(crate) fn pick<T: Copy, const N: usize>(rng: &mut Rng, choices: [T; N]) -> T {
+    choices[rng.usize(..N)]
+}
+
 #[test]
 fn nan_and_wrong_lengths_never_pass() {
     assert_eq!(relative_error(&[1.0, 3.0], &[1.0, 4.0]), 0.25);

@@ -8,8 +8,9 @@ use bytemuck::Pod;
 use convkit_geometry::Op;
 use convkit_geometry::plan::Choices;
 
-use super::cpu::{self, HostTensor};
+use super::cpu;
 use super::extension::ConvkitBackend;
+use super::host::HostTensor;
 use super::memo::Memo;
 use crate::operands::Tensors;
 

@@ -11,6 +11,8 @@ mod extension;
 mod flex;
 #[cfg(feature = "cubecl")]
 mod fusion;
+#[cfg(any(feature = "ndarray", feature = "flex"))]
+mod host;
 mod memo;
 #[cfg(feature = "ndarray")]
 mod ndarray;

@@ -14,7 +14,7 @@ use convkit_geometry::Op;
 use convkit_geometry::conv::Conv;
 use convkit_geometry::operator::Operand;
 
-use super::cpu::{HostTensor, cast, run_by};
+use super::host::{HostTensor, cast, run_by, run_once};
 use super::memo::Memo;
 use crate::operands::Tensors;
 
@@ -60,14 +60,17 @@ where
             prepared: OnceLock::new(),
         };
         memo.set(if is_kept { Some(Arc::new(latest)) } else { None });
-        return run_by::<B, T>(&op, inputs, |values| convkit_cpu::run(&op, values));
+        return run_once::<B, T>(&op, inputs);
     };
     let widen =
         || Prepared { weight: cast::<B>(weight.clone(), T::dtype()), packed: OnceLock::new() };
     let prepared = latest.prepared.get_or_init(widen);
     inputs["weight"] = Operand::Float(prepared.weight.clone());
     run_by::<B, T>(&op, inputs, |values| {
-        prepared.packed.get_or_init(|| T::plan(&op, &context).pack(values.clone())).run(values)
+        prepared
+            .packed
+            .get_or_init(|| T::plan(&op, &context).pack(values.clone()))
+            .run_stored(values)
     })
 }
 

@@ -20,12 +20,13 @@ pub enum Algorithm {
     Auto,
     /// The direct sum, as a matrix product. It can compute any convolution.
     Gemm,
-    /// Winograd's F(2, 3), F(2, 5) or F(2, 7) on every axis with several taps.
+    /// Winograd's F(2, 3), F(2, 5) or F(2, 7) on every axis with several taps. A tile may have 216
+    /// points, which rules out 3D kernels larger than 5x5x5.
     WinogradF2,
     /// Winograd's F(4, 3) on every axis with 3 taps. No axis may have more.
     WinogradF4,
     /// Winograd with 2 or 4 outputs in a tile of depth, height and width. The entry of an axis that
-    /// is absent or has 1 tap is ignored.
+    /// is absent or has 1 tap is ignored, and an axis with 5 or 7 taps needs 2.
     WinogradTiles([usize; 3]),
 }
 

@@ -7,17 +7,17 @@
 use std::ops::Range;
 
 use bytemuck::cast_slice_mut;
-use convkit_geometry::Activation;
 use convkit_geometry::conv::{Conv, ConvInputs, ConvOutputs};
 
 use super::fixed_norm::FixedNorm;
+use super::results::{Regions, Results, RowSums};
 use crate::context::Context;
 use crate::fetch_queue::FetchQueue;
-use crate::finish::{Activator, Affine, Arguments};
+use crate::finish::{Activator, Affine};
 use crate::float::Float;
-use crate::output::{Output, Region};
 use crate::parts::{Area, parts};
 use crate::simd::Simd;
+use crate::storage::{Storage, Stored, Values};
 use crate::transpose::{Lanes, write_transposed};
 
 /// The most positions that are staged together where the lanes hold channels.
@@ -27,9 +27,8 @@ const STAGED: usize = 64;
 pub(super) struct Destination<'a, T> {
     activator: Activator<T>,
     norm: Option<FixedNorm<T>>,
-    residual: Option<&'a [T]>,
-    output: Output<T>,
-    argument: Option<Output<T>>,
+    /// In the type of the input.
+    results: Storage<Results<'a, T>, Results<'a, u16>>,
     channels: usize,
     /// Of one channel.
     positions: usize,
@@ -39,10 +38,7 @@ pub(super) struct Destination<'a, T> {
 pub(super) struct Target<'a, T> {
     activator: &'a Activator<T>,
     norm: Option<RowNorm<'a, T>>,
-    /// From the region's first element on.
-    residual: Option<&'a [T]>,
-    output: Region<'a, T>,
-    argument: Option<Region<'a, T>>,
+    regions: Storage<Regions<'a, T>, Regions<'a, u16>>,
 }
 
 /// The norm of a target's rows.
@@ -73,17 +69,39 @@ pub(super) struct ChannelSums<'a, V> {
     pub bias: V,
 }
 
+impl<'a, V: Copy> ChannelSums<'a, V> {
+    /// Each position's sums after the bias and the `norm`, where the lanes hold the channels from `row` on.
+    #[inline(always)]
+    fn normalised<S: Simd<Vector = V>>(
+        self,
+        simd: S,
+        norm: Option<RowNorm<S::Elem>>,
+        row: usize,
+    ) -> impl Fn(usize) -> V + use<'a, S, V> {
+        let [scale, shift] = match norm {
+            Some(RowNorm { norm, first_channel, .. }) => norm.of_lanes(simd, first_channel + row),
+            None => [simd.splat(S::Elem::ONE), simd.zero()],
+        };
+        let affine = Affine { centre: simd.sub(simd.zero(), self.bias), scale, shift };
+        #[inline(always)]
+        move |position| affine.of(simd, self.vectors[position * self.pitch])
+    }
+}
+
 impl<'a, T: Float> Destination<'a, T> {
-    pub(super) fn new(context: &Context, conv: &Conv, inputs: ConvInputs<&'a [T]>) -> Self {
-        let epilogue = conv.epilogue;
-        let [batch, channels, positions] = conv.geometry.result_layout(conv.pass());
-        let output = || Output::new(context, batch * channels * positions);
+    pub(super) fn new(context: &Context, conv: &Conv, inputs: ConvInputs<Values<'a, T>>) -> Self {
+        let [_, channels, positions] = conv.geometry.result_layout(conv.pass());
+        let results = match inputs.input.half_type() {
+            None => Storage::Full(Results::new(context, conv, inputs.residual.map(Values::full))),
+            Some(half) => {
+                let residual = inputs.residual.map(|residual| residual.bits(half));
+                Storage::Half(half, Results::new(context, conv, residual))
+            }
+        };
         Self {
-            activator: Activator::new(epilogue.activation),
+            activator: Activator::new(conv.epilogue.activation),
             norm: FixedNorm::of(conv, inputs),
-            residual: inputs.residual,
-            output: output(),
-            argument: epilogue.keeps_argument.then(output),
+            results,
             channels,
             positions,
         }
@@ -91,23 +109,23 @@ impl<'a, T: Float> Destination<'a, T> {
 
     /// Has `fetches` fetch an `area` that will be stored soon. Any area is harmless.
     pub(super) fn queue(&self, area: Area, fetches: &mut FetchQueue) {
-        fetches.push(self.output.address(), area);
-        self.residual.inspect(|residual| fetches.push(residual.as_ptr(), area));
+        match &self.results {
+            Storage::Full(results) => results.queue(area, fetches),
+            Storage::Half(_, results) => results.queue(area, fetches),
+        }
     }
 
-    /// See [`Output::fault_in`].
-    pub(super) fn faulted_in(mut self, context: &Context) -> Self {
-        self.output.fault_in(context);
-        self.argument.iter_mut().for_each(|argument| argument.fault_in(context));
-        self
+    /// See [`Results::faulted_in`].
+    pub(super) fn faulted_in(self, context: &Context) -> Self {
+        let results =
+            self.results.map(|full| full.faulted_in(context), |half| half.faulted_in(context));
+        Self { results, ..self }
     }
 
     /// # Safety
     ///
-    /// As for [`Output::region`].
+    /// As for [`Results::regions`].
     pub(super) unsafe fn target(&self, area: Area) -> Target<'_, T> {
-        // SAFETY: the caller's contract.
-        let region = |output| unsafe { Output::region(output, area) };
         Target {
             activator: &self.activator,
             norm: self.norm.as_ref().map(|norm| RowNorm {
@@ -115,33 +133,39 @@ impl<'a, T: Float> Destination<'a, T> {
                 first_channel: area.start / self.positions % self.channels,
                 step: usize::from(area.pitch == self.positions),
             }),
-            residual: self.residual.map(|residual| &residual[area.start..]),
-            output: region(&self.output),
-            argument: self.argument.as_ref().map(region),
+            // SAFETY: the caller's contract.
+            regions: unsafe {
+                self.results.as_ref().map(|full| full.regions(area), |half| half.regions(area))
+            },
         }
     }
 
     /// # Safety
     ///
     /// Every element must have been written through a [`Target`].
-    pub(super) unsafe fn finish(self) -> ConvOutputs<Vec<T>> {
-        // SAFETY: the caller's contract, and a target writes the same elements of both.
-        let finish = |output| unsafe { Output::finish(output) };
-        ConvOutputs { output: finish(self.output), argument: self.argument.map(finish) }
+    pub(super) unsafe fn finish(self) -> ConvOutputs<Stored<T>> {
+        // SAFETY: the caller's contract, and a target writes the same elements of each result.
+        unsafe {
+            match self.results {
+                Storage::Full(results) => results.finish(Stored::Full),
+                Storage::Half(half, results) => results.finish(|bits| Stored::Half(half, bits)),
+            }
+        }
     }
 }
 
 impl<T: Float> Target<'_, T> {
-    /// Stores `sums`, plus their `bias`, in one `row` from `column` on.
+    /// Stores `sums`, plus their `bias`, in one row from one column on.
     #[inline(always)]
     pub(super) fn store_row<S: Simd<Elem = T>>(
         &mut self,
         simd: S,
-        [row, column]: [usize; 2],
+        place: [usize; 2],
         sums: &[T],
         bias: T,
     ) {
-        self.finish_row(simd, [row, column], sums, row_affine(self.norm, row, bias));
+        let sums = RowSums { values: sums, affine: row_affine(self.norm, place[0], bias), place };
+        self.finish_row(simd, sums);
     }
 
     /// Stores the whole of `rows`. Their `sums` are `pitch` apart, and any `bias` has one entry for each.
@@ -152,37 +176,56 @@ impl<T: Float> Target<'_, T> {
         (sums, pitch): (&[T], usize),
         bias: Option<&[T]>,
     ) {
-        let area = self.output.area();
-        let row_sums = move |index: usize| &sums[index * pitch..][..area.len];
-        let row_bias = move |index: usize| bias.map_or(T::ZERO, |bias| bias[index]);
-        let is_clamp = self.activator.clamp.is_some() && self.argument.is_none();
-        let norm = self.norm;
-        simd.vectorize(
-            #[inline(always)]
-            move || match (self.activator.bounds(simd), self.residual) {
-                // Apart from the general case, so that a short row costs little to begin.
-                (Some(bounds), None) if is_clamp => self.output.write_rows(
-                    simd,
-                    rows.clone(),
+        let len = self.area().len;
+        let Self { activator, norm, .. } = *self;
+        let (first, count) = (rows.start, rows.len());
+        let row = move |index: usize| RowSums {
+            values: &sums[index * pitch..][..len],
+            affine: row_affine(norm, first + index, bias.map_or(T::ZERO, |bias| bias[index])),
+            place: [first + index, 0],
+        };
+        match &mut self.regions {
+            // Apart from the general case, so that a short row costs little to begin.
+            Storage::Full(Regions { output, residual: None, argument: None })
+                if activator.clamp.is_some() =>
+            {
+                simd.vectorize(
                     #[inline(always)]
-                    |index| {
-                        (
-                            row_sums(index),
-                            row_affine(norm, rows.start + index, row_bias(index)).splat(simd),
+                    move || {
+                        let bounds = activator.bounds(simd).expect("a clamp");
+                        output.write_rows(
+                            simd,
+                            rows,
+                            #[inline(always)]
+                            |index| {
+                                let RowSums { values, affine, .. } = row(index);
+                                (values, affine.splat(simd))
+                            },
+                            #[inline(always)]
+                            |(sums, affine), piece| {
+                                simd.clamp(affine.of(simd, piece.load(simd, sums)), bounds)
+                            },
                         )
                     },
-                    #[inline(always)]
-                    |(sums, affine), piece| {
-                        simd.clamp(affine.of(simd, piece.load(simd, sums)), bounds)
-                    },
-                ),
-                _ => {
-                    for (index, row) in rows.enumerate() {
-                        self.store_row(simd, [row, 0], row_sums(index), row_bias(index));
+                )
+            }
+            Storage::Full(regions) => simd.vectorize(
+                #[inline(always)]
+                move || {
+                    for index in 0..count {
+                        regions.finish_row(simd, activator, row(index));
                     }
-                }
-            },
-        );
+                },
+            ),
+            Storage::Half(half, regions) => simd.vectorize(
+                #[inline(always)]
+                move || {
+                    for index in 0..count {
+                        regions.finish_half_row(simd, *half, activator, row(index));
+                    }
+                },
+            ),
+        }
     }
 
     /// Stores the whole of `rows`, one for each lane of `sums`.
@@ -192,72 +235,61 @@ impl<T: Float> Target<'_, T> {
         rows: Range<usize>,
         sums: ChannelSums<S::Vector>,
     ) {
-        if self.activator.clamp.is_none() || self.argument.is_some() {
-            return self.store_staged(simd, rows, sums);
+        let Self { activator, norm, .. } = *self;
+        let first = rows.start;
+        match &mut self.regions {
+            Storage::Full(regions) if regions.only_clamps(activator) => simd.vectorize(
+                #[inline(always)]
+                move || {
+                    regions.clamp_channels(
+                        simd,
+                        activator,
+                        rows,
+                        sums.normalised(simd, norm, first),
+                    )
+                },
+            ),
+            Storage::Half(half, regions) if regions.only_clamps(activator) => simd.vectorize(
+                #[inline(always)]
+                move || {
+                    regions.clamp_half_channels(
+                        simd,
+                        *half,
+                        activator,
+                        rows,
+                        sums.normalised(simd, norm, first),
+                    )
+                },
+            ),
+            _ => self.store_staged(simd, rows, sums),
         }
-        let Area { pitch, len, .. } = self.output.area();
-        simd.vectorize(
-            #[inline(always)]
-            move || {
-                let affine = self.lane_affine(simd, rows.start, sums.bias);
-                let bounds = self.activator.bounds(simd).expect("a clamp");
-                let residual = self.residual.map(|residual| &residual[rows.start * pitch..]);
-                self.output.write_squares(
-                    simd,
-                    rows,
-                    0..len,
-                    #[inline(always)]
-                    |position| affine.of(simd, sums.vectors[position * sums.pitch]),
-                    #[inline(always)]
-                    |row, piece, values| match residual {
-                        Some(residual) => simd.clamp(
-                            simd.add(values, piece.load(simd, &residual[row * pitch..])),
-                            bounds,
-                        ),
-                        None => simd.clamp(values, bounds),
-                    },
-                );
-            },
-        );
     }
 
     /// Has `fetches` fetch some `rows` that will be stored soon.
     pub(super) fn queue(&self, rows: Range<usize>, fetches: &mut FetchQueue) {
-        let area = Area { start: 0, ..self.output.area() }.with_rows(rows);
-        fetches.push(self.output.ahead(0).cast::<T>(), area);
-        self.residual.inspect(|residual| fetches.push(residual.as_ptr(), area));
-    }
-
-    #[inline(always)]
-    fn finish_row<S: Simd<Elem = T>>(
-        &mut self,
-        simd: S,
-        [row, column]: [usize; 2],
-        values: &[T],
-        affine: Affine<T>,
-    ) {
-        let residual =
-            self.residual.map(|residual| &residual[row * self.output.area().pitch + column..]);
-        let arguments = Arguments { values, affine, residual };
-        if let Some(argument) = &mut self.argument {
-            arguments.finish_staged(simd, Activation::Identity, argument, [row, column]);
+        let area = Area { start: 0, ..self.area() }.with_rows(rows);
+        match &self.regions {
+            Storage::Full(regions) => regions.queue(area, fetches),
+            Storage::Half(_, regions) => regions.queue(area, fetches),
         }
-        arguments.finish(simd, self.activator, &mut self.output, [row, column]);
     }
 
-    /// The bias and the norm of the channels from `row` on.
     #[inline(always)]
-    fn lane_affine<S: Simd<Elem = T>>(
-        &self,
-        simd: S,
-        row: usize,
-        bias: S::Vector,
-    ) -> Affine<S::Vector> {
-        let [scale, shift] = match self.norm {
-            Some(RowNorm { norm, first_channel, .. }) => norm.of_lanes(simd, first_channel + row),
-            None => [simd.splat(T::ONE), simd.zero()],
-        };
-        Affine { centre: simd.sub(simd.zero(), bias), scale, shift }
+    fn area(&self) -> Area {
+        match &self.regions {
+            Storage::Full(regions) => regions.output.area(),
+            Storage::Half(_, regions) => regions.output.area(),
+        }
+    }
+
+    #[inline(always)]
+    fn finish_row<S: Simd<Elem = T>>(&mut self, simd: S, sums: RowSums<T>) {
+        match &mut self.regions {
+            Storage::Full(regions) => regions.finish_row(simd, self.activator, sums),
+            Storage::Half(half, regions) => {
+                regions.finish_half_row(simd, *half, self.activator, sums)
+            }
+        }
     }
 
     /// As [`Self::store_channels`], by way of rows in a buffer.
@@ -272,8 +304,8 @@ impl<T: Float> Target<'_, T> {
         simd.vectorize(
             #[inline(always)]
             move || {
-                let affine = self.lane_affine(simd, rows.start, sums.bias);
-                for columns in parts(0..self.output.area().len, STAGED) {
+                let normalised = sums.normalised(simd, self.norm, rows.start);
+                for columns in parts(0..self.area().len, STAGED) {
                     let lanes = Lanes { count: rows.len(), pitch: STAGED };
                     write_transposed(
                         simd,
@@ -281,15 +313,14 @@ impl<T: Float> Target<'_, T> {
                         lanes,
                         columns.len(),
                         #[inline(always)]
-                        |i| affine.of(simd, sums.vectors[(columns.start + i) * sums.pitch]),
+                        |i| normalised(columns.start + i),
                     );
                     for (row, values) in rows.clone().zip(buffer.chunks(STAGED)) {
-                        let identity = Affine { centre: T::ZERO, scale: T::ONE, shift: T::ZERO };
+                        let affine = Affine { centre: T::ZERO, scale: T::ONE, shift: T::ZERO };
+                        let values = &values[..columns.len()];
                         self.finish_row(
                             simd,
-                            [row, columns.start],
-                            &values[..columns.len()],
-                            identity,
+                            RowSums { values, affine, place: [row, columns.start] },
                         );
                     }
                 }

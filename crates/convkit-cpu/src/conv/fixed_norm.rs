@@ -5,6 +5,7 @@ use convkit_geometry::conv::{Conv, ConvInputs};
 use crate::float::Float;
 use crate::norm::norm_factor;
 use crate::simd::Simd;
+use crate::storage::Values;
 
 /// `x * scale + shift`, for each channel of the output.
 pub(super) struct FixedNorm<T> {
@@ -14,9 +15,9 @@ pub(super) struct FixedNorm<T> {
 
 impl<T: Float> FixedNorm<T> {
     /// That of `conv`'s epilogue, if it has one.
-    pub(super) fn of(conv: &Conv, inputs: ConvInputs<&[T]>) -> Option<Self> {
+    pub(super) fn of(conv: &Conv, inputs: ConvInputs<Values<T>>) -> Option<Self> {
         let epsilon = conv.epilogue.norm?;
-        let [gamma, beta, mean, variance] = inputs.norm()?;
+        let [gamma, beta, mean, variance] = inputs.norm()?.map(|values| values.full());
         let mut scales = vec![T::ZERO; gamma.len()];
         let mut shifts = scales.clone();
         for channel in 0..gamma.len() {

@@ -1,9 +1,8 @@
 //! Dense convolution.
 //!
-//! The forward pass and the input gradient are the same `correlation`. A task copies the
-//! zero-padded block of the source that it needs into a `slab`, and microkernels read windows from
-//! it through offset tables, so no column matrix exists. `winograd` is the other algorithm, and
-//! `select` picks the kernel. Each stores its sums through the same `epilogue`.
+//! The forward pass and the input gradient are the same `correlation`, and `select` picks its kernel.
+//! A task copies the block of the source that it needs into a buffer that fits the cache, so no whole
+//! column matrix exists. Each kernel stores its sums through the same `epilogue`.
 
 mod blocking;
 mod correlation;
@@ -15,8 +14,10 @@ mod epilogue;
 mod fixed_norm;
 mod footprint;
 mod gemm;
+mod results;
 mod select;
 mod slab;
+mod sources;
 mod weight_grad;
 mod winograd;
 

@@ -9,12 +9,11 @@ use std::ops::Range;
 
 use super::blocking::Span;
 use super::correlation::{Correlation, Dims, Layout, Line, dense_pitches, dot, points, volume};
-use crate::copy::gather;
 use crate::float::Float;
 use crate::index::{Listed, Table};
-use crate::prefetch::prefetch;
 use crate::scratch::Scratch;
 use crate::simd::Simd;
+use crate::storage::Values;
 
 /// Room after each channel for a vector that starts on its last entry, in elements.
 const OVERHANG: usize = 16;
@@ -193,7 +192,7 @@ impl SlabLayout {
 /// One thread's slab.
 pub(super) struct Slab<'a, T> {
     layout: &'a SlabLayout,
-    source: &'a [T],
+    source: Values<'a, T>,
     entries: Scratch<T>,
     /// The block that `spans` and the zeros between them were prepared for.
     first_cell: Option<Dims>,
@@ -201,7 +200,7 @@ pub(super) struct Slab<'a, T> {
 }
 
 impl<'a, T: Float> Slab<'a, T> {
-    pub(super) fn new(layout: &'a SlabLayout, source: &'a [T], channels: usize) -> Self {
+    pub(super) fn new(layout: &'a SlabLayout, source: Values<'a, T>, channels: usize) -> Self {
         let entries = Scratch::new(channels * layout.channel_pitch);
         Self { layout, source, entries, first_cell: None, spans: Vec::new() }
     }
@@ -222,19 +221,15 @@ impl<'a, T: Float> Slab<'a, T> {
         for (channel, entries) in
             channels.zip(self.entries.chunks_exact_mut(self.layout.channel_pitch))
         {
-            let source = &self.source[channel * pitch..];
+            let source = self.source.skip(channel * pitch);
             simd.vectorize(
                 #[inline(always)]
                 move || {
                     for span in spans {
                         // The hardware cannot guess that the next channel's block follows.
-                        prefetch(source, pitch + span.tensor, span.len * step.min(4));
-                        gather(
-                            simd,
-                            &mut entries[span.buffer..][..span.len],
-                            &source[span.tensor..],
-                            step,
-                        );
+                        source.prefetch(pitch + span.tensor, span.len * step.min(4));
+                        let row = &mut entries[span.buffer..][..span.len];
+                        source.skip(span.tensor).gather(simd, row, step);
                     }
                 },
             );

@@ -7,12 +7,13 @@ use std::ops::Range;
 use bytemuck::Pod;
 
 use super::audit::Audit;
-use crate::copy::{copy_to, stream_to};
+use crate::copy::{copy_bits, copy_to, stream_to};
+use crate::half_types::HalfType;
 use crate::parts::Area;
 use crate::pieces::{Piece, for_each_piece};
 use crate::prefetch::{Prefetcher, prefetch};
 use crate::simd::Simd;
-use crate::transpose::{Lanes, store_squares, store_transposed};
+use crate::transpose::{Lanes, rows_of, store_squares, store_transposed};
 
 /// Some rows of a result. Rows and columns count from its own corner, and a write outside it panics.
 pub(crate) struct Region<'a, T> {
@@ -184,5 +185,55 @@ impl<'a, T: Pod> Region<'a, T> {
     /// Fetches the region before it is streamed to, unless that bypasses the cache.
     pub(crate) fn prefetcher(&self) -> Prefetcher {
         if self.streams { Prefetcher::default() } else { Prefetcher::new(self.tensor, self.area) }
+    }
+}
+
+impl Region<'_, u16> {
+    /// As [`Self::write_with`], rounded to a `half` type.
+    #[inline(always)]
+    pub(crate) fn write_narrowed<S: Simd>(
+        &mut self,
+        simd: S,
+        half: HalfType,
+        [row, column]: [usize; 2],
+        len: usize,
+        vector: impl Fn(Piece) -> S::Vector,
+    ) {
+        let first = self.place(row..row + 1, column, len);
+        for_each_piece::<S>(
+            len,
+            #[inline(always)]
+            |piece| {
+                let bits = simd.narrow(half, vector(piece));
+                // SAFETY: the piece lies within `len`, and `place` checked that those are this region's.
+                unsafe { copy_bits(&bits[..piece.len], first.add(piece.at)) }
+            },
+        );
+    }
+
+    /// As [`Self::write_squares`] for the whole of `rows`, rounded to a `half` type.
+    #[inline(always)]
+    pub(crate) fn write_narrowed_squares<S: Simd>(
+        &mut self,
+        simd: S,
+        half: HalfType,
+        rows: Range<usize>,
+        vector: impl Fn(usize) -> S::Vector,
+        finish: impl Fn(usize, Piece, S::Vector) -> S::Vector,
+    ) {
+        let Area { pitch, len, .. } = self.area;
+        let first = self.place(rows.clone(), 0, len);
+        for_each_piece::<S>(
+            len,
+            #[inline(always)]
+            |piece| {
+                let square = rows_of(simd, piece, &vector);
+                for (lane, &values) in square[..rows.len()].iter().enumerate() {
+                    let bits = simd.narrow(half, finish(lane, piece, values));
+                    // SAFETY: the piece lies within a row, and `place` checked that those are this region's.
+                    unsafe { copy_bits(&bits[..piece.len], first.add(lane * pitch + piece.at)) }
+                }
+            },
+        );
     }
 }

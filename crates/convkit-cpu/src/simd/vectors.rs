@@ -7,8 +7,9 @@ use std::ops::Range;
 use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
 
 use crate::float::Float;
+use crate::half_types::HalfType;
 
-/// As many vectors as the widest has lanes.
+/// As many as the widest vector has lanes.
 pub(crate) type Square<V> = [V; 16];
 
 /// An instruction set, for one element type. Holding a value proves that the processor has it.
@@ -75,6 +76,26 @@ pub(crate) trait Simd: Copy + Send + Sync + 'static {
                 unsafe { first.add(lane).write(value) };
             }
         }
+    }
+
+    /// The values of the first `LANES` of `bits`.
+    #[inline(always)]
+    fn widen(self, half: HalfType, bits: &[u16]) -> Self::Vector {
+        let mut wide: Square<f32> = [0.0; _];
+        half.widen(&bits[..Self::LANES], &mut wide[..Self::LANES]);
+        self.load(&wide.map(|value| Self::Elem::from_f64(value.into())))
+    }
+
+    /// The bits of the nearest values, in the first `LANES` places.
+    #[inline(always)]
+    fn narrow(self, half: HalfType, vector: Self::Vector) -> Square<u16> {
+        let mut wide: Square<f32> = [0.0; _];
+        for (wide, &lane) in wide.iter_mut().zip(cast_slice::<_, Self::Elem>(&[vector])) {
+            *wide = f32::from_f64(lane.into());
+        }
+        let mut bits = [0; _];
+        half.narrow(&wide[..Self::LANES], &mut bits[..Self::LANES]);
+        bits
     }
 
     /// Zero outside these `lanes`, which end at `LANES` or before.

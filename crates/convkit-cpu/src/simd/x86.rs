@@ -7,12 +7,15 @@ use std::arch::x86_64::*;
 use std::ops::Range;
 
 use super::Square;
+use crate::half_types::{HalfType, QUIET};
 use crate::unroll::unroll;
 
 instruction_set!(
     Avx2,
     HasAvx2,
-    is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")
+    is_x86_feature_detected!("avx2")
+        && is_x86_feature_detected!("fma")
+        && is_x86_feature_detected!("f16c")
 );
 instruction_set!(
     Avx512,
@@ -58,8 +61,33 @@ fn sum_of_8(vector: __m256) -> f32 {
     _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)))
 }
 
+/// Rounds as `half_types::to_bf16` does.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn bf16_of_8(vector: __m256) -> __m128i {
+    let bits = _mm256_castps_si256(vector);
+    let is_odd = _mm256_and_si256(_mm256_srli_epi32::<16>(bits), _mm256_set1_epi32(1));
+    let rounded = _mm256_add_epi32(_mm256_add_epi32(bits, _mm256_set1_epi32(0x7fff)), is_odd);
+    let quiet = _mm256_or_si256(bits, _mm256_set1_epi32(QUIET as i32));
+    let is_nan = _mm256_castps_si256(_mm256_cmp_ps::<_CMP_UNORD_Q>(vector, vector));
+    let upper = _mm256_srli_epi32::<16>(_mm256_blendv_epi8(rounded, quiet, is_nan));
+    _mm_packus_epi32(_mm256_castsi256_si128(upper), _mm256_extracti128_si256::<1>(upper))
+}
+
+/// As [`bf16_of_8`].
+#[inline]
+#[target_feature(enable = "avx512f")]
+fn bf16_of_16(vector: __m512) -> __m256i {
+    let bits = _mm512_castps_si512(vector);
+    let is_odd = _mm512_and_si512(_mm512_srli_epi32::<16>(bits), _mm512_set1_epi32(1));
+    let rounded = _mm512_add_epi32(_mm512_add_epi32(bits, _mm512_set1_epi32(0x7fff)), is_odd);
+    let is_nan = _mm512_cmp_ps_mask::<_CMP_UNORD_Q>(vector, vector);
+    let kept = _mm512_mask_or_epi32(rounded, is_nan, bits, _mm512_set1_epi32(QUIET as i32));
+    _mm512_cvtepi32_epi16(_mm512_srli_epi32::<16>(kept))
+}
+
 vectors! {
-    Avx2<f32>: F32x8(__m256) x 16, "avx2,fma",
+    Avx2<f32>: F32x8(__m256) x 16, "avx2,fma,f16c",
     _mm256_set1_ps, _mm256_add_ps, _mm256_sub_ps, _mm256_mul_ps, _mm256_fmadd_ps;
 
     const PERMUTES: bool = true;
@@ -74,6 +102,30 @@ vectors! {
     unsafe fn store_partial(self, first: *mut f32, len: usize, vector: F32x8) {
         // SAFETY: `self` proves AVX2, and the caller vouches for what the mask leaves in.
         unsafe { _mm256_maskstore_ps(first, first_lanes(len), vector.0) }
+    }
+
+    #[inline(always)]
+    fn widen(self, half: HalfType, bits: &[u16]) -> F32x8 {
+        // SAFETY: `self` proves AVX2 and F16C, and the slice holds what is loaded.
+        unsafe {
+            let bits = _mm_loadu_si128(bits[..8].as_ptr().cast());
+            F32x8(match half {
+                HalfType::F16 => _mm256_cvtph_ps(bits),
+                HalfType::Bf16 => _mm256_castsi256_ps(_mm256_slli_epi32::<16>(_mm256_cvtepu16_epi32(bits))),
+            })
+        }
+    }
+
+    #[inline(always)]
+    fn narrow(self, half: HalfType, vector: F32x8) -> Square<u16> {
+        // SAFETY: `self` proves AVX2 and F16C.
+        unsafe {
+            let bits = match half {
+                HalfType::F16 => _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(vector.0),
+                HalfType::Bf16 => bf16_of_8(vector.0),
+            };
+            bytemuck::cast(_mm256_zextsi128_si256(bits))
+        }
     }
 
     #[inline(always)]
@@ -202,6 +254,29 @@ vectors! {
     unsafe fn store_partial(self, first: *mut f32, len: usize, vector: F32x16) {
         // SAFETY: `self` proves AVX-512, and the caller vouches for what the mask leaves in.
         unsafe { _mm512_mask_storeu_ps(first, first_bits(len), vector.0) }
+    }
+
+    #[inline(always)]
+    fn widen(self, half: HalfType, bits: &[u16]) -> F32x16 {
+        // SAFETY: `self` proves AVX-512, and the slice holds what is loaded.
+        unsafe {
+            let bits = _mm256_loadu_si256(bits[..16].as_ptr().cast());
+            F32x16(match half {
+                HalfType::F16 => _mm512_cvtph_ps(bits),
+                HalfType::Bf16 => _mm512_castsi512_ps(_mm512_slli_epi32::<16>(_mm512_cvtepu16_epi32(bits))),
+            })
+        }
+    }
+
+    #[inline(always)]
+    fn narrow(self, half: HalfType, vector: F32x16) -> Square<u16> {
+        // SAFETY: `self` proves AVX-512.
+        bytemuck::cast(unsafe {
+            match half {
+                HalfType::F16 => _mm512_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(vector.0),
+                HalfType::Bf16 => bf16_of_16(vector.0),
+            }
+        })
     }
 
     #[inline(always)]

@@ -106,6 +106,13 @@ impl<V> Named<V> {
     }
 }
 
+impl<T, I> Operands<T, I> {
+    /// Replaces each operand of floats.
+    pub fn map_floats<U>(self, mut function: impl FnMut(T) -> U) -> Operands<U, I> {
+        self.map(|_, operand| operand.map(&mut function, |indices| indices))
+    }
+}
+
 impl<V> Default for Named<V> {
     fn default() -> Self {
         Self(Vec::new())

@@ -11,15 +11,15 @@ use super::tile::{Band, KernelColumn, convolve_band};
 use crate::context::Context;
 use crate::conv::correlation::{Correlation, Line, Tap};
 use crate::conv::epilogue::{Destination, Target};
-use crate::copy::gather;
+use crate::conv::sources::Sources;
 use crate::float::Float;
-use crate::kernel::{AnyKernel, Kernel};
+use crate::kernel::{AnyKernel, AsStored, Kernel};
 use crate::long_sums::RUN;
 use crate::parallel::{Sharing, Workers};
 use crate::parts::{Area, even_part, part, parts};
-use crate::prefetch::prefetch;
 use crate::scratch::Scratch;
 use crate::simd::Simd;
+use crate::storage::{Stored, Values};
 use crate::tuning::Tuning;
 
 pub(in crate::conv) const NAME: &str = "Depthwise";
@@ -175,7 +175,9 @@ impl<S: Simd, const TAPS: usize, const ROWS: usize> Plan<S, TAPS, ROWS> {
     }
 }
 
-impl<S: Simd, const TAPS: usize, const ROWS: usize> Kernel<S::Elem> for Plan<S, TAPS, ROWS> {
+impl<S: Simd, const TAPS: usize, const ROWS: usize> Kernel<S::Elem, AsStored>
+    for Plan<S, TAPS, ROWS>
+{
     type Operator = Conv;
 
     fn name(&self) -> &'static str {
@@ -190,10 +192,15 @@ impl<S: Simd, const TAPS: usize, const ROWS: usize> Kernel<S::Elem> for Plan<S, 
         Some(self.workers.sharing(self.channels * self.depths.result_len.div_ceil(self.planes)))
     }
 
-    fn run(&self, inputs: ConvInputs<&[S::Elem]>, _: &[S::Elem]) -> ConvOutputs<Vec<S::Elem>> {
+    fn run(
+        &self,
+        inputs: ConvInputs<Values<S::Elem>>,
+        _: &[S::Elem],
+    ) -> ConvOutputs<Stored<S::Elem>> {
         let depth = self.depths.result_len;
         let plane = self.result_plane();
         let destination = Destination::new(&self.context, &self.conv, inputs);
+        let inputs = Sources::of(inputs);
         let channel_slabs = depth.div_ceil(self.planes);
         let slabs = self.channels * channel_slabs;
         let tasks = parts(0..slabs, slabs.div_ceil(self.workers.balanced_tasks()));
@@ -219,7 +226,7 @@ impl<S: Simd, const TAPS: usize, const ROWS: usize> Kernel<S::Elem> for Plan<S, 
 /// One thread's buffers.
 struct Worker<'a, S: Simd, const TAPS: usize, const ROWS: usize> {
     plan: &'a Plan<S, TAPS, ROWS>,
-    inputs: ConvInputs<&'a [S::Elem]>,
+    inputs: Sources<'a, S::Elem>,
     /// Only the inside is ever written again, so the padding stays zero.
     slab: Scratch<S::Elem>,
     kernel_columns: Vec<KernelColumn<S::Elem, TAPS>>,
@@ -227,7 +234,7 @@ struct Worker<'a, S: Simd, const TAPS: usize, const ROWS: usize> {
 }
 
 impl<'a, S: Simd, const TAPS: usize, const ROWS: usize> Worker<'a, S, TAPS, ROWS> {
-    fn new(plan: &'a Plan<S, TAPS, ROWS>, inputs: ConvInputs<&'a [S::Elem]>) -> Self {
+    fn new(plan: &'a Plan<S, TAPS, ROWS>, inputs: Sources<'a, S::Elem>) -> Self {
         let slab = Scratch::zeros(plan.slab_len());
         Self { plan, inputs, slab, kernel_columns: Vec::new(), band: Scratch::new(plan.band_len()) }
     }
@@ -253,20 +260,18 @@ impl<'a, S: Simd, const TAPS: usize, const ROWS: usize> Worker<'a, S, TAPS, ROWS
             return;
         }
         for (z, padded) in planes.zip(self.slab.chunks_mut(self.plan.padded_plane())) {
-            let plane =
-                &self.inputs.input[(channel * depths.source_len + z) * self.plan.source_plane()..];
+            let plane = self
+                .inputs
+                .input
+                .skip((channel * depths.source_len + z) * self.plan.source_plane());
             simd.vectorize(
                 #[inline(always)]
                 || {
                     for y in ys.clone() {
                         let row =
                             &mut padded[rows.entry(y) * columns.len + columns.entry(xs.start)..];
-                        gather(
-                            *simd,
-                            &mut row[..xs.len()],
-                            &plane[y * columns.source_len + xs.start..],
-                            1,
-                        );
+                        let values = plane.skip(y * columns.source_len + xs.start);
+                        values.gather(*simd, &mut row[..xs.len()], 1);
                     }
                 },
             );
@@ -310,7 +315,7 @@ impl<'a, S: Simd, const TAPS: usize, const ROWS: usize> Worker<'a, S, TAPS, ROWS
             // The last band overlaps the one before it.
             let y = fresh.min(rows.result_len - ROWS);
             let ahead = next_plane * self.plan.source_plane() + y * columns.source_len;
-            prefetch(self.inputs.input, ahead, ROWS * columns.source_len);
+            self.inputs.input.prefetch(ahead, ROWS * columns.source_len);
             let entries = &slab[y * columns.len..];
             let band = Band { entries, pitch: columns.len, columns: &self.kernel_columns };
             convolve_band::<S, TAPS, ROWS>(*simd, band, results);

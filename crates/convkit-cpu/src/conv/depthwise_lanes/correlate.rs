@@ -11,14 +11,16 @@ use crate::context::Context;
 use crate::conv::blocking::{Block, Blocking, PerExtent, Span};
 use crate::conv::correlation::{Correlation, Dims, dense_pitches, dot, points, volume};
 use crate::conv::epilogue::{ChannelSums, Destination, Target};
+use crate::conv::sources::Sources;
 use crate::fetch_queue::FetchQueue;
 use crate::index::{Matrix, Table};
-use crate::kernel::{AnyKernel, Kernel};
+use crate::kernel::{AnyKernel, AsStored, Kernel};
 use crate::microkernel::{LANE_ROWS, Store, lane_product};
 use crate::parallel::{Sharing, Workers};
 use crate::parts::{Area, part, unravel};
 use crate::scratch::Scratch;
 use crate::simd::Simd;
+use crate::storage::{Stored, Values};
 use crate::transpose::{Lanes, load_transposed};
 
 pub(in crate::conv) fn plan<S: Simd>(
@@ -50,7 +52,7 @@ struct Plan<S> {
     workers: Workers,
 }
 
-impl<S: Simd> Kernel<S::Elem> for Plan<S> {
+impl<S: Simd> Kernel<S::Elem, AsStored> for Plan<S> {
     type Operator = Conv;
 
     fn name(&self) -> &'static str {
@@ -65,9 +67,14 @@ impl<S: Simd> Kernel<S::Elem> for Plan<S> {
         Some(self.workers.sharing(self.blocking.len() * self.correlation.groups.div_ceil(S::LANES)))
     }
 
-    fn run(&self, inputs: ConvInputs<&[S::Elem]>, _: &[S::Elem]) -> ConvOutputs<Vec<S::Elem>> {
+    fn run(
+        &self,
+        inputs: ConvInputs<Values<S::Elem>>,
+        _: &[S::Elem],
+    ) -> ConvOutputs<Stored<S::Elem>> {
         let destination =
             Destination::new(&self.context, &self.conv, inputs).faulted_in(&self.context);
+        let inputs = Sources::of(inputs);
         let grid = [self.blocking.len(), self.correlation.groups.div_ceil(S::LANES)];
         let worker = || Worker::new(self, inputs);
         self.workers.for_each_index(grid[0] * grid[1], worker, |worker, task| {
@@ -107,7 +114,7 @@ impl<S: Simd> Plan<S> {
 /// One thread's buffers.
 struct Worker<'a, S: Simd> {
     plan: &'a Plan<S>,
-    inputs: ConvInputs<&'a [S::Elem]>,
+    inputs: Sources<'a, S::Elem>,
     padded: PaddedBox<'a, S>,
     /// A vector for each tap.
     kernel: Vec<S::Vector>,
@@ -120,7 +127,7 @@ struct Worker<'a, S: Simd> {
 }
 
 impl<'a, S: Simd> Worker<'a, S> {
-    fn new(plan: &'a Plan<S>, inputs: ConvInputs<&'a [S::Elem]>) -> Self {
+    fn new(plan: &'a Plan<S>, inputs: Sources<'a, S::Elem>) -> Self {
         Self {
             plan,
             inputs,
@@ -154,7 +161,7 @@ impl<'a, S: Simd> Worker<'a, S> {
         self.targets.clear();
         self.fetches.clear();
         for area in self.padded.areas(block.first_cell, vector + 1) {
-            self.fetches.push(self.inputs.input.as_ptr(), area);
+            self.inputs.input.queue(area, &mut self.fetches);
         }
         for span in &tables.spans {
             let start = block.start + channels.start * pitch + span.tensor;

@@ -14,7 +14,8 @@ use crate::long_sums::RUN;
 use crate::parts::Area;
 use crate::scratch::Scratch;
 use crate::simd::Simd;
-use crate::transpose::{Lanes, load_transposed};
+use crate::storage::Values;
+use crate::transpose::Lanes;
 use crate::tuning::Tuning;
 
 pub(in crate::conv) const NAME: &str = "DepthwiseLanes";
@@ -121,7 +122,7 @@ impl BoxLayout {
 pub(super) struct PaddedBox<'a, S: Simd> {
     simd: S,
     layout: &'a BoxLayout,
-    source: &'a [S::Elem],
+    source: Values<'a, S::Elem>,
     entries: Scratch<S::Vector>,
     /// What `spans`, `places` and the zeros around them were prepared for.
     inside: Option<[Range<usize>; 4]>,
@@ -132,7 +133,7 @@ pub(super) struct PaddedBox<'a, S: Simd> {
 }
 
 impl<'a, S: Simd> PaddedBox<'a, S> {
-    pub(super) fn new(simd: S, layout: &'a BoxLayout, source: &'a [S::Elem]) -> Self {
+    pub(super) fn new(simd: S, layout: &'a BoxLayout, source: Values<'a, S::Elem>) -> Self {
         let len = volume(layout.lens);
         Self {
             simd,
@@ -156,13 +157,13 @@ impl<'a, S: Simd> PaddedBox<'a, S> {
             Lanes::of_vector::<S>(vector, self.layout.channels, self.layout.source.channel_pitch);
         let entries: &mut [S::Vector] = &mut self.entries;
         for span in &self.spans {
-            let values = &self.source[corner + vector * S::LANES * lanes.pitch + span.tensor..];
+            let values = self.source.skip(corner + vector * S::LANES * lanes.pitch + span.tensor);
             let places = &self.places[span.buffer..][..span.len];
             let entries = &mut *entries;
             simd.vectorize(
                 #[inline(always)]
                 move || {
-                    load_transposed(simd, values, lanes, places.len(), |i, column| {
+                    values.load_transposed(simd, lanes, places.len(), |i, column| {
                         entries[places[i]] = column
                     })
                 },

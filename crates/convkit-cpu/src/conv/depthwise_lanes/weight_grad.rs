@@ -12,7 +12,7 @@ use crate::conv::blocking::{Block, Blocking, PerExtent, Span};
 use crate::conv::correlation::{Correlation, volume};
 use crate::fetch_queue::FetchQueue;
 use crate::index::{Matrix, Strided, Table};
-use crate::kernel::{AnyKernel, Kernel};
+use crate::kernel::{AnyKernel, AsStored, Kernel};
 use crate::long_sums::{LongSums, runs};
 use crate::microkernel::{LANE_ROWS, lane_product};
 use crate::output::Output;
@@ -21,7 +21,8 @@ use crate::parts::{Area, part};
 use crate::scratch::Scratch;
 use crate::simd::Simd;
 use crate::split_sum::{SplitSum, Splitting, Task};
-use crate::transpose::{Lanes, load_transposed};
+use crate::storage::{Stored, Values};
+use crate::transpose::Lanes;
 
 /// Enough to keep 64 threads busy.
 const TASKS: usize = 256;
@@ -66,7 +67,7 @@ struct Plan<S> {
     split_sum: SplitSum,
 }
 
-impl<S: Simd> Kernel<S::Elem> for Plan<S> {
+impl<S: Simd> Kernel<S::Elem, AsStored> for Plan<S> {
     type Operator = ConvWeightGrad;
 
     fn name(&self) -> &'static str {
@@ -81,7 +82,11 @@ impl<S: Simd> Kernel<S::Elem> for Plan<S> {
         Some(self.split_sum.sharing())
     }
 
-    fn run(&self, inputs: InputAndGrad<&[S::Elem]>, _: &[S::Elem]) -> Outputs<Vec<S::Elem>> {
+    fn run(
+        &self,
+        inputs: InputAndGrad<Values<S::Elem>>,
+        _: &[S::Elem],
+    ) -> Outputs<Stored<S::Elem>> {
         let simd = self.simd;
         let Correlation { groups, taps, .. } = self.correlation;
         let output = Output::new(&self.context, groups * taps);
@@ -101,14 +106,14 @@ impl<S: Simd> Kernel<S::Elem> for Plan<S> {
             },
         );
         // SAFETY: the vectors cover the weight, and each writes all its taps.
-        Outputs { output: unsafe { output.finish() } }
+        Outputs { output: Stored::Full(unsafe { output.finish() }) }
     }
 }
 
 /// One thread's buffers.
 struct Worker<'a, S: Simd> {
     plan: &'a Plan<S>,
-    inputs: InputAndGrad<&'a [S::Elem]>,
+    inputs: InputAndGrad<Values<'a, S::Elem>>,
     padded: PaddedBox<'a, S>,
     /// A vector for each cell of a block.
     grads: Scratch<S::Vector>,
@@ -117,7 +122,7 @@ struct Worker<'a, S: Simd> {
 }
 
 impl<'a, S: Simd> Worker<'a, S> {
-    fn new(plan: &'a Plan<S>, inputs: InputAndGrad<&'a [S::Elem]>) -> Self {
+    fn new(plan: &'a Plan<S>, inputs: InputAndGrad<Values<'a, S::Elem>>) -> Self {
         Self {
             plan,
             inputs,
@@ -162,23 +167,23 @@ impl<'a, S: Simd> Worker<'a, S> {
         self.padded.load(block.first_cell, vector);
         self.fetches.clear();
         for area in self.padded.areas(next.0.first_cell, next.1) {
-            self.fetches.push(self.inputs.input.as_ptr(), area);
+            self.inputs.input.queue(area, &mut self.fetches);
         }
         for span in spans {
             let start = |(block, vector): (Block, usize)| {
                 block.start + vector * S::LANES * pitch + span.tensor
             };
-            let grad = &self.inputs.grad[start((block, vector))..];
+            let grad = self.inputs.grad.skip(start((block, vector)));
             let grads = &mut self.grads[span.buffer..][..span.len];
             simd.vectorize(
                 #[inline(always)]
                 move || {
-                    load_transposed(simd, grad, lanes, grads.len(), |i, column| grads[i] = column)
+                    grad.load_transposed(simd, lanes, grads.len(), |i, column| grads[i] = column)
                 },
             );
-            self.fetches.push(
-                self.inputs.grad.as_ptr(),
+            self.inputs.grad.queue(
                 Area { start: start(next), rows: S::LANES, pitch, len: span.len },
+                &mut self.fetches,
             );
         }
         self.fetches.spread_over(volume(block.extent) * sums.len().div_ceil(LANE_ROWS));

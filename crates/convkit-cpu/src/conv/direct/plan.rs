@@ -16,13 +16,15 @@ use crate::conv::blocking::{Block, PerExtent, Span};
 use crate::conv::correlation::Correlation;
 use crate::conv::epilogue::{Destination, Target};
 use crate::conv::slab::{Phase, Slab};
-use crate::kernel::{AnyKernel, Kernel};
+use crate::conv::sources::Sources;
+use crate::kernel::{AnyKernel, AsStored, Kernel};
 use crate::long_sums::{LongSums, runs, with_totals};
 use crate::microkernel::Store;
 use crate::parallel::{Sharing, Workers};
 use crate::parts::{Area, part, parts, unravel};
 use crate::scratch::Scratch;
 use crate::simd::Simd;
+use crate::storage::{Stored, Values};
 
 /// Multiply-adds that take as long as packing one weight.
 const PACKING_WORK: f64 = 16.0;
@@ -55,7 +57,7 @@ struct Plan<S, M> {
     method: PhantomData<fn(M)>,
 }
 
-impl<S: Simd, M: Method<S>> Kernel<S::Elem> for Plan<S, M> {
+impl<S: Simd, M: Method<S>> Kernel<S::Elem, AsStored> for Plan<S, M> {
     type Operator = Conv;
 
     fn name(&self) -> &'static str {
@@ -70,16 +72,22 @@ impl<S: Simd, M: Method<S>> Kernel<S::Elem> for Plan<S, M> {
         Some(self.workers.sharing(self.schedule.grid().iter().product()))
     }
 
-    fn pack(&self, ConvInputs { weight, .. }: ConvInputs<&[S::Elem]>) -> Option<Scratch<S::Elem>> {
+    fn pack(&self, inputs: ConvInputs<Values<S::Elem>>) -> Option<Scratch<S::Elem>> {
+        let weight = inputs.weight.full();
         let workers = Workers::for_work(&self.context, PACKING_WORK * weight.len() as f64);
         Some(M::pack(self.simd, &self.schedule, workers, weight))
     }
 
-    fn run(&self, inputs: ConvInputs<&[S::Elem]>, packed: &[S::Elem]) -> ConvOutputs<Vec<S::Elem>> {
+    fn run(
+        &self,
+        inputs: ConvInputs<Values<S::Elem>>,
+        packed: &[S::Elem],
+    ) -> ConvOutputs<Stored<S::Elem>> {
         let Schedule { correlation, blocking, task_groups, task_channels, .. } = &self.schedule;
         let &Correlation { groups, result_channels, .. } = correlation;
         let destination =
             Destination::new(&self.context, &self.conv, inputs).faulted_in(&self.context);
+        let inputs = Sources::of(inputs);
         let grid = self.schedule.grid();
         let worker = || Worker::<S, M>::new(self, inputs, packed);
         self.workers.for_each_with(0..grid.iter().product(), worker, |worker, task| {
@@ -111,7 +119,7 @@ struct Worker<'a, S: Simd, M: Method<S>> {
 }
 
 impl<'a, S: Simd, M: Method<S>> Worker<'a, S, M> {
-    fn new(plan: &'a Plan<S, M>, inputs: ConvInputs<&'a [S::Elem]>, packed: &'a [S::Elem]) -> Self {
+    fn new(plan: &'a Plan<S, M>, inputs: Sources<'a, S::Elem>, packed: &'a [S::Elem]) -> Self {
         let schedule = &plan.schedule;
         Self {
             plan,

@@ -176,7 +176,10 @@ impl<S: Simd> Method<S> for PositionLanes {
                         let of_phase = |phase: usize| &sums[first + phase * phase_sums..];
                         let values = match step {
                             1 => of_phase(0),
-                            _ => interleave(simd, interleaved, step, of_phase),
+                            _ => {
+                                interleave(interleaved, step, of_phase);
+                                &interleaved[..]
+                            }
                         };
                         let bias = task.bias.map_or(S::Elem::ZERO, |bias| bias[channel]);
                         targets[row.span].store_row(

@@ -4,12 +4,15 @@
 
 use std::ops::Range;
 
+use bytemuck::Pod;
+
 use super::terms::{Shift, Terms};
 use crate::conv::correlation::{CellRun, Correlation, Layout, volume};
 use crate::parts::parts;
 use crate::prefetch::prefetch_near;
 use crate::scratch::Scratch;
-use crate::simd::Simd;
+use crate::simd::{Simd, Square};
+use crate::storage::Values;
 
 /// Channels that are copied side by side, so that they share the work of finding a vector.
 const BUNDLE: usize = 8;
@@ -75,7 +78,7 @@ impl Unfolding {
 pub(super) struct Panel<'a, S: Simd> {
     simd: S,
     unfolding: &'a Unfolding,
-    source: &'a [S::Elem],
+    source: Values<'a, S::Elem>,
     layout: Layout,
     entries: Scratch<S::Elem>,
     /// The block that it was aimed at.
@@ -90,7 +93,7 @@ pub(super) struct Panel<'a, S: Simd> {
 }
 
 impl<'a, S: Simd> Panel<'a, S> {
-    pub(super) fn new(simd: S, unfolding: &'a Unfolding, source: &'a [S::Elem]) -> Self {
+    pub(super) fn new(simd: S, unfolding: &'a Unfolding, source: Values<'a, S::Elem>) -> Self {
         Self {
             simd,
             unfolding,
@@ -108,7 +111,9 @@ impl<'a, S: Simd> Panel<'a, S> {
     /// From its first row on.
     pub(super) fn entries(&self) -> &[S::Elem] {
         match self.in_place {
-            Some(start) => &self.source[self.channels.start * self.layout.channel_pitch + start..],
+            Some(start) => {
+                &self.source.full()[self.channels.start * self.layout.channel_pitch + start..]
+            }
             None => &self.entries,
         }
     }
@@ -152,7 +157,7 @@ impl<'a, S: Simd> Panel<'a, S> {
             if !line.is_in_place {
                 return self.spans.extend([span, Span::zeros(run.len)]);
             }
-            if span.inside.len() == run.len && !overread {
+            if span.inside.len() == run.len && !overread && self.source.half_type().is_none() {
                 self.in_place = Some(span.source as usize);
                 return;
             }
@@ -179,15 +184,56 @@ impl<'a, S: Simd> Panel<'a, S> {
         for (bundle, entries) in
             parts(channels, BUNDLE).zip(self.entries.chunks_mut(BUNDLE * pitches.panel))
         {
-            simd.vectorize(
-                #[inline(always)]
-                move || {
-                    for span in spans {
-                        span.copy::<S, STEP>(simd, source, pitches, bundle.clone(), entries);
-                    }
-                },
-            );
+            let bundle = Bundle { spans, pitches, channels: bundle, entries };
+            match source {
+                Values::Full(values) => bundle.copy::<STEP, _>(
+                    simd,
+                    values,
+                    #[inline(always)]
+                    move |values| simd.load(values),
+                ),
+                Values::Half(half, bits) => bundle.copy::<STEP, _>(
+                    simd,
+                    bits,
+                    #[inline(always)]
+                    move |bits| simd.widen(half, bits),
+                ),
+            }
         }
+    }
+}
+
+/// The rows of a few channels.
+struct Bundle<'a, S: Simd> {
+    spans: &'a [Span],
+    pitches: Pitches,
+    channels: Range<usize>,
+    entries: &'a mut [S::Elem],
+}
+
+impl<S: Simd> Bundle<'_, S> {
+    /// `load` makes a vector of the first elements that it is given.
+    fn copy<const STEP: usize, E: Pod>(
+        self,
+        simd: S,
+        source: &[E],
+        load: impl Fn(&[E]) -> S::Vector + Copy,
+    ) {
+        let Self { spans, pitches, channels, entries } = self;
+        simd.vectorize(
+            #[inline(always)]
+            move || {
+                for span in spans {
+                    span.copy::<S, STEP, E>(
+                        simd,
+                        (source, load),
+                        pitches,
+                        channels.clone(),
+                        entries,
+                    );
+                }
+            },
+        );
     }
 }
 
@@ -244,10 +290,10 @@ impl Span {
 
     /// Stores whole vectors, so it spills zeros into the place of the span that follows.
     #[inline(always)]
-    fn copy<S: Simd, const STEP: usize>(
+    fn copy<S: Simd, const STEP: usize, E: Pod>(
         &self,
         simd: S,
-        source: &[S::Elem],
+        (source, load): (&[E], impl Fn(&[E]) -> S::Vector + Copy),
         pitches: Pitches,
         channels: Range<usize>,
         entries: &mut [S::Elem],
@@ -265,9 +311,11 @@ impl Span {
                     for channel in 0..channels.len() {
                         // SAFETY: `rest` and `slots` hold the last channel's vectors, and so every one's.
                         unsafe {
-                            let values = every_nth::<S, STEP>(
+                            let first = rest.get_unchecked(channel * pitches.source..);
+                            let values = every_nth::<S, STEP, E>(
                                 simd,
-                                rest.as_ptr().add(channel * pitches.source),
+                                first.get_unchecked(..STEP * S::LANES),
+                                load,
                             );
                             let slot = slots.as_mut_ptr().add(channel * pitches.panel);
                             prefetch_near(slot.wrapping_add(2 * S::LANES));
@@ -277,12 +325,13 @@ impl Span {
                 }
                 None => {
                     for (channel, slots) in slots.chunks_mut(pitches.panel).enumerate() {
-                        simd.store(slots, simd.zero());
-                        for (lane, slot) in slots[..end].iter_mut().enumerate().skip(start) {
+                        let mut picked: Square<E> = [E::zeroed(); _];
+                        for (lane, slot) in picked[..end].iter_mut().enumerate().skip(start) {
                             let at =
                                 first + (channel * pitches.source + lane * pitches.step) as isize;
                             *slot = source[at as usize];
                         }
+                        simd.store(slots, load(&picked));
                     }
                 }
             }
@@ -290,17 +339,16 @@ impl Span {
     }
 }
 
-/// Every `STEP`th value, where `STEP` is 1, 2, 4 or 8.
-///
-/// # Safety
-///
-/// `STEP` vectors must be readable at `first`.
+/// Every `STEP`th of `values`, where `STEP` is 1, 2, 4 or 8.
 #[inline(always)]
-unsafe fn every_nth<S: Simd, const STEP: usize>(simd: S, first: *const S::Elem) -> S::Vector {
+fn every_nth<S: Simd, const STEP: usize, E>(
+    simd: S,
+    values: &[E],
+    load: impl Fn(&[E]) -> S::Vector,
+) -> S::Vector {
     let mut vectors = [simd.zero(); 8];
     for (index, vector) in vectors[..STEP].iter_mut().enumerate() {
-        // SAFETY: the caller's contract.
-        *vector = unsafe { first.cast::<S::Vector>().add(index).read_unaligned() };
+        *vector = load(&values[index * S::LANES..]);
     }
     for pairs in [4, 2, 1] {
         for pair in 0..if pairs < STEP { pairs } else { 0 } {

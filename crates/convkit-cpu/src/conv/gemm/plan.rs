@@ -10,10 +10,12 @@ use super::worker::Worker;
 use crate::context::Context;
 use crate::conv::correlation::Correlation;
 use crate::conv::epilogue::Destination;
-use crate::kernel::{AnyKernel, Kernel};
+use crate::conv::sources::Sources;
+use crate::kernel::{AnyKernel, AsStored, Kernel};
 use crate::parallel::{Sharing, Workers};
 use crate::scratch::Scratch;
 use crate::simd::Simd;
+use crate::storage::{Stored, Values};
 
 pub(in crate::conv) const NAME: &str = "Gemm";
 
@@ -37,7 +39,7 @@ struct Plan<S> {
     workers: Workers,
 }
 
-impl<S: Simd> Kernel<S::Elem> for Plan<S> {
+impl<S: Simd> Kernel<S::Elem, AsStored> for Plan<S> {
     type Operator = Conv;
 
     fn name(&self) -> &'static str {
@@ -52,17 +54,26 @@ impl<S: Simd> Kernel<S::Elem> for Plan<S> {
         Some(self.workers.sharing(self.schedule.tasks()))
     }
 
-    fn pack(&self, ConvInputs { weight, .. }: ConvInputs<&[S::Elem]>) -> Option<Scratch<S::Elem>> {
+    fn pack(&self, inputs: ConvInputs<Values<S::Elem>>) -> Option<Scratch<S::Elem>> {
+        let weight = inputs.weight.full();
         let workers = Workers::for_moving(&self.context, 2 * weight.len());
         self.conv.transposed.then(|| weights::pack(self.simd, &self.schedule, workers, weight))
     }
 
-    fn run(&self, inputs: ConvInputs<&[S::Elem]>, packed: &[S::Elem]) -> ConvOutputs<Vec<S::Elem>> {
+    fn run(
+        &self,
+        inputs: ConvInputs<Values<S::Elem>>,
+        packed: &[S::Elem],
+    ) -> ConvOutputs<Stored<S::Elem>> {
         let schedule = &self.schedule;
-        let inputs =
-            if self.conv.transposed { ConvInputs { weight: packed, ..inputs } } else { inputs };
+        let inputs = if self.conv.transposed {
+            ConvInputs { weight: Values::Full(packed), ..inputs }
+        } else {
+            inputs
+        };
         let destination =
             Destination::new(&self.context, &self.conv, inputs).faulted_in(&self.context);
+        let inputs = Sources::of(inputs);
         let worker = || Worker::new(self.simd, schedule, inputs);
         self.workers.for_each_index(schedule.tasks(), worker, |worker, index| {
             let task = schedule.task(index);

@@ -93,7 +93,7 @@ impl Schedule {
         let cell_bytes = terms.phases.len() * size_of::<S::Elem>();
         let fitting_cells = (tuning.panel_bytes / (chunk * shifts * size_of::<S::Elem>()))
             .min(tuning.sums_bytes / (tile_channels * cell_bytes))
-            .min(tuning.most_cells);
+            .min(tuning.most_cells * tuning.lengthening(chunk * shifts));
         let tiles = (cells - leftover).div_ceil(tile_cells).max(1);
         let shared_blocks =
             workers.balanced_tasks().div_ceil(groups).min(cells / tuning.fewest_cells);

@@ -8,7 +8,7 @@ use crate::conv::correlation::{Dims, dense_pitches, dot, rows};
 use crate::conv::epilogue::Target;
 use crate::copy::interleave;
 use crate::float::Float;
-use crate::parts::Area;
+use crate::parts::{Area, parts};
 use crate::simd::Simd;
 
 /// Neighbouring positions of the result, in each channel of a task.
@@ -69,7 +69,7 @@ pub(super) struct TileSums<'a, T> {
 }
 
 impl<T: Float> TileSums<'_, T> {
-    /// `spare` is room for one stretch.
+    /// `spare` is room for one stretch of at least one channel.
     pub(super) fn store<S: Simd<Elem = T>>(
         &self,
         simd: S,
@@ -90,25 +90,41 @@ impl<T: Float> TileSums<'_, T> {
                 );
                 continue;
             }
-            for (channel, row) in self.rows.clone().enumerate() {
-                let of_phase = |phase: usize| {
-                    let (first, pitch) = self.phase_rows(stretch.phase + phase);
-                    &self.sums[first + channel * pitch + stretch.column..]
-                };
-                let values = interleave(
-                    simd,
-                    &mut spare[..stretch.area.len.next_multiple_of(step)],
-                    step,
-                    of_phase,
-                );
-                target.store_rows(
-                    simd,
-                    row..row + 1,
-                    (values, 0),
-                    bias.map(|bias| &bias[channel..]),
-                );
+            // Whole vectors of cells, so that no shuffle is left to a scalar loop.
+            let pitch = stretch.area.len.next_multiple_of(step * S::LANES);
+            for channels in parts(0..self.rows.len(), spare.len() / pitch) {
+                let rows = self.rows.start + channels.start..self.rows.start + channels.end;
+                let bias = bias.map(|bias| &bias[channels.start..]);
+                self.interleave_rows(simd, stretch, channels.zip(spare.chunks_exact_mut(pitch)));
+                target.store_rows(simd, rows, (spare, pitch), bias);
             }
         }
+    }
+
+    /// Fills the row of each of some channels with the phases of a `stretch`.
+    fn interleave_rows<'b, S: Simd<Elem = T>>(
+        &self,
+        simd: S,
+        stretch: &Stretch,
+        rows: impl Iterator<Item = (usize, &'b mut [T])>,
+    ) {
+        let step = self.schedule.correlation.phases()[3];
+        simd.vectorize(
+            #[inline(always)]
+            move || {
+                for (channel, row) in rows {
+                    interleave(
+                        row,
+                        step,
+                        #[inline(always)]
+                        |phase| {
+                            let (first, pitch) = self.phase_rows(stretch.phase + phase);
+                            &self.sums[first + channel * pitch + stretch.column..]
+                        },
+                    );
+                }
+            },
+        );
     }
 
     /// Where the sums of a `phase` start in the first channel, and their distance to the next channel's.

@@ -19,7 +19,7 @@ use crate::context::Context;
 use crate::conv::correlation::{Correlation, volume};
 use crate::fetch_queue::FetchQueue;
 use crate::index::{Matrix, Strided, Table};
-use crate::kernel::{AnyKernel, Kernel};
+use crate::kernel::{AnyKernel, AsStored, Kernel};
 use crate::long_sums::{LongSums, RUN, with_totals};
 use crate::output::Output;
 use crate::parallel::Sharing;
@@ -27,7 +27,8 @@ use crate::parts::{Area, even_part, part, parts, unravel};
 use crate::scratch::Scratch;
 use crate::simd::Simd;
 use crate::split_sum::{SplitSum, Splitting, Task};
-use crate::transpose::{Lanes, load_transposed};
+use crate::storage::{Stored, Values};
+use crate::transpose::Lanes;
 use crate::tuning;
 
 /// Enough to keep 64 threads busy.
@@ -104,11 +105,12 @@ pub(in crate::conv) fn plan_weight_grad<S: Simd>(
     let tuning = context.tuning.gemm;
     let cells = volume(correlation.cells());
     let tiling = Tiling::for_the_cache::<S>(&correlation, &tuning);
+    let most_cells = tuning.grad_cells * tuning.lengthening(tiling.chunk * correlation.taps);
     // A block is one run of each sum.
     let block_vectors = even_part(
         cells.div_ceil(S::LANES),
         (tuning.panel_bytes / 2 / tiling.column_bytes::<S>(&correlation))
-            .min(tuning.grad_cells.min(RUN) / S::LANES),
+            .min(most_cells.min(RUN) / S::LANES),
     );
     let block = block_vectors * S::LANES;
     let blocks = cells.div_ceil(block);
@@ -191,7 +193,7 @@ struct Tile {
     results: Range<usize>,
 }
 
-impl<S: Simd> Kernel<S::Elem> for Plan<S> {
+impl<S: Simd> Kernel<S::Elem, AsStored> for Plan<S> {
     type Operator = ConvWeightGrad;
 
     fn name(&self) -> &'static str {
@@ -206,7 +208,11 @@ impl<S: Simd> Kernel<S::Elem> for Plan<S> {
         Some(self.split_sum.sharing())
     }
 
-    fn run(&self, inputs: InputAndGrad<&[S::Elem]>, _: &[S::Elem]) -> Outputs<Vec<S::Elem>> {
+    fn run(
+        &self,
+        inputs: InputAndGrad<Values<S::Elem>>,
+        _: &[S::Elem],
+    ) -> Outputs<Stored<S::Elem>> {
         let simd = self.simd;
         let correlation = &self.unfolding.correlation;
         let output = Output::new(&self.context, correlation.kernel_start(correlation.groups, 0, 0));
@@ -236,7 +242,7 @@ impl<S: Simd> Kernel<S::Elem> for Plan<S> {
             },
         );
         // SAFETY: the tiles cover the weight, and each writes all its rows.
-        Outputs { output: unsafe { output.finish() } }
+        Outputs { output: Stored::Full(unsafe { output.finish() }) }
     }
 }
 
@@ -271,7 +277,7 @@ impl<S: Simd> Plan<S> {
 /// One thread's buffers.
 struct Worker<'a, S: Simd> {
     plan: &'a Plan<S>,
-    inputs: InputAndGrad<&'a [S::Elem]>,
+    inputs: InputAndGrad<Values<'a, S::Elem>>,
     panel: Panel<'a, S>,
     /// A register tile's width of channels, for each cell of a block.
     grads: Scratch<S::Vector>,
@@ -279,7 +285,7 @@ struct Worker<'a, S: Simd> {
 }
 
 impl<'a, S: Simd> Worker<'a, S> {
-    fn new(plan: &'a Plan<S>, inputs: InputAndGrad<&'a [S::Elem]>) -> Self {
+    fn new(plan: &'a Plan<S>, inputs: InputAndGrad<Values<'a, S::Elem>>) -> Self {
         let panel = Panel::new(plan.simd, &plan.unfolding, inputs.input);
         Self {
             plan,
@@ -339,10 +345,10 @@ impl<'a, S: Simd> Worker<'a, S> {
             self.fetches.clear();
             if let Some(ahead) = if strip + 1 < count { Some(&cells) } else { next } {
                 let areas = plan.grad_areas(ahead, channels((strip + 1) % count));
-                areas.for_each(|area| self.fetches.push(self.inputs.grad.as_ptr(), area));
+                areas.for_each(|area| self.inputs.grad.queue(area, &mut self.fetches));
             }
             for area in &next_reads {
-                self.fetches.push(self.inputs.input.as_ptr(), area.share(strip, count));
+                self.inputs.input.queue(area.share(strip, count), &mut self.fetches);
             }
             self.fetches.spread_over(cells.len() * rows.len.div_ceil(tile_rows::<S>()));
 
@@ -368,13 +374,13 @@ impl<'a, S: Simd> Worker<'a, S> {
         for (column, channels) in parts(channels, S::LANES).enumerate() {
             let mut first = column;
             for area in self.plan.grad_areas(cells, channels) {
-                let values = &self.inputs.grad[area.start..];
+                let values = self.inputs.grad.skip(area.start);
                 let lanes = Lanes { count: area.rows, pitch: area.pitch };
                 let grads = &mut self.grads[first..];
                 simd.vectorize(
                     #[inline(always)]
                     move || {
-                        load_transposed(simd, values, lanes, area.len, |cell, vector| {
+                        values.load_transposed(simd, lanes, area.len, |cell, vector| {
                             grads[cell * TILE_VECTORS] = vector
                         })
                     },

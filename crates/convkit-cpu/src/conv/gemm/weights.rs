@@ -13,7 +13,7 @@ use crate::scratch::Scratch;
 use crate::simd::Simd;
 use crate::transpose::{Lanes, load_transposed};
 
-/// Result channels that one task packs: a multiple of any tile's, and whole cache lines of the weight.
+/// The fewest result channels that one task packs: whole cache lines of the weight.
 const TASK_CHANNELS: usize = 32;
 
 impl Schedule {

@@ -5,7 +5,6 @@
 use std::ops::Range;
 
 use bytemuck::cast_slice;
-use convkit_geometry::conv::ConvInputs;
 
 use super::panel::Panel;
 use super::schedule::{Schedule, Task};
@@ -13,6 +12,7 @@ use super::store::{Stretch, TileSums, list_stretches};
 use super::tile::{Sums, TILE_VECTORS, Weights, multiply, multiply_column, tile_rows};
 use crate::conv::epilogue::{Destination, Target};
 use crate::conv::footprint::MOST_AREAS;
+use crate::conv::sources::Sources;
 use crate::fetch_queue::FetchQueue;
 use crate::index::{Index, Matrix, Strided};
 use crate::long_sums::runs;
@@ -25,12 +25,12 @@ pub(super) struct Worker<'a, S: Simd> {
     simd: S,
     schedule: &'a Schedule,
     /// With the weights as `weights` lays them out.
-    inputs: ConvInputs<&'a [S::Elem]>,
+    inputs: Sources<'a, S::Elem>,
     panel: Panel<'a, S>,
     /// The panel's leftover columns, as `[class][cell][term]`.
     columns: Vec<S::Elem>,
     sums: Scratch<S::Vector>,
-    /// Room for one stretch, where phases interleave.
+    /// Room for one stretch of some channels, where phases interleave.
     spare: Vec<S::Elem>,
     stretches: Vec<Stretch>,
     /// One for each stretch.
@@ -56,7 +56,7 @@ impl<'a, S: Simd> Worker<'a, S> {
         elements * size_of::<S::Elem>() + lists + schedule.bytes::<S::Elem>()
     }
 
-    pub(super) fn new(simd: S, schedule: &'a Schedule, inputs: ConvInputs<&'a [S::Elem]>) -> Self {
+    pub(super) fn new(simd: S, schedule: &'a Schedule, inputs: Sources<'a, S::Elem>) -> Self {
         Self {
             simd,
             schedule,
@@ -129,7 +129,7 @@ impl<'a, S: Simd> Worker<'a, S> {
                 None => {}
             }
             for &area in next_panel.iter().flatten() {
-                self.fetches.push(self.inputs.input.as_ptr(), area.share(index, count));
+                self.inputs.input.queue(area.share(index, count), &mut self.fetches);
             }
             let first_sum = if schedule.is_chunked() {
                 rows.start * schedule.terms.phases.len() * schedule.pitch / S::LANES

@@ -18,7 +18,7 @@ use crate::conv::correlation::{Correlation, volume};
 use crate::conv::direct::ChannelLanes;
 use crate::conv::slab::Slab;
 use crate::index::{Matrix, Strided, Table};
-use crate::kernel::{AnyKernel, Kernel};
+use crate::kernel::{AnyKernel, AsStored, Kernel};
 use crate::long_sums::{LongSums, RUN, with_totals};
 use crate::microkernel::{PANEL_VECTORS, Panel, panel_product};
 use crate::output::Region;
@@ -27,7 +27,8 @@ use crate::parts::{Area, even_part, parts};
 use crate::scratch::Scratch;
 use crate::simd::Simd;
 use crate::split_sum::{SplitSum, Task};
-use crate::transpose::{Lanes, load_transposed};
+use crate::storage::{Stored, Values};
+use crate::transpose::Lanes;
 
 const TILE_PANELS: usize = 4;
 
@@ -58,7 +59,7 @@ struct Plan<S> {
     split_sum: SplitSum,
 }
 
-impl<S: Simd> Kernel<S::Elem> for Plan<S> {
+impl<S: Simd> Kernel<S::Elem, AsStored> for Plan<S> {
     type Operator = ConvWeightGrad;
 
     fn name(&self) -> &'static str {
@@ -73,7 +74,7 @@ impl<S: Simd> Kernel<S::Elem> for Plan<S> {
         Some(self.split_sum.sharing())
     }
 
-    fn run(&self, inputs: InputAndGrad<&[S::Elem]>, _: &[S::Elem]) -> Output<Vec<S::Elem>> {
+    fn run(&self, inputs: InputAndGrad<Values<S::Elem>>, _: &[S::Elem]) -> Output<Stored<S::Elem>> {
         let worker = || Worker::new(self, inputs);
         let write =
             |totals: &[S::Elem], region: Region<S::Elem>| self.write(cast_slice(totals), region);
@@ -104,7 +105,7 @@ impl<S: Simd> Plan<S> {
     /// Fills `panel` with some `vectors` of the channels of `grad`, which starts at one group's.
     fn transpose(
         &self,
-        grad: &[S::Elem],
+        grad: Values<S::Elem>,
         block: Block,
         spans: &[Span],
         vectors: Range<usize>,
@@ -115,7 +116,7 @@ impl<S: Simd> Plan<S> {
         let pitch = correlation.result().channel_pitch;
         let width = vectors.len();
         for (column, vector) in vectors.enumerate() {
-            let grad = &grad[block.start + vector * S::LANES * pitch..];
+            let grad = grad.skip(block.start + vector * S::LANES * pitch);
             let lanes = Lanes::of_vector::<S>(vector, correlation.result_channels, pitch);
             let panel = &mut panel[column..];
             simd.vectorize(
@@ -123,7 +124,7 @@ impl<S: Simd> Plan<S> {
                 move || {
                     for span in spans {
                         let put = |i: usize, vector| panel[(span.buffer + i) * width] = vector;
-                        load_transposed(simd, &grad[span.tensor..], lanes, span.len, put);
+                        grad.skip(span.tensor).load_transposed(simd, lanes, span.len, put);
                     }
                 },
             );
@@ -134,7 +135,7 @@ impl<S: Simd> Plan<S> {
 /// One thread's buffers.
 struct Worker<'a, S: Simd> {
     plan: &'a Plan<S>,
-    grad: &'a [S::Elem],
+    grad: Values<'a, S::Elem>,
     slab: Slab<'a, S::Elem>,
     panel: Scratch<S::Vector>,
     origins: PerExtent<Table>,
@@ -142,7 +143,10 @@ struct Worker<'a, S: Simd> {
 }
 
 impl<'a, S: Simd> Worker<'a, S> {
-    fn new(plan: &'a Plan<S>, InputAndGrad { input, grad }: InputAndGrad<&'a [S::Elem]>) -> Self {
+    fn new(
+        plan: &'a Plan<S>,
+        InputAndGrad { input, grad }: InputAndGrad<Values<'a, S::Elem>>,
+    ) -> Self {
         let schedule = &plan.schedule;
         Self {
             plan,
@@ -159,8 +163,9 @@ impl<'a, S: Simd> Worker<'a, S> {
         let schedule = &plan.schedule;
         let correlation = &schedule.correlation;
         let (tile, blocks) = schedule.task(&task);
-        let grad = &self.grad
-            [tile.group * correlation.result_channels * correlation.result().channel_pitch..];
+        let grad = self
+            .grad
+            .skip(tile.group * correlation.result_channels * correlation.result().channel_pitch);
         let vectors = tile.results.start / S::LANES..tile.results.end.div_ceil(S::LANES);
         let sum_rows = Strided { len: tile.sources.len() * correlation.taps, step: PANEL_VECTORS };
         let mut long_sums = LongSums::<S::Elem>::new();

@@ -14,19 +14,18 @@ use crate::conv::blocking::{Block, PerExtent};
 use crate::conv::correlation::{Correlation, dot, rows};
 use crate::conv::direct::PositionLanes;
 use crate::conv::slab::Slab;
-use crate::copy::gather;
 use crate::float::Float;
 use crate::index::{Index, Matrix, Strided, Table};
-use crate::kernel::{AnyKernel, Kernel};
+use crate::kernel::{AnyKernel, AsStored, Kernel};
 use crate::long_sums::{LongSums, runs, with_totals};
 use crate::microkernel::lane_product;
 use crate::output::Region;
 use crate::parallel::Sharing;
 use crate::parts::Area;
-use crate::prefetch::prefetch;
 use crate::scratch::Scratch;
 use crate::simd::Simd;
 use crate::split_sum::{SplitSum, Task};
+use crate::storage::{Stored, Values};
 
 /// Each multiply-add here has its own load, so it takes longer than in a register tile.
 const SLOWDOWN: f64 = 3.0;
@@ -55,7 +54,7 @@ struct Plan<S> {
     split_sum: SplitSum,
 }
 
-impl<S: Simd> Kernel<S::Elem> for Plan<S> {
+impl<S: Simd> Kernel<S::Elem, AsStored> for Plan<S> {
     type Operator = ConvWeightGrad;
 
     fn name(&self) -> &'static str {
@@ -70,7 +69,7 @@ impl<S: Simd> Kernel<S::Elem> for Plan<S> {
         Some(self.split_sum.sharing())
     }
 
-    fn run(&self, inputs: InputAndGrad<&[S::Elem]>, _: &[S::Elem]) -> Output<Vec<S::Elem>> {
+    fn run(&self, inputs: InputAndGrad<Values<S::Elem>>, _: &[S::Elem]) -> Output<Stored<S::Elem>> {
         let worker = || Worker::new(self, inputs);
         let write = |totals: &[S::Elem], region: Region<S::Elem>| self.write(totals, region);
         // SAFETY: `write` stores every column of every row.
@@ -102,7 +101,7 @@ struct BlockTables {
 /// One thread's buffers.
 struct Worker<'a, S: Simd> {
     plan: &'a Plan<S>,
-    grad: &'a [S::Elem],
+    grad: Values<'a, S::Elem>,
     slab: Slab<'a, S::Elem>,
     /// One channel of one block of `grad`, with each row starting a vector.
     staged: Scratch<S::Vector>,
@@ -111,7 +110,10 @@ struct Worker<'a, S: Simd> {
 }
 
 impl<'a, S: Simd> Worker<'a, S> {
-    fn new(plan: &'a Plan<S>, InputAndGrad { input, grad }: InputAndGrad<&'a [S::Elem]>) -> Self {
+    fn new(
+        plan: &'a Plan<S>,
+        InputAndGrad { input, grad }: InputAndGrad<Values<'a, S::Elem>>,
+    ) -> Self {
         let schedule = &plan.schedule;
         Self {
             plan,
@@ -160,7 +162,7 @@ impl<'a, S: Simd> Worker<'a, S> {
         let channel_sums = self.lane_sums.chunks_mut(self.plan.channel_sums()).zip(long_sums);
         for (channel, (lane_sums, long_sums)) in tile.results.clone().zip(channel_sums) {
             let channel = tile.group * correlation.result_channels + channel;
-            let grad = &self.grad[block.start + channel * result.channel_pitch..];
+            let grad = self.grad.skip(block.start + channel * result.channel_pitch);
             stage(
                 simd,
                 grad,
@@ -182,7 +184,7 @@ impl<'a, S: Simd> Worker<'a, S> {
 /// Copies rows of `width` into whole vectors, and fetches those of the next channel.
 fn stage<S: Simd>(
     simd: S,
-    grad: &[S::Elem],
+    grad: Values<S::Elem>,
     channel_pitch: usize,
     row_starts: &[usize],
     width: usize,
@@ -193,8 +195,8 @@ fn stage<S: Simd>(
         #[inline(always)]
         move || {
             for (row, &start) in padded_rows.zip(row_starts) {
-                prefetch(grad, channel_pitch + start, width);
-                gather(simd, &mut row[..width], &grad[start..], 1);
+                grad.prefetch(channel_pitch + start, width);
+                grad.skip(start).gather(simd, &mut row[..width], 1);
             }
         },
     );

@@ -16,6 +16,7 @@ use crate::output::{Output, Region};
 use crate::parallel::Workers;
 use crate::parts::{even_part, part, unravel};
 use crate::split_sum::{SplitSum, Splitting, Task};
+use crate::storage::Stored;
 
 const MOST_TASKS: usize = 192;
 
@@ -142,7 +143,7 @@ impl Schedule {
         worker: impl Fn() -> W + Sync,
         accumulate: impl Fn(&mut W, Task, &mut [T]) + Sync,
         write: impl Fn(&[T], Region<T>) + Sync,
-    ) -> Outputs<Vec<T>> {
+    ) -> Outputs<Stored<T>> {
         let correlation = &self.correlation;
         let output = Output::new(&self.context, correlation.kernel_start(correlation.groups, 0, 0));
         split_sum.run(worker, accumulate, |tile, totals| {
@@ -152,6 +153,6 @@ impl Schedule {
             write(totals, unsafe { output.region(area) });
         });
         // SAFETY: the tiles cover the weight, and the caller vouches for `write`.
-        Outputs { output: unsafe { output.finish() } }
+        Outputs { output: Stored::Full(unsafe { output.finish() }) }
     }
 }

@@ -1,58 +1,30 @@
-//! The forward pass and the input gradient.
-//!
-//! Whichever of the transformed weights and the transformed image is smaller is computed first and
-//! shared. The other is produced piece by piece inside the tasks, and used while it is in cache.
+//! What the two kernels of a forward pass or an input gradient have in common.
 
 #![allow(unsafe_code)]
 
 use std::ops::Range;
 
 use convkit_geometry::conv::{Conv, ConvInputs};
-use convkit_geometry::winograd::{Tile, Tiling};
 
 use super::products::{Block, Products, Results};
-use super::shared_image::SharedImage;
-use super::shared_weights::{self, SharedWeights};
 use super::strip::Strip;
 use crate::context::Context;
 use crate::conv::epilogue::Destination;
 use crate::float::Float;
-use crate::kernel::{AnyKernel, Kernel};
 use crate::scratch::Scratch;
 use crate::simd::Simd;
-
-pub(in crate::conv) fn plan<S: Simd>(
-    simd: S,
-    conv: &Conv,
-    tiles: [Tile; 3],
-    context: &Context,
-) -> AnyKernel<S::Elem> {
-    let tiling = Tiling::new(&conv.geometry, tiles, conv.pass());
-    let groups = conv.geometry.groups();
-    let call = Call { context: *context, conv: *conv };
-    let weight_bytes =
-        tiling.points() * tiling.source.channels * tiling.result.channels * size_of::<S::Elem>();
-    let has_few_weights = tiling.result.channels <= tiling.count()
-        && weight_bytes <= context.tuning.winograd.shared_bytes;
-    let has_many_blocks =
-        groups * tiling.count() >= context.threads * context.tuning.winograd.fewest_tiles;
-    if context.picks(shared_weights::NAME, has_few_weights && has_many_blocks) {
-        SharedWeights::new(simd, tiling, groups, call).erased()
-    } else {
-        SharedImage::new(simd, tiling, groups, call).erased()
-    }
-}
+use crate::storage::Values;
 
 /// What both kernels need to make their outputs.
 pub(super) struct Call {
     pub context: Context,
-    conv: Conv,
+    pub conv: Conv,
 }
 
 impl Call {
     pub(super) fn destination<'a, T: Float>(
         &self,
-        inputs: ConvInputs<&'a [T]>,
+        inputs: ConvInputs<Values<'a, T>>,
     ) -> Destination<'a, T> {
         Destination::new(&self.context, &self.conv, inputs).faulted_in(&self.context)
     }

@@ -8,6 +8,7 @@ mod correlate;
 mod layout;
 mod lines;
 mod products;
+mod select;
 mod shared_image;
 mod shared_weights;
 mod strip;
@@ -15,5 +16,5 @@ mod tile;
 mod transforms;
 mod weight_grad;
 
-pub(super) use correlate::plan;
+pub(super) use select::plan;
 pub(super) use weight_grad::plan_weight_grad;

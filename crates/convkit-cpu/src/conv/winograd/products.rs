@@ -18,6 +18,7 @@ use crate::parallel::Workers;
 use crate::parts::{even_part, part, parts};
 use crate::scratch::Scratch;
 use crate::simd::Simd;
+use crate::storage::Values;
 
 /// Source channels in one running sum. Short sums also keep the rounding error down.
 const CHUNK: usize = 128;
@@ -157,7 +158,7 @@ impl<S: Simd> Products<S> {
     pub(super) fn expand_image(
         &self,
         strip: &mut Strip<S>,
-        source: &[S::Elem],
+        source: Values<S::Elem>,
         block: &Block,
         vector: usize,
         buffer: &mut [S::Vector],

@@ -12,13 +12,15 @@ use super::layout::{channels_of, panels, work};
 use super::products::{Block, Factors, Products};
 use super::tile::{Distant, row_unit};
 use crate::conv::epilogue::Destination;
-use crate::kernel::Kernel;
+use crate::conv::sources::Sources;
+use crate::kernel::{AsStored, Kernel};
 use crate::long_sums::LongSums;
 use crate::microkernel::PANEL_VECTORS;
 use crate::parallel::{Sharing, Workers};
 use crate::parts::{even_part, parts, unravel};
 use crate::scratch::Scratch;
 use crate::simd::Simd;
+use crate::storage::{Stored, Values};
 
 pub(super) const NAME: &str = "WinogradSharedImage";
 
@@ -69,7 +71,7 @@ impl<S: Simd> SharedImage<S> {
     }
 
     /// Fills `images` with those of the `blocks`.
-    fn expand_images(&self, source: &[S::Elem], blocks: &[Block], images: &mut [S::Vector]) {
+    fn expand_images(&self, source: Values<S::Elem>, blocks: &[Block], images: &mut [S::Vector]) {
         let products = &self.products;
         let vectors = products.image_len() / products.image.len;
         let buffers =
@@ -97,7 +99,7 @@ impl<S: Simd> SharedImage<S> {
     unsafe fn compute(
         &self,
         worker: &mut Worker<S>,
-        inputs: ConvInputs<&[S::Elem]>,
+        inputs: Sources<S::Elem>,
         (block, image): (&Block, &[S::Vector]),
         index: usize,
         destination: &Destination<S::Elem>,
@@ -144,7 +146,7 @@ impl<S: Simd> SharedImage<S> {
     }
 }
 
-impl<S: Simd> Kernel<S::Elem> for SharedImage<S> {
+impl<S: Simd> Kernel<S::Elem, AsStored> for SharedImage<S> {
     type Operator = Conv;
 
     fn name(&self) -> &'static str {
@@ -160,14 +162,24 @@ impl<S: Simd> Kernel<S::Elem> for SharedImage<S> {
         Some(self.workers.sharing(self.round * self.products.panels.len()))
     }
 
-    fn pack(&self, ConvInputs { weight, .. }: ConvInputs<&[S::Elem]>) -> Option<Scratch<S::Elem>> {
+    fn pack(&self, inputs: ConvInputs<Values<S::Elem>>) -> Option<Scratch<S::Elem>> {
+        let weight = inputs.weight.full();
         self.is_packed.then(|| self.products.pack(self.workers, weight))
     }
 
-    fn run(&self, inputs: ConvInputs<&[S::Elem]>, packed: &[S::Elem]) -> ConvOutputs<Vec<S::Elem>> {
+    fn run(
+        &self,
+        inputs: ConvInputs<Values<S::Elem>>,
+        packed: &[S::Elem],
+    ) -> ConvOutputs<Stored<S::Elem>> {
         let products = &self.products;
-        let inputs = if self.is_packed { ConvInputs { weight: packed, ..inputs } } else { inputs };
+        let inputs = if self.is_packed {
+            ConvInputs { weight: Values::Full(packed), ..inputs }
+        } else {
+            inputs
+        };
         let destination = self.call.destination(inputs);
+        let inputs = Sources::of(inputs);
         let mut images = Scratch::new(self.round * products.image_len());
         for round in parts(0..products.blocks(), self.round) {
             let blocks: Vec<_> = round.map(|index| products.block(index)).collect();

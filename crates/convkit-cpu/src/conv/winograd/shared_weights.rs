@@ -12,11 +12,13 @@ use super::layout::{channels_of, work};
 use super::products::{Factors, Products};
 use super::tile::{Distant, row_unit};
 use crate::conv::epilogue::Destination;
-use crate::kernel::Kernel;
+use crate::conv::sources::Sources;
+use crate::kernel::{AsStored, Kernel};
 use crate::long_sums::LongSums;
 use crate::parallel::{Sharing, Workers};
 use crate::scratch::Scratch;
 use crate::simd::Simd;
+use crate::storage::{Stored, Values};
 
 pub(super) const NAME: &str = "WinogradSharedWeights";
 
@@ -60,7 +62,7 @@ impl<S: Simd> SharedWeights<S> {
     unsafe fn compute(
         &self,
         worker: &mut Worker<S>,
-        inputs: ConvInputs<&[S::Elem]>,
+        inputs: Sources<S::Elem>,
         packed: &[S::Vector],
         destination: &Destination<S::Elem>,
         task: usize,
@@ -88,7 +90,7 @@ impl<S: Simd> SharedWeights<S> {
                 .areas(channels_of::<S>(panel, result.channels))
                 .for_each(|area| destination.queue(area, fetches));
             for area in next_reads.areas(0..source.channels) {
-                fetches.push(inputs.input.as_ptr(), area.share(index, products.panels.len()));
+                inputs.input.queue(area.share(index, products.panels.len()), fetches);
             }
             fetches.spread_over(products.panel_steps(block));
 
@@ -109,7 +111,7 @@ impl<S: Simd> SharedWeights<S> {
     }
 }
 
-impl<S: Simd> Kernel<S::Elem> for SharedWeights<S> {
+impl<S: Simd> Kernel<S::Elem, AsStored> for SharedWeights<S> {
     type Operator = Conv;
 
     fn name(&self) -> &'static str {
@@ -124,13 +126,19 @@ impl<S: Simd> Kernel<S::Elem> for SharedWeights<S> {
         Some(self.workers.sharing(self.products.blocks()))
     }
 
-    fn pack(&self, ConvInputs { weight, .. }: ConvInputs<&[S::Elem]>) -> Option<Scratch<S::Elem>> {
+    fn pack(&self, inputs: ConvInputs<Values<S::Elem>>) -> Option<Scratch<S::Elem>> {
+        let weight = inputs.weight.full();
         Some(self.products.pack(self.workers, weight))
     }
 
-    fn run(&self, inputs: ConvInputs<&[S::Elem]>, packed: &[S::Elem]) -> ConvOutputs<Vec<S::Elem>> {
+    fn run(
+        &self,
+        inputs: ConvInputs<Values<S::Elem>>,
+        packed: &[S::Elem],
+    ) -> ConvOutputs<Stored<S::Elem>> {
         let products = &self.products;
         let destination = self.call.destination(inputs);
+        let inputs = Sources::of(inputs);
         let worker = || Worker::new(products, products.image_len());
         self.workers.for_each_index(products.blocks(), worker, |worker, task| {
             // SAFETY: each task comes here once.

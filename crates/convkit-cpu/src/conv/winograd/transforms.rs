@@ -12,6 +12,7 @@ use crate::fetch_queue::STEPS;
 use crate::output::Region;
 use crate::parts::{Area, even_part, parts, unravel};
 use crate::simd::Simd;
+use crate::storage::Values;
 use crate::transpose::{Lanes, load_transposed, partial_vector};
 
 /// One group of one pass.
@@ -126,7 +127,7 @@ impl Group<'_> {
     pub(super) fn expand_image<S: Simd, T: Stage>(
         &self,
         strip: &mut Strip<S>,
-        (image, values): (&TiledImage, &[S::Elem]),
+        (image, values): (&TiledImage, Values<S::Elem>),
         vector: usize,
         tile_rows: &[TileRow],
         points: &mut [S::Vector],
@@ -134,7 +135,7 @@ impl Group<'_> {
     ) {
         let simd = strip.simd;
         let lanes = Lanes::of_vector::<S>(vector, image.channels, image.volume());
-        let values = &values[vector * S::LANES * lanes.pitch..];
+        let values = values.skip(vector * S::LANES * lanes.pitch);
         for (index, tile_row) in tile_rows.iter().enumerate() {
             if let Some(next) = tile_rows.get(index + 1).filter(|_| strip.looks_ahead) {
                 self.queue_strip(strip, (image, values), next, lanes);
@@ -155,7 +156,7 @@ impl Group<'_> {
     fn queue_strip<S: Simd>(
         &self,
         strip: &mut Strip<S>,
-        (image, values): (&TiledImage, &[S::Elem]),
+        (image, values): (&TiledImage, Values<S::Elem>),
         tile_row: &TileRow,
         lanes: Lanes,
     ) {
@@ -169,10 +170,8 @@ impl Group<'_> {
         strip.fetches.clear();
         for z in 0..depth.len() {
             for start in (0..areas).map(|y| offset + (z * rows + y) * row_len) {
-                strip.fetches.push(
-                    values.as_ptr(),
-                    Area { start, rows: lanes.count, pitch: lanes.pitch, len },
-                );
+                let area = Area { start, rows: lanes.count, pitch: lanes.pitch, len };
+                values.queue(area, &mut strip.fetches);
             }
         }
         strip.fetches.spread_over(tile_row.tiles * self.tiling.points() * STEPS / LINE_POINTS);
@@ -328,7 +327,7 @@ impl Group<'_> {
 fn load_strip<S: Simd>(
     simd: S,
     image: &TiledImage,
-    values: &[S::Elem],
+    values: Values<S::Elem>,
     lanes: Lanes,
     Location { columns, inside: [depth, height, width], offset }: Location,
     entries: &mut [S::Vector],
@@ -344,9 +343,9 @@ fn load_strip<S: Simd>(
             zero(simd, &mut row[..width.start]);
             zero(simd, &mut row[width.end..]);
             let inside = &mut row[width.clone()];
-            load_transposed(simd, &values[at..], lanes, inside.len(), |x, column| {
-                inside[x] = column
-            });
+            values
+                .skip(at)
+                .load_transposed(simd, lanes, inside.len(), |x, column| inside[x] = column);
         }
     }
 }

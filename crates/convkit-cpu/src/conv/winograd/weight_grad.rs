@@ -18,7 +18,7 @@ use super::strip::{PointPitches, Strip};
 use super::transforms::{Group, Points, TileRow};
 use crate::context::Context;
 use crate::index::{Matrix, Strided, Table};
-use crate::kernel::{AnyKernel, Kernel};
+use crate::kernel::{AnyKernel, AsStored, Kernel};
 use crate::long_sums::{LongSums, with_totals};
 use crate::microkernel::{PANEL_VECTORS, Panel, Store, panel_product};
 use crate::output::Output;
@@ -26,6 +26,7 @@ use crate::parallel::{Sharing, Workers};
 use crate::parts::{even_part, part, parts, unravel};
 use crate::scratch::Scratch;
 use crate::simd::Simd;
+use crate::storage::{Stored, Values};
 
 /// The most tiles in one running sum.
 const BLOCK: usize = 128;
@@ -83,7 +84,7 @@ struct Plan<S> {
     sweep_panels: usize,
 }
 
-impl<S: Simd> Kernel<S::Elem> for Plan<S> {
+impl<S: Simd> Kernel<S::Elem, AsStored> for Plan<S> {
     type Operator = ConvWeightGrad;
 
     fn name(&self) -> &'static str {
@@ -101,7 +102,11 @@ impl<S: Simd> Kernel<S::Elem> for Plan<S> {
         })
     }
 
-    fn run(&self, inputs: InputAndGrad<&[S::Elem]>, _: &[S::Elem]) -> Outputs<Vec<S::Elem>> {
+    fn run(
+        &self,
+        inputs: InputAndGrad<Values<S::Elem>>,
+        _: &[S::Elem],
+    ) -> Outputs<Stored<S::Elem>> {
         let Tiling { source, result, .. } = self.tiling;
         let mut output = Output::new(
             &self.context,
@@ -116,7 +121,7 @@ impl<S: Simd> Kernel<S::Elem> for Plan<S> {
             }
         });
         // SAFETY: the sweeps cover the result channels, and each writes all the kernels of its own.
-        Outputs { output: unsafe { output.finish() } }
+        Outputs { output: Stored::Full(unsafe { output.finish() }) }
     }
 }
 
@@ -208,7 +213,7 @@ impl<'a, S: Simd> Sweep<'a, S> {
         self.round_blocks() * self.block_len() + with_totals(self.sums_len(), blocks)
     }
 
-    fn accumulate(&self, inputs: InputAndGrad<&[S::Elem]>) -> Scratch<S::Vector> {
+    fn accumulate(&self, inputs: InputAndGrad<Values<S::Elem>>) -> Scratch<S::Vector> {
         let tiling = &self.plan.tiling;
         let channel_offsets = self.input.channel_offsets::<S>(self.sources());
         let mut images = Scratch::new(self.round_blocks() * self.block_len());
@@ -248,7 +253,7 @@ impl<'a, S: Simd> Sweep<'a, S> {
     /// Fills `images` with the transforms of the tiles of one `round`.
     fn expand_round(
         &self,
-        inputs: InputAndGrad<&[S::Elem]>,
+        inputs: InputAndGrad<Values<S::Elem>>,
         round: Range<usize>,
         images: &mut [S::Vector],
     ) {
@@ -276,7 +281,7 @@ impl<'a, S: Simd> Sweep<'a, S> {
     fn expand(
         &self,
         strip: &mut Strip<S>,
-        inputs: InputAndGrad<&[S::Elem]>,
+        inputs: InputAndGrad<Values<S::Elem>>,
         piece: Piece,
         tile_rows: &[TileRow],
         buffer: &mut [S::Vector],
