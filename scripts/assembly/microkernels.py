@@ -67,6 +67,8 @@ MICROKERNELS: dict[str, Tiles] = {
     r"microkernel::panel_tiles": panel_tiles,
     r"microkernel::window_tiles": rectangle,
     r"microkernel::lane_product": fixed(9),
+    r"<conv::gemm::tile::Product<.*>::tiles": rectangle,
+    r"conv::gemm::tile::multiply_column": fixed(8),
     r"conv::depthwise::tile::convolve_band": rectangle,
     r"<row::along_time::Worker<.*>::convolve": ROW_FILTER,
     r"<row::across_channels::Worker<.*>::convolve_tile": ROW_FILTER,
@@ -80,8 +82,14 @@ POOL = r"sparse::pooling::reduce_rows<.*sum::Sum"
 POOL_TILES = [8, 4, 2, 1]
 # These keep no sums from one step to the next, and store a result in each.
 TRANSFORMS = r"conv::winograd::lines::apply"
+# Its steps may be unrolled into the loop that stores its tiles, so it is checked as those are.
+POINT_PRODUCTS = r"conv::winograd::tile::multiply"
 # These hold no tile: they pass through memory, and store as they go.
-STREAMS = r"<?(activation|conv::epilogue|glu|norm|resample)::"
+STREAMS = (
+    r"<?(activation|conv::epilogue|conv::results|finish|glu|norm|resample|row::few_taps)::"
+    r"|<conv::depthwise::plan::Worker<.*>::convolve_plane"
+    r"|<conv::direct::position_lanes::PositionLanes as .*>::store"
+)
 # What a demangled name says beyond the function and its parameters.
 NOISE = r"convkit_cpu\[\w+\]::(simd::(x86|neon|vectors)::|index::)?|: usize|::\{closure#\d+\}"
 
@@ -132,7 +140,7 @@ def faults(isa: InstructionSet, kernel: Function) -> Iterator[str]:
         yield from tile_faults(isa, kernel, tiles(isa, constants), isa.multiply_add)
     elif re.match(POOL, kernel.name):
         yield from tile_faults(isa, kernel, POOL_TILES, f"{isa.multiply_add}|{isa.add}")
-    elif re.match(TRANSFORMS, kernel.name):
+    elif re.match(f"{TRANSFORMS}|{POINT_PRODUCTS}", kernel.name):
         yield from transform_faults(isa, kernel)
     elif count(isa.multiply_add, kernel.lines) and not re.match(STREAMS, kernel.name):
         yield "it multiplies and adds, but microkernels.py does not list it"
@@ -152,7 +160,7 @@ def kernels_of(isa: InstructionSet, functions: list[Function]) -> list[Function]
 
 def missing(kernels: list[Function]) -> list[str]:
     """A microkernel that was renamed must not drop out of the check unnoticed."""
-    starts = [*MICROKERNELS, POOL, TRANSFORMS]
+    starts = [*MICROKERNELS, POOL, TRANSFORMS, POINT_PRODUCTS]
     return [
         start for start in starts if not any(re.match(start, kernel.name) for kernel in kernels)
     ]

@@ -46,7 +46,7 @@ pub fn run<T: Element>(op: &Op, inputs: Operands<&[T], &[i32]>) -> Operands<Vec<
 }
 
 /// Whether the kernels of `op` read the input of this `name` in a half type. All such inputs must then
-/// have the same type.
+/// have the same type, and the plan must be for `f32`.
 pub fn reads_half_types(op: &Op, name: &str) -> bool {
     matches!(op, Op::Conv(_) | Op::ConvWeightGrad(_))
         && ["input", "grad", "residual"].contains(&name)

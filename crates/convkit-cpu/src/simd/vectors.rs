@@ -81,20 +81,18 @@ pub(crate) trait Simd: Copy + Send + Sync + 'static {
     /// The values of the first `LANES` of `bits`.
     #[inline(always)]
     fn widen(self, half: HalfType, bits: &[u16]) -> Self::Vector {
-        let mut wide: Square<f32> = [0.0; _];
-        half.widen(&bits[..Self::LANES], &mut wide[..Self::LANES]);
-        self.load(&wide.map(|value| Self::Elem::from_f64(value.into())))
+        assert!(size_of::<Self::Elem>() == size_of::<f32>(), "half types are computed in f32");
+        let mut vector = [self.zero()];
+        half.widen(&bits[..Self::LANES], cast_slice_mut(&mut vector));
+        vector[0]
     }
 
     /// The bits of the nearest values, in the first `LANES` places.
     #[inline(always)]
     fn narrow(self, half: HalfType, vector: Self::Vector) -> Square<u16> {
-        let mut wide: Square<f32> = [0.0; _];
-        for (wide, &lane) in wide.iter_mut().zip(cast_slice::<_, Self::Elem>(&[vector])) {
-            *wide = f32::from_f64(lane.into());
-        }
+        assert!(size_of::<Self::Elem>() == size_of::<f32>(), "half types are computed in f32");
         let mut bits = [0; _];
-        half.narrow(&wide[..Self::LANES], &mut bits[..Self::LANES]);
+        half.narrow(cast_slice(&[vector]), &mut bits[..Self::LANES]);
         bits
     }
 

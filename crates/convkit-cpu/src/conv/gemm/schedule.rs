@@ -4,7 +4,7 @@ use std::ops::{Deref, Range};
 
 use super::panel::{Line, Panel, Unfolding};
 use super::terms::Terms;
-use super::tile::{TILE_VECTORS, tile_rows};
+use super::tile::{tile_rows, tile_vectors};
 use crate::conv::correlation::{Correlation, volume};
 use crate::index::Table;
 use crate::long_sums::{ADDITIONS, RUN};
@@ -82,7 +82,7 @@ impl Schedule {
         let terms = Terms::new(&correlation);
         let shifts = terms.shifts.len().max(1);
         let cells = volume(correlation.cells());
-        let tile_cells = TILE_VECTORS * S::LANES;
+        let tile_cells = tile_vectors::<S>() * S::LANES;
 
         // These two fix the order of the sums, so they must not depend on the thread count.
         let chunk = even_part(source_channels, tuning.panel_rows / shifts);
@@ -105,7 +105,7 @@ impl Schedule {
                 1
             })
             .min(tiles);
-        let pitch = Unfolding::pitch::<S>(tiles.div_ceil(blocks) * TILE_VECTORS);
+        let pitch = Unfolding::pitch::<S>(tiles.div_ceil(blocks) * tile_vectors::<S>());
 
         // Where a tile has few steps, several share the cost of beginning.
         let steps = chunk * shifts * tiles.div_ceil(blocks);

@@ -16,13 +16,18 @@ use crate::microkernel::{Store, starts, store_tile};
 use crate::pieces::for_each_piece;
 use crate::simd::Simd;
 
-/// Vectors across a full tile.
-pub(super) const TILE_VECTORS: usize = 3;
+/// Vectors across a full tile. With 16 registers, three would leave the compiler none to spare.
+pub(super) const fn tile_vectors<S: Simd>() -> usize {
+    if S::REGISTERS >= 32 { 3 } else { 2 }
+}
 
 /// Rows of a full tile.
 pub(super) const fn tile_rows<S: Simd>() -> usize {
-    if S::REGISTERS >= 32 { 8 } else { 4 }
+    if S::REGISTERS >= 32 { 8 } else { 6 }
 }
+
+/// Rows of the tile that takes what full ones leave.
+const SHORT_ROWS: usize = 4;
 
 /// Rows of weights, each of which is one run of a sum's terms.
 #[derive(Clone, Copy)]
@@ -49,18 +54,8 @@ pub(super) fn multiply<S: Simd>(
     sums: &mut Sums<S::Vector>,
     fetches: &mut FetchQueue,
 ) {
-    let count = panel.outer.len;
-    // Four vectors are two tiles of two, since a tile of one waits for its loads.
-    let narrow = match count % TILE_VECTORS {
-        1 if count > 1 => 4,
-        rest => rest,
-    };
-    let tall = if tile_rows::<S>() == 8 { (weights.rows.len + 3) / 8 * 8 } else { 0 };
     let mut product = Product { simd, weights, panel, sums, fetches };
-    if const { tile_rows::<S>() == 8 } {
-        product.cover::<8>(0..tall.min(weights.rows.len), count - narrow);
-    }
-    product.cover::<4>(tall..weights.rows.len, count - narrow);
+    if const { S::REGISTERS >= 32 } { product.run::<8, 3>() } else { product.run::<6, 2>() }
 }
 
 /// The operands of [`multiply`].
@@ -73,13 +68,32 @@ struct Product<'a, 'b, S: Simd> {
 }
 
 impl<S: Simd> Product<'_, '_, S> {
-    /// Computes some `rows` in tiles of `R`. The first `wide` vectors are in full tiles.
+    /// With full tiles of `R` rows and `V` vectors.
     #[inline(always)]
-    fn cover<const R: usize>(&mut self, rows: Range<usize>, wide: usize) {
+    fn run<const R: usize, const V: usize>(&mut self) {
+        let [rows, vectors] = [self.weights.rows.len, self.panel.outer.len];
+        let wide = match vectors % V {
+            // Four vectors are two tiles of two, since a tile of one waits for its loads.
+            1 if V == 3 && vectors > 1 => vectors - 4,
+            rest => vectors - rest,
+        };
+        let tall = match rows % R {
+            rest if rest > SHORT_ROWS => rows,
+            // Two short tiles waste fewer rows than a full one and a short one.
+            rest if rest > 0 && rows > R && R + rest <= 2 * SHORT_ROWS => rows - rest - R,
+            rest => rows - rest,
+        };
+        self.cover::<R, V>(0..tall, wide);
+        self.cover::<SHORT_ROWS, V>(tall..rows, wide);
+    }
+
+    /// Computes some `rows` in tiles of `R`. The first `wide` vectors are in tiles of `V`.
+    #[inline(always)]
+    fn cover<const R: usize, const V: usize>(&mut self, rows: Range<usize>, wide: usize) {
         let count = self.panel.outer.len;
         for row in rows.step_by(R) {
             if wide > 0 {
-                self.tiles::<R, TILE_VECTORS>(row, 0..wide);
+                self.tiles::<R, V>(row, 0..wide);
             }
             match count - wide {
                 0 => {}

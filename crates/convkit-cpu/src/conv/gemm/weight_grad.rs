@@ -14,7 +14,7 @@ use convkit_geometry::operator::{InputAndGrad, Output as Outputs};
 use super::panel::{Panel, Unfolding};
 use super::plan::NAME;
 use super::terms::Terms;
-use super::tile::{Sums, TILE_VECTORS, Weights, multiply, tile_rows};
+use super::tile::{Sums, Weights, multiply, tile_rows, tile_vectors};
 use crate::context::Context;
 use crate::conv::correlation::{Correlation, volume};
 use crate::fetch_queue::FetchQueue;
@@ -52,7 +52,7 @@ impl Tiling {
         let fitting_vectors = (tuning.sums_bytes / row_bytes)
             .min(tuning.grad_rows / S::LANES)
             .max(1)
-            .next_multiple_of(TILE_VECTORS);
+            .next_multiple_of(tile_vectors::<S>());
         let vectors = even_part(correlation.result_channels.div_ceil(S::LANES), fitting_vectors);
         Self { chunk, vectors }
     }
@@ -62,7 +62,9 @@ impl Tiling {
         while self.tiles::<S>(correlation) < wanted {
             let rows = self.chunk * correlation.taps;
             let can_shorten = self.chunk > 1 && rows >= 2 * FEWEST_ROWS;
-            if self.vectors > TILE_VECTORS && (self.vectors * S::LANES > rows || !can_shorten) {
+            if self.vectors > tile_vectors::<S>()
+                && (self.vectors * S::LANES > rows || !can_shorten)
+            {
                 self.vectors = self.vectors.div_ceil(2);
             } else if can_shorten {
                 self.chunk = self.chunk.div_ceil(2);
@@ -147,12 +149,12 @@ pub(in crate::conv) fn plan_weight_grad<S: Simd>(
         pitch: Unfolding::pitch::<S>(block_vectors),
         line: None,
     };
-    let grads_bytes = block * TILE_VECTORS * size_of::<S::Vector>();
+    let grads_bytes = block * tile_vectors::<S>() * size_of::<S::Vector>();
     let worker_bytes =
         unfolding.bytes::<S::Elem>() + grads_bytes + with_totals(tile_bytes, split_blocks)
             - tile_bytes;
     let split_sum = SplitSum::new::<S::Elem>(context, splitting, workers, worker_bytes);
-    let grad_rows = (0..block).map(|cell| cell * TILE_VECTORS * S::LANES).collect();
+    let grad_rows = (0..block).map(|cell| cell * tile_vectors::<S>() * S::LANES).collect();
     Plan {
         simd,
         context: *context,
@@ -291,7 +293,7 @@ impl<'a, S: Simd> Worker<'a, S> {
             plan,
             inputs,
             panel,
-            grads: Scratch::new(plan.block * TILE_VECTORS),
+            grads: Scratch::new(plan.block * tile_vectors::<S>()),
             fetches: FetchQueue::new(),
         }
     }
@@ -333,7 +335,7 @@ impl<'a, S: Simd> Worker<'a, S> {
             correlation.footprint(correlation.cell_runs(next.clone()), sources.clone())
         });
         let vectors = results.len().div_ceil(S::LANES);
-        let count = vectors.div_ceil(TILE_VECTORS);
+        let count = vectors.div_ceil(tile_vectors::<S>());
         let first_vector = |strip: usize| strip * vectors / count;
         let channels = |strip: usize| {
             let [start, end] =
@@ -381,11 +383,11 @@ impl<'a, S: Simd> Worker<'a, S> {
                     #[inline(always)]
                     move || {
                         values.load_transposed(simd, lanes, area.len, |cell, vector| {
-                            grads[cell * TILE_VECTORS] = vector
+                            grads[cell * tile_vectors::<S>()] = vector
                         })
                     },
                 );
-                first += area.len * TILE_VECTORS;
+                first += area.len * tile_vectors::<S>();
             }
         }
     }

@@ -9,7 +9,7 @@ use bytemuck::cast_slice;
 use super::panel::Panel;
 use super::schedule::{Schedule, Task};
 use super::store::{Stretch, TileSums, list_stretches};
-use super::tile::{Sums, TILE_VECTORS, Weights, multiply, multiply_column, tile_rows};
+use super::tile::{Sums, Weights, multiply, multiply_column, tile_rows, tile_vectors};
 use crate::conv::epilogue::{Destination, Target};
 use crate::conv::footprint::MOST_AREAS;
 use crate::conv::sources::Sources;
@@ -198,8 +198,9 @@ impl<'a, S: Simd> Worker<'a, S> {
         let vectors = Strided { len: (cells.len() - leftover).div_ceil(S::LANES), step: S::LANES };
         let pitch = schedule.pitch / S::LANES;
         let row_terms = step.chunk.len() * schedule.correlation.taps;
-        self.fetches
-            .spread_over(channels * row_terms * vectors.len / (tile_rows::<S>() * TILE_VECTORS));
+        self.fetches.spread_over(
+            channels * row_terms * vectors.len / (tile_rows::<S>() * tile_vectors::<S>()),
+        );
 
         let mut columns = &self.columns[..];
         for (class, rows) in schedule.terms.classes.iter().zip(self.schedule.rows(&self.panel)) {
