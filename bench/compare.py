@@ -44,6 +44,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--burn", action="store_true", help="also time Burn's own operators")
     parser.add_argument("--gemm", action="store_true", help="also time ours without Winograd")
+    parser.add_argument("--half", action="store_true", help="also time ours in f16 and bf16")
     return parser.parse_args()
 
 
@@ -58,6 +59,9 @@ def our_entrants(bench: Bench, arguments: argparse.Namespace) -> list[Entrant]:
     entrants = [Entrant(OURS, bench, (*DENSE_OPS, *SPARSE_OPS))]
     if arguments.gemm:
         entrants.append(Entrant("convkit-gemm", bench.with_option("--gemm"), ("conv2d", "conv3d")))
+    for half in ("f16", "bf16") if arguments.half else ():
+        side = bench.with_option(f"--half={half}")
+        entrants.append(Entrant(f"convkit-{half}", side, (*DENSE_OPS, *SPARSE_OPS)))
     if arguments.burn and allowed("burn", can_be_capped=False, cap=arguments.isa):
         entrants.append(Entrant("burn", bench.with_option("--burn"), DENSE_OPS))
     return entrants

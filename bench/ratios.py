@@ -27,6 +27,8 @@ RIVALS: list[Rival] = [
     ("openvino",),
     ("burn",),
     ("convkit-gemm",),
+    ("convkit-f16",),
+    ("convkit-bf16",),
 ]
 
 

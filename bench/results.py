@@ -13,6 +13,8 @@ OURS = "convkit"
 TITLES = {
     OURS: "Ours",
     "convkit-gemm": "Ours with Gemm",
+    "convkit-f16": "Ours in f16",
+    "convkit-bf16": "Ours in bf16",
     "burn": "Burn",
     "pytorch": "PyTorch",
     "onnxruntime": "ONNX Runtime",

@@ -1,4 +1,4 @@
-//! A convolution reads and writes half types by itself, with the bits that whole copies in f32 would give.
+//! Convolutions and activations read and write half types by themselves, with the bits that whole copies in f32 would give.
 
 use std::collections::BTreeSet;
 
@@ -10,12 +10,16 @@ use convkit_reference::{Family, Rng, Sample};
 
 use crate::support::{TINY_BLOCKS, audited};
 
-const KERNELS: [&str; 8] = [
+const KERNELS: [&str; 12] = [
     "ChannelLanes",
     "Depthwise",
     "DepthwiseLanes",
+    "Elementwise",
     "Gemm",
+    "Planes",
     "PositionLanes",
+    "Rows",
+    "TimeLanes",
     "Winograd",
     "WinogradSharedImage",
     "WinogradSharedWeights",
@@ -38,28 +42,41 @@ fn check(plan: &Plan<f32>, Sample { op, inputs, .. }: &Sample, half: HalfType) {
             .map(|floats| floats.as_ref().map(Vec::as_slice, Vec::as_slice), Vec::as_slice)
     });
 
-    let expected = plan.run(slices(&wide)).map_floats(|values| match op {
-        Op::Conv(_) => Stored::Half(half, half.narrowed(&values)),
-        _ => Stored::Full(values),
+    let expected = plan.run(slices(&wide)).map(|name, output| {
+        let is_narrowed = !matches!(op, Op::ConvWeightGrad(_) | Op::ChannelSum(_))
+            && !["weight", "bias"].contains(&name);
+        let store = |values: Vec<f32>| match is_narrowed {
+            true => Stored::Half(half, half.narrowed(&values)),
+            false => Stored::Full(values),
+        };
+        output.map(store, |indices| indices)
     });
     let outputs = plan.pack(values.clone()).run_stored(values);
     assert!(outputs == expected, "{op} in {half:?}, by {:?}", plan.summary());
 }
 
 #[test]
-fn every_convolution_kernel_converts_as_it_reads_and_stores() {
+fn each_such_kernel_converts_as_it_reads_and_stores() {
     let mut rng = Rng::with_seed(8);
     let mut ran = BTreeSet::new();
-    let families = [Family::Conv, Family::Winograd, Family::Fused];
-    for (round, family) in families.iter().cycle().take(240).enumerate() {
-        let half = [HalfType::F16, HalfType::Bf16][round % 2];
-        let tuning = [Tuning::DEFAULT, TINY_BLOCKS][round / 2 % 2];
-        for op in family.random(&mut rng).into_iter().filter(|op| reads_half_types(op, "input")) {
+    let families = [
+        Family::Conv,
+        Family::Winograd,
+        Family::Fused,
+        Family::Row,
+        Family::Activation,
+        Family::Sparse,
+    ];
+    for (round, family) in families.iter().cycle().take(80 * families.len()).enumerate() {
+        let half = [HalfType::F16, HalfType::Bf16][round / families.len() % 2];
+        let tuning = [Tuning::DEFAULT, TINY_BLOCKS][round / families.len() / 2 % 2];
+        for op in family.random(&mut rng).into_iter().filter(|op| reads_half_types(op, "grad")) {
             let sample = Sample::new(&mut rng, op);
             for (isa, kernel) in
                 Isa::available().flat_map(|isa| KERNELS.map(|kernel| (isa, kernel)))
             {
-                let context = Context { kernel: Some(kernel), tuning, ..audited(isa) };
+                let context =
+                    Context { kernel: Some(kernel), tuning, has_half_types: true, ..audited(isa) };
                 if let Ok(plan) = Plan::new(&sample.op, &context) {
                     check(&plan, &sample, half);
                     ran.insert(kernel);

@@ -14,6 +14,8 @@ pub struct Context {
     pub tuning: Tuning,
     /// Whether the packed weights will serve many calls, so that more work on them repays.
     pub keeps_weights: bool,
+    /// Whether the plan must be able to run on half types, in the inputs that `reads_half_types` names.
+    pub has_half_types: bool,
     /// The name of the kernel that must be used. Without one, the plan picks the fastest.
     pub kernel: Option<&'static str>,
     /// Whether to panic unless each element of an output is handed to one task and written once.
@@ -29,6 +31,7 @@ impl Context {
             threads: rayon::current_num_threads(),
             tuning: Tuning::DEFAULT,
             keeps_weights: false,
+            has_half_types: false,
             kernel: None,
             #[cfg(feature = "testing")]
             audit: false,

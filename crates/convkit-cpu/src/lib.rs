@@ -28,6 +28,7 @@ mod index;
 mod kernel;
 mod long_sums;
 mod microkernel;
+mod narrowing;
 mod norm;
 mod operators;
 mod output;

@@ -14,7 +14,7 @@ pub(crate) fn plan<S: Simd>(simd: S, op: &Op, context: &Context) -> AnyKernel<S:
         Op::ActivationGrad(operator) => activation::plan_grad(simd, operator, context),
         Op::Cat(operator) => cat::plan(simd, operator, context),
         Op::CatGrad(operator) => cat::plan_grad(simd, operator, context),
-        Op::ChannelSum(operator) => channel_sum::plan(operator, context),
+        Op::ChannelSum(operator) => channel_sum::plan(simd, operator, context),
         Op::Conv(operator) => conv::plan(simd, operator, context),
         Op::ConvWeightGrad(operator) => conv::plan_weight_grad(simd, operator, context),
         Op::Fold(operator) => columns::plan_fold(simd, operator, context),

@@ -46,10 +46,15 @@ pub fn run<T: Element>(op: &Op, inputs: Operands<&[T], &[i32]>) -> Operands<Vec<
 }
 
 /// Whether the kernels of `op` read the input of this `name` in a half type. All such inputs must then
-/// have the same type, and the plan must be for `f32`.
+/// have the same type, and the plan must be for `f32` and a context that has half types.
 pub fn reads_half_types(op: &Op, name: &str) -> bool {
-    matches!(op, Op::Conv(_) | Op::ConvWeightGrad(_))
-        && ["input", "grad", "residual"].contains(&name)
+    match op {
+        Op::Activate(_) | Op::ActivationGrad(_) | Op::ChannelSum(_) => true,
+        Op::Conv(_) | Op::ConvWeightGrad(_) | Op::Row(_) | Op::RowGrad(_) => {
+            ["input", "grad", "residual"].contains(&name)
+        }
+        _ => false,
+    }
 }
 
 /// A kernel and its block sizes for one operator. Making one touches no tensor.

@@ -3,7 +3,7 @@
 use crate::fetch_queue::FetchQueue;
 use crate::half_types::HalfType;
 use crate::parts::Area;
-use crate::prefetch::prefetch;
+use crate::prefetch::{Prefetcher, prefetch};
 
 /// Something that holds values, in either of the two ways.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -94,6 +94,14 @@ impl<T> Values<'_, T> {
         match self {
             Self::Full(values) => prefetch(values, at, len),
             Self::Half(_, bits) => prefetch(bits, at, len),
+        }
+    }
+
+    /// For an `area`. Any area is harmless.
+    pub(crate) fn prefetcher(self, area: Area) -> Prefetcher {
+        match self {
+            Self::Full(values) => Prefetcher::new(values.as_ptr(), area),
+            Self::Half(_, bits) => Prefetcher::new(bits.as_ptr(), area),
         }
     }
 

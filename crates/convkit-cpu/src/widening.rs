@@ -7,12 +7,44 @@
 use std::array::from_fn;
 
 use crate::copy::{gather, store_first, vector_starts};
+use crate::float::Float;
 use crate::half_types::HalfType;
 use crate::simd::{Simd, Square};
 use crate::storage::Values;
 use crate::transpose::{Lanes, for_each_lane, load_transposed};
 
-impl<T> Values<'_, T> {
+impl<T: Float> Values<'_, T> {
+    /// The vector from element `at` on.
+    #[inline(always)]
+    pub(crate) fn load<S: Simd<Elem = T>>(self, simd: S, at: usize) -> S::Vector {
+        match self {
+            Self::Full(values) => simd.load(&values[at..]),
+            Self::Half(half, bits) => simd.widen(half, &bits[at..]),
+        }
+    }
+
+    /// Calls `read` with the first `len` values, which are at most `ROOM`.
+    #[inline(always)]
+    pub(crate) fn lend<const ROOM: usize, R>(
+        self,
+        simd: impl Simd<Elem = T>,
+        len: usize,
+        read: impl FnOnce(&[T]) -> R,
+    ) -> R {
+        let mut room;
+        read(match self {
+            Self::Full(values) => &values[..len],
+            Self::Half(..) => {
+                room = [T::ZERO; ROOM];
+                simd.vectorize(
+                    #[inline(always)]
+                    || self.gather(simd, &mut room[..len], 1),
+                );
+                &room[..len]
+            }
+        })
+    }
+
     /// As [`gather`].
     #[inline(always)]
     pub(crate) fn gather<S: Simd<Elem = T>>(self, simd: S, row: &mut [T], step: usize) {

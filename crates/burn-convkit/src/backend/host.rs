@@ -8,7 +8,7 @@ use burn::tensor::{DType, Element, TensorData, TensorMetadata, bf16, f16};
 use bytemuck::{Pod, cast_slice, cast_vec};
 use convkit_cpu::{Context, HalfType, Storage, Stored, Values, reads_half_types};
 use convkit_geometry::Op;
-use convkit_geometry::operator::Operands;
+use convkit_geometry::operator::{Operand, Operands};
 
 use crate::operands::{Tensors, dtype_of, leading};
 
@@ -24,6 +24,15 @@ pub(super) trait HostTensor {
     fn adopt(data: TensorData) -> Self;
 }
 
+/// The current context, for the type of these `inputs`.
+pub(super) fn context_for<B: Backend>(inputs: &Tensors<B>) -> Context {
+    Context { has_half_types: is_half(leading(inputs).dtype()), ..Context::current() }
+}
+
+fn is_half(dtype: DType) -> bool {
+    matches!(dtype, DType::F16 | DType::BF16)
+}
+
 /// Plans, packs and runs `op`, and keeps nothing.
 pub(super) fn run_once<B: Backend, T: convkit_cpu::Element + Element>(
     op: &Op,
@@ -33,7 +42,7 @@ where
     FloatTensor<B>: HostTensor,
     IntTensor<B>: HostTensor,
 {
-    let plan = T::plan(op, &Context::current());
+    let plan = T::plan(op, &context_for::<B>(&inputs));
     run_by::<B, T>(op, inputs, |values| plan.pack(values.clone()).run_stored(values))
 }
 
@@ -48,9 +57,14 @@ where
     IntTensor<B>: HostTensor,
 {
     let dtype = leading(&inputs).dtype();
-    let is_half = matches!(dtype, DType::F16 | DType::BF16);
+    let is_read_as_it_is = |(name, input): (_, &Operand<FloatTensor<B>, _>)| {
+        !reads_half_types(op, name)
+            || input.as_ref().float().is_some_and(|floats| floats.dtype() == dtype)
+    };
+    // Autodiff may hand over a gradient of a wider type, which must not be rounded.
+    let stays_half = is_half(dtype) && inputs.iter().all(is_read_as_it_is);
     let inputs = inputs.map(|name, input| {
-        let readable = if is_half && reads_half_types(op, name) { dtype } else { T::dtype() };
+        let readable = if stays_half && reads_half_types(op, name) { dtype } else { T::dtype() };
         input.map(|floats| cast::<B>(floats, readable), |indices| indices)
     });
     let values = inputs

@@ -14,7 +14,7 @@ use convkit_geometry::Op;
 use convkit_geometry::conv::Conv;
 use convkit_geometry::operator::Operand;
 
-use super::host::{HostTensor, cast, run_by, run_once};
+use super::host::{HostTensor, cast, context_for, run_by, run_once};
 use super::memo::Memo;
 use crate::operands::Tensors;
 
@@ -44,7 +44,7 @@ where
     IntTensor<B>: HostTensor,
 {
     let op = Op::from(*conv);
-    let context = Context { keeps_weights: true, ..Context::current() };
+    let context = Context { keeps_weights: true, ..context_for::<B>(&inputs) };
     let weight = inputs["weight"].as_ref().float().expect("a weight of floats");
     let is_kept = Effect::PackedWeights.is_on();
     let is_repeated = |latest: &Arc<Latest<B, T>>| {

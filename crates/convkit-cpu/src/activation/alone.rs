@@ -1,5 +1,7 @@
 //! An activation by itself and its gradient, each in one pass.
 
+#![allow(unsafe_code)]
+
 use std::ops::Range;
 
 use convkit_geometry::Activation;
@@ -8,14 +10,14 @@ use convkit_geometry::operator::{Input, Output, Spec};
 
 use super::formula::{activate, chain};
 use crate::context::Context;
-use crate::copy::gather;
 use crate::float::Float;
-use crate::kernel::{AnyKernel, Kernel};
-use crate::output::{Appender, OrderedOutput};
+use crate::kernel::{AnyKernel, AsStored, Kernel};
+use crate::narrowing::{StoredOutput, StoredRegion};
 use crate::parallel::Workers;
-use crate::parts::parts;
-use crate::prefetch::{LOOKAHEAD, prefetch};
+use crate::parts::{Area, parts};
+use crate::prefetch::LOOKAHEAD;
 use crate::simd::Simd;
+use crate::storage::{Stored, Values};
 
 const NAME: &str = "Elementwise";
 /// Values that are staged at once, on the stack.
@@ -37,7 +39,7 @@ pub(crate) fn plan_grad<S: Simd>(
 
 struct Forward<S>(Pieces<S>);
 
-impl<S: Simd> Kernel<S::Elem> for Forward<S> {
+impl<S: Simd> Kernel<S::Elem, AsStored> for Forward<S> {
     type Operator = Activate;
 
     fn name(&self) -> &'static str {
@@ -48,7 +50,11 @@ impl<S: Simd> Kernel<S::Elem> for Forward<S> {
         0
     }
 
-    fn run(&self, Input { input }: Input<&[S::Elem]>, _: &[S::Elem]) -> Output<Vec<S::Elem>> {
+    fn run(
+        &self,
+        Input { input }: Input<Values<S::Elem>>,
+        _: &[S::Elem],
+    ) -> Output<Stored<S::Elem>> {
         let Pieces { simd, activation, .. } = self.0;
         self.0.map(input, |_, values| activate(simd, activation, values))
     }
@@ -56,7 +62,7 @@ impl<S: Simd> Kernel<S::Elem> for Forward<S> {
 
 struct Backward<S>(Pieces<S>);
 
-impl<S: Simd> Kernel<S::Elem> for Backward<S> {
+impl<S: Simd> Kernel<S::Elem, AsStored> for Backward<S> {
     type Operator = ActivationGrad;
 
     fn name(&self) -> &'static str {
@@ -67,11 +73,18 @@ impl<S: Simd> Kernel<S::Elem> for Backward<S> {
         0
     }
 
-    fn run(&self, inputs: ActivationGradInputs<&[S::Elem]>, _: &[S::Elem]) -> Output<Vec<S::Elem>> {
+    fn run(
+        &self,
+        inputs: ActivationGradInputs<Values<S::Elem>>,
+        _: &[S::Elem],
+    ) -> Output<Stored<S::Elem>> {
         let Pieces { simd, activation, .. } = self.0;
         self.0.map(inputs.grad, |piece, grads| {
-            prefetch(inputs.argument, piece.start + LOOKAHEAD, PIECE);
-            chain(simd, activation, &inputs.argument[piece], grads);
+            inputs.argument.prefetch(piece.start + LOOKAHEAD, PIECE);
+            let arguments = inputs.argument.skip(piece.start);
+            arguments.lend::<PIECE, _>(simd, piece.len(), |arguments| {
+                chain(simd, activation, arguments, grads)
+            });
         })
     }
 }
@@ -93,35 +106,39 @@ impl<S: Simd> Pieces<S> {
     /// A copy of `values`, each piece of which has passed through `change`.
     fn map(
         &self,
-        values: &[S::Elem],
+        values: Values<S::Elem>,
         change: impl Fn(Range<usize>, &mut [S::Elem]) + Sync,
-    ) -> Output<Vec<S::Elem>> {
-        let output = OrderedOutput::new(&self.context, values.len());
+    ) -> Output<Stored<S::Elem>> {
+        let output = StoredOutput::new(&self.context, values.len(), values.half_type());
         let task_len = values.len().div_ceil(self.workers.balanced_tasks()).next_multiple_of(PIECE);
-        let tasks = parts(0..values.len(), task_len).map(|task| (task.clone(), output.next(task)));
-        self.workers
-            .for_each(tasks, |(task, stretch)| self.map_task(values, task, &change, stretch));
-        Output { output: output.finish() }
+        self.workers.for_each(parts(0..values.len(), task_len), |task| {
+            // SAFETY: the tasks do not overlap.
+            let region = unsafe { output.region(Area::of(task.clone())) };
+            self.map_task(values, task, &change, region);
+        });
+        // SAFETY: the tasks cover the output, and each writes all its pieces.
+        Output { output: unsafe { output.finish() } }
     }
 
     fn map_task(
         &self,
-        values: &[S::Elem],
+        values: Values<S::Elem>,
         task: Range<usize>,
         change: &impl Fn(Range<usize>, &mut [S::Elem]),
-        mut stretch: Appender<S::Elem>,
+        mut region: StoredRegion<S::Elem>,
     ) {
         let mut staged = [S::Elem::ZERO; PIECE];
         self.simd.vectorize(
             #[inline(always)]
             || {
-                for piece in parts(task, PIECE) {
-                    prefetch(values, piece.start + LOOKAHEAD, PIECE);
-                    stretch.prefetch(LOOKAHEAD, PIECE);
+                for piece in parts(task.clone(), PIECE) {
+                    let column = piece.start - task.start;
+                    values.prefetch(piece.start + LOOKAHEAD, PIECE);
+                    region.prefetch(column + LOOKAHEAD, PIECE);
                     let staged = &mut staged[..piece.len()];
-                    gather(self.simd, staged, &values[piece.clone()], 1);
+                    values.skip(piece.start).gather(self.simd, staged, 1);
                     change(piece, staged);
-                    stretch.stream::<S>(staged);
+                    region.stream(self.simd, [0, column], staged);
                 }
             },
         );

@@ -17,13 +17,14 @@ use super::lines::{Convolver, Lines, Parameters};
 use super::phases::Phases;
 use crate::activation::chain;
 use crate::context::Context;
-use crate::kernel::{AnyKernel, Kernel};
+use crate::kernel::{AnyKernel, AsStored, Kernel};
 use crate::long_sums::{LongSums, with_totals};
-use crate::output::{Output, Region};
+use crate::narrowing::{StoredOutput, StoredRegion};
+use crate::output::Output;
 use crate::parts::{Area, parts};
-use crate::prefetch::Prefetcher;
 use crate::simd::Simd;
 use crate::split_sum::{SplitSum, Splitting, Task};
+use crate::storage::{Stored, Values};
 
 pub(super) fn plan<S: Simd, L: Layout<S>>(
     simd: S,
@@ -60,7 +61,7 @@ struct Plan<S, L> {
     split_sum: SplitSum,
 }
 
-impl<S: Simd, L: Layout<S>> Kernel<S::Elem> for Plan<S, L> {
+impl<S: Simd, L: Layout<S>> Kernel<S::Elem, AsStored> for Plan<S, L> {
     type Operator = RowGrad;
 
     fn name(&self) -> &'static str {
@@ -71,10 +72,17 @@ impl<S: Simd, L: Layout<S>> Kernel<S::Elem> for Plan<S, L> {
         self.split_sum.scratch_bytes()
     }
 
-    fn run(&self, inputs: RowGradInputs<&[S::Elem]>, _: &[S::Elem]) -> RowGrads<Vec<S::Elem>> {
+    fn run(
+        &self,
+        inputs: RowGradInputs<Values<S::Elem>>,
+        _: &[S::Elem],
+    ) -> RowGrads<Stored<S::Elem>> {
         let RowGrads { input, weight, bias } = &self.outputs;
-        let allocate = |spec: &Spec| Output::new(&self.blocking.context, spec.len());
-        let [input, weight, bias] = [input, weight, bias].map(|spec| spec.as_ref().map(allocate));
+        let context = &self.blocking.context;
+        let half = inputs.grad.half_type();
+        let input = input.as_ref().map(|spec| StoredOutput::new(context, spec.len(), half));
+        let allocate = |spec: &Spec| Output::new(context, spec.len());
+        let [weight, bias] = [weight, bias].map(|spec| spec.as_ref().map(allocate));
         self.split_sum.run(
             || Worker::new(self, inputs),
             // SAFETY: each task comes here once.
@@ -84,9 +92,11 @@ impl<S: Simd, L: Layout<S>> Kernel<S::Elem> for Plan<S, L> {
                 self.write_parameters(band, totals, weight.as_ref(), bias.as_ref())
             },
         );
-        // SAFETY: the phases of the blocks cover the input, and the bands cover the parameters.
-        let [input, weight, bias] =
-            [input, weight, bias].map(|output| Some(unsafe { output?.finish() }));
+        // SAFETY: the phases of the blocks cover the input.
+        let input = input.map(|output| unsafe { output.finish() });
+        // SAFETY: the bands cover the parameters.
+        let [weight, bias] =
+            [weight, bias].map(|output| Some(Stored::Full(unsafe { output?.finish() })));
         RowGrads { input, weight, bias }
     }
 }
@@ -127,7 +137,7 @@ impl<S: Simd, L: Layout<S>> Plan<S, L> {
 /// One thread's buffers.
 struct Worker<'a, S: Simd, L> {
     plan: &'a Plan<S, L>,
-    inputs: RowGradInputs<&'a [S::Elem]>,
+    inputs: RowGradInputs<Values<'a, S::Elem>>,
     convolver: Convolver<'a, S, L>,
     /// Of the phases.
     weights: Parameters<'a, S>,
@@ -138,7 +148,7 @@ struct Worker<'a, S: Simd, L> {
 }
 
 impl<'a, S: Simd, L: Layout<S>> Worker<'a, S, L> {
-    fn new(plan: &'a Plan<S, L>, inputs: RowGradInputs<&'a [S::Elem]>) -> Self {
+    fn new(plan: &'a Plan<S, L>, inputs: RowGradInputs<Values<'a, S::Elem>>) -> Self {
         let Plan { blocking, phases, .. } = plan;
         Self {
             plan,
@@ -162,8 +172,8 @@ impl<'a, S: Simd, L: Layout<S>> Worker<'a, S, L> {
     }
 
     /// The input, which is absent if nothing reads it.
-    fn input(&self) -> &'a [S::Elem] {
-        self.inputs.input.unwrap_or_default()
+    fn input(&self) -> Values<'a, S::Elem> {
+        self.inputs.input.unwrap_or(Values::Full(&[]))
     }
 
     /// Writes the task's part of `input_grad`, and its `sums` for the parameters.
@@ -174,7 +184,7 @@ impl<'a, S: Simd, L: Layout<S>> Worker<'a, S, L> {
     unsafe fn accumulate(
         &mut self,
         task: Task,
-        input_grad: Option<&Output<S::Elem>>,
+        input_grad: Option<&StoredOutput<S::Elem>>,
         sums: &mut [S::Elem],
     ) {
         let plan = self.plan;
@@ -202,7 +212,7 @@ impl<'a, S: Simd, L: Layout<S>> Worker<'a, S, L> {
     /// Turns to another band.
     fn start(&mut self, channels: &Range<usize>) {
         let Blocking { simd, ref geometry, .. } = self.plan.blocking;
-        let RowGradInputs { weight, bias, .. } = self.inputs;
+        let (weight, bias) = (self.inputs.weight.full(), self.inputs.bias.map(Values::full));
         self.convolver.start(channels, weight, bias);
         self.weights.load::<L>(
             simd,
@@ -258,16 +268,15 @@ impl<'a, S: Simd, L: Layout<S>> Worker<'a, S, L> {
         block: &Block,
         next: Option<&Block>,
         count: usize,
-        mut region: Region<S::Elem>,
+        mut region: StoredRegion<S::Elem>,
     ) {
         let Plan { blocking, phases, wanted, .. } = self.plan;
         let simd = blocking.simd;
         let stride = blocking.geometry.time().stride;
         let band = &block.input;
         let inputs = self.plan.input_steps(block);
-        let grad_of = |next: &Block| {
-            Prefetcher::new(self.inputs.grad.as_ptr(), L::area(&next.output, next.steps.clone()))
-        };
+        let grad_of =
+            |next: &Block| self.inputs.grad.prefetcher(L::area(&next.output, next.steps.clone()));
         let own_input = wanted.parameters.then(|| blocking.inputs_of(block, self.input()));
         let mut ahead = [
             region.prefetcher(),

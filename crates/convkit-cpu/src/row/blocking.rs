@@ -15,6 +15,7 @@ use crate::parallel::Workers;
 use crate::parts::{even_part, part};
 use crate::prefetch::Prefetcher;
 use crate::simd::Simd;
+use crate::storage::Values;
 
 /// A constant, so that the weight gradient is summed the same way on any number of threads.
 const TASKS: usize = 64;
@@ -165,11 +166,11 @@ impl<S: Simd, L: Layout<S>> Blocking<S, L> {
     }
 
     /// Fetches roughly the inputs that `block` is the first to read.
-    pub(super) fn inputs_of(&self, block: &Block, input: &[S::Elem]) -> Prefetcher {
+    pub(super) fn inputs_of(&self, block: &Block, input: Values<S::Elem>) -> Prefetcher {
         let time = self.geometry.time();
         let lead = time.tap_offset(time.kernel - 1).max(0) as usize;
         let step = |output: usize| (output * time.stride + lead).min(block.input.len);
         let first = if block.steps.start == 0 { 0 } else { step(block.steps.start) };
-        Prefetcher::new(input.as_ptr(), L::area(&block.input, first..step(block.steps.end)))
+        input.prefetcher(L::area(&block.input, first..step(block.steps.end)))
     }
 }

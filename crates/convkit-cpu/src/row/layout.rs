@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
-use crate::copy::gather;
 use crate::float::Float;
-use crate::output::Region;
+use crate::narrowing::StoredRegion;
 use crate::parts::Area;
 use crate::simd::Simd;
+use crate::storage::Values;
 use crate::tuning::{self, RowBlock};
 
 /// Some channels of one item of a tensor.
@@ -61,7 +61,7 @@ pub(super) trait Layout<S: Simd>: 'static {
     /// Copies `steps`, which all lie inside the item, to the start of lines `pitch` apart.
     fn load(
         simd: S,
-        tensor: &[S::Elem],
+        tensor: Values<S::Elem>,
         band: &Band,
         steps: Steps,
         lines: &mut [S::Elem],
@@ -69,7 +69,13 @@ pub(super) trait Layout<S: Simd>: 'static {
     );
 
     /// The inverse of `load`, to the region of an [`Self::area`]. `steps` count from its first.
-    fn store(region: &mut Region<S::Elem>, steps: Steps, lines: &[S::Elem], pitch: usize);
+    fn store(
+        simd: S,
+        region: &mut StoredRegion<S::Elem>,
+        steps: Steps,
+        lines: &[S::Elem],
+        pitch: usize,
+    );
 
     /// The elements that hold `steps`.
     fn area(band: &Band, steps: Range<usize>) -> Area;
@@ -95,27 +101,33 @@ impl<S: Simd> Layout<S> for TimeLanes {
     #[inline(always)]
     fn load(
         simd: S,
-        tensor: &[S::Elem],
+        tensor: Values<S::Elem>,
         band: &Band,
         steps: Steps,
         lines: &mut [S::Elem],
         pitch: usize,
     ) {
         for (channel, line) in band.channels.clone().zip(lines.chunks_mut(pitch)) {
-            let row = &tensor[band.origin + channel * band.pitch..][..band.pitch];
-            gather(simd, &mut line[..steps.count], &row[steps.at(0)..], steps.stride);
+            let row = tensor.skip(band.origin + channel * band.pitch + steps.at(0));
+            row.gather(simd, &mut line[..steps.count], steps.stride);
         }
     }
 
     #[inline(always)]
-    fn store(region: &mut Region<S::Elem>, steps: Steps, lines: &[S::Elem], pitch: usize) {
+    fn store(
+        simd: S,
+        region: &mut StoredRegion<S::Elem>,
+        steps: Steps,
+        lines: &[S::Elem],
+        pitch: usize,
+    ) {
         for (row, line) in lines.chunks(pitch).take(region.area().rows).enumerate() {
             let line = &line[..steps.count];
             if steps.stride == 1 {
-                region.stream::<S>(row, steps.at(0), line);
+                region.stream(simd, [row, steps.at(0)], line);
             } else {
                 for (index, &value) in line.iter().enumerate() {
-                    region.write::<S>(row, steps.at(index), &[value]);
+                    region.write(simd, [row, steps.at(index)], &[value]);
                 }
             }
         }
@@ -150,40 +162,46 @@ impl<S: Simd> Layout<S> for ChannelLanes {
     #[inline(always)]
     fn load(
         simd: S,
-        tensor: &[S::Elem],
+        tensor: Values<S::Elem>,
         band: &Band,
         steps: Steps,
         lines: &mut [S::Elem],
         pitch: usize,
     ) {
+        let vectors = band.channels.len() / S::LANES;
+        let rest = band.channels.len() % S::LANES;
         for index in 0..steps.count {
-            let row = &tensor[band.origin + steps.at(index) * band.pitch..][band.channels.clone()];
-            let vectors = row.chunks_exact(S::LANES);
-            let mut at = index * S::LANES;
-            let rest = vectors.remainder();
-            for values in vectors {
-                simd.store(&mut lines[at..], simd.load(values));
-                at += pitch;
+            let row = tensor.skip(band.origin + steps.at(index) * band.pitch + band.channels.start);
+            let place = |line: usize| line * pitch + index * S::LANES;
+            for line in 0..vectors {
+                simd.store(&mut lines[place(line)..], row.load(simd, line * S::LANES));
             }
-            if !rest.is_empty() {
-                simd.store(&mut lines[at..], simd.zero());
-                gather(simd, &mut lines[at..][..rest.len()], rest, 1);
+            if rest > 0 {
+                let last = &mut lines[place(vectors)..];
+                simd.store(last, simd.zero());
+                row.skip(vectors * S::LANES).gather(simd, &mut last[..rest], 1);
             }
         }
     }
 
     #[inline(always)]
-    fn store(region: &mut Region<S::Elem>, steps: Steps, lines: &[S::Elem], pitch: usize) {
+    fn store(
+        simd: S,
+        region: &mut StoredRegion<S::Elem>,
+        steps: Steps,
+        lines: &[S::Elem],
+        pitch: usize,
+    ) {
         let vectors = region.area().len / S::LANES;
         let rest = region.area().len % S::LANES;
         for index in 0..steps.count {
             let row = steps.at(index);
             let values = |line: usize| &lines[line * pitch + index * S::LANES..];
             for line in 0..vectors {
-                region.stream::<S>(row, line * S::LANES, &values(line)[..S::LANES]);
+                region.stream(simd, [row, line * S::LANES], &values(line)[..S::LANES]);
             }
             if rest > 0 {
-                region.write::<S>(row, vectors * S::LANES, &values(vectors)[..rest]);
+                region.write(simd, [row, vectors * S::LANES], &values(vectors)[..rest]);
             }
         }
     }

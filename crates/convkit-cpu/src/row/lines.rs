@@ -7,11 +7,12 @@ use super::blocking::Blocking;
 use super::layout::{Band, Layout, Steps};
 use crate::copy::gather;
 use crate::float::Float;
-use crate::output::Region;
+use crate::narrowing::StoredRegion;
 use crate::parts::parts;
 use crate::prefetch::Prefetcher;
 use crate::scratch::Scratch;
 use crate::simd::Simd;
+use crate::storage::Values;
 
 /// One line for each channel, or each vector of channels, of a band.
 pub(super) struct Lines<S: Simd, L> {
@@ -51,7 +52,7 @@ impl<S: Simd, L: Layout<S>> Lines<S, L> {
     pub(super) fn load(
         &mut self,
         simd: S,
-        tensor: &[S::Elem],
+        tensor: Values<S::Elem>,
         band: &Band,
         steps: Steps,
         slot: usize,
@@ -78,7 +79,7 @@ impl<S: Simd, L: Layout<S>> Lines<S, L> {
         simd: S,
         band: &Band,
         steps: Steps,
-        region: &mut Region<S::Elem>,
+        region: &mut StoredRegion<S::Elem>,
         first: usize,
     ) {
         self.clear(band, steps.within(band.len).end..steps.count);
@@ -87,7 +88,7 @@ impl<S: Simd, L: Layout<S>> Lines<S, L> {
         let pitch = self.pitch;
         simd.vectorize(
             #[inline(always)]
-            || L::store(region, steps, lines, pitch),
+            || L::store(simd, region, steps, lines, pitch),
         );
     }
 
@@ -216,7 +217,7 @@ impl<'a, S: Simd, L: Layout<S>> Convolver<'a, S, L> {
     }
 
     /// Stages what a run of `outputs` reads, up to a whole number of tiles, which it returns in steps.
-    pub(super) fn stage(&mut self, input: &[S::Elem], band: &Band, outputs: Steps) -> usize {
+    pub(super) fn stage(&mut self, input: Values<S::Elem>, band: &Band, outputs: Steps) -> usize {
         let stride = self.blocking.geometry.time().stride;
         let count = outputs.count.next_multiple_of(Blocking::<S, L>::TILE);
         let before =
@@ -240,7 +241,7 @@ impl<'a, S: Simd, L: Layout<S>> Convolver<'a, S, L> {
     /// Computes a run of at most a block of `outputs`, before any activation.
     pub(super) fn convolve(
         &mut self,
-        input: &[S::Elem],
+        input: Values<S::Elem>,
         band: &Band,
         outputs: Steps,
         results: &mut Lines<S, L>,

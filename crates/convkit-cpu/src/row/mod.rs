@@ -7,6 +7,7 @@
 //!
 //! At stride 1 the forward pass has a faster kernel for each layout, `along_time` and
 //! `across_channels`. They read, multiply and write in one loop, so the processor overlaps the three.
+//! `few_taps` needs no buffer at all. Half types are always staged, and converted on the way.
 
 mod across_channels;
 mod along_time;

@@ -14,7 +14,10 @@ pub(crate) fn plan<S: Simd>(
     Row { geometry, .. }: &Row,
     context: &Context,
 ) -> AnyKernel<S::Elem> {
-    if few_taps::fits(geometry)
+    // The other kernels read the input where it lies.
+    let must_stage = context.has_half_types;
+    if !must_stage
+        && few_taps::fits(geometry)
         && context.picks(few_taps::NAME, geometry.channels() >= 2 * S::LANES)
     {
         return few_taps::plan(simd, geometry, context);
@@ -22,13 +25,13 @@ pub(crate) fn plan<S: Simd>(
     let steps = geometry.time().output;
     if geometry.channels_first() {
         let blocking = Blocking::<S, TimeLanes>::new(simd, context, geometry, steps);
-        if context.picks(along_time::NAME, true) && fits_one_loop(&blocking) {
+        if context.picks(along_time::NAME, true) && !must_stage && fits_one_loop(&blocking) {
             return along_time::plan(blocking);
         }
         staged::plan(blocking)
     } else {
         let blocking = Blocking::<S, ChannelLanes>::new(simd, context, geometry, steps);
-        if context.picks(across_channels::NAME, true) && fits_one_loop(&blocking) {
+        if context.picks(across_channels::NAME, true) && !must_stage && fits_one_loop(&blocking) {
             return across_channels::plan(blocking);
         }
         staged::plan(blocking)

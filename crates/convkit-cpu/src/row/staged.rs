@@ -1,4 +1,4 @@
-//! The forward pass at any stride and dilation.
+//! The forward pass at any stride and dilation, and in any type.
 
 #![allow(unsafe_code)]
 
@@ -9,10 +9,11 @@ use super::blocking::{Block, Blocking};
 use super::layout::{Layout, Steps};
 use super::lines::{Convolver, Lines};
 use crate::activation::activate;
-use crate::kernel::{AnyKernel, Kernel};
-use crate::output::{Output, Region};
+use crate::kernel::{AnyKernel, AsStored, Kernel};
+use crate::narrowing::{StoredOutput, StoredRegion};
 use crate::parallel::Workers;
 use crate::simd::Simd;
+use crate::storage::{Stored, Values};
 
 pub(super) fn plan<S: Simd, L: Layout<S>>(blocking: Blocking<S, L>) -> AnyKernel<S::Elem> {
     let bytes = Convolver::bytes(&blocking) + Lines::bytes(&blocking, blocking.block);
@@ -24,7 +25,7 @@ struct Plan<S, L> {
     workers: Workers,
 }
 
-impl<S: Simd, L: Layout<S>> Kernel<S::Elem> for Plan<S, L> {
+impl<S: Simd, L: Layout<S>> Kernel<S::Elem, AsStored> for Plan<S, L> {
     type Operator = Row;
 
     fn name(&self) -> &'static str {
@@ -35,15 +36,16 @@ impl<S: Simd, L: Layout<S>> Kernel<S::Elem> for Plan<S, L> {
         self.workers.scratch_bytes()
     }
 
-    fn run(&self, inputs: RowInputs<&[S::Elem]>, _: &[S::Elem]) -> Outputs<Vec<S::Elem>> {
+    fn run(&self, inputs: RowInputs<Values<S::Elem>>, _: &[S::Elem]) -> Outputs<Stored<S::Elem>> {
         let blocking = &self.blocking;
-        let output =
-            Output::new(&blocking.context, blocking.geometry.output_shape().iter().product());
+        let len = blocking.geometry.output_shape().iter().product();
+        let output = StoredOutput::new(&blocking.context, len, inputs.input.half_type());
+        let (weight, bias) = (inputs.weight.full(), inputs.bias.map(Values::full));
         let bands = blocking.bands();
         let worker = || Worker::new(blocking, inputs.input);
         self.workers.for_each_with(0..bands * blocking.splits(), worker, |worker, task| {
             let task = blocking.task(task % bands, task / bands);
-            worker.convolver.start(&task.channels, inputs.weight, inputs.bias);
+            worker.convolver.start(&task.channels, weight, bias);
             for (block, next) in blocking.blocks(&task) {
                 // SAFETY: any two blocks differ in their item, their band or their steps.
                 let region = unsafe { output.region(L::area(&block.output, block.steps.clone())) };
@@ -58,13 +60,13 @@ impl<S: Simd, L: Layout<S>> Kernel<S::Elem> for Plan<S, L> {
 /// One thread's buffers.
 struct Worker<'a, S: Simd, L> {
     blocking: &'a Blocking<S, L>,
-    input: &'a [S::Elem],
+    input: Values<'a, S::Elem>,
     convolver: Convolver<'a, S, L>,
     results: Lines<S, L>,
 }
 
 impl<'a, S: Simd, L: Layout<S>> Worker<'a, S, L> {
-    fn new(blocking: &'a Blocking<S, L>, input: &'a [S::Elem]) -> Self {
+    fn new(blocking: &'a Blocking<S, L>, input: Values<'a, S::Elem>) -> Self {
         Self {
             blocking,
             input,
@@ -74,12 +76,12 @@ impl<'a, S: Simd, L: Layout<S>> Worker<'a, S, L> {
     }
 
     /// Fills the `region` of `block`, and meanwhile fetches the input of the `next`.
-    fn convolve(&mut self, block: &Block, next: Option<&Block>, mut region: Region<S::Elem>) {
+    fn convolve(&mut self, block: &Block, next: Option<&Block>, mut region: StoredRegion<S::Elem>) {
         let Self { blocking, input, convolver, results } = self;
         let steps = Steps::run(block.steps.start as isize, block.steps.len());
-        let next_input = next.map(|next| blocking.inputs_of(next, input)).unwrap_or_default();
+        let next_input = next.map(|next| blocking.inputs_of(next, *input)).unwrap_or_default();
         convolver.convolve(
-            input,
+            *input,
             &block.input,
             steps,
             results,
