@@ -16,9 +16,9 @@ use crate::microkernel::{Store, starts, store_tile};
 use crate::pieces::for_each_piece;
 use crate::simd::Simd;
 
-/// Vectors across a full tile. With 16 registers, three would leave the compiler none to spare.
+/// Vectors across a full tile. Three would spill on AVX2, and on NEON, which holds each weight in a register.
 pub(super) const fn tile_vectors<S: Simd>() -> usize {
-    if S::REGISTERS >= 32 { 3 } else { 2 }
+    if size_of::<S::Vector>() == 64 { 3 } else { 2 }
 }
 
 /// Rows of a full tile.
@@ -55,7 +55,13 @@ pub(super) fn multiply<S: Simd>(
     fetches: &mut FetchQueue,
 ) {
     let mut product = Product { simd, weights, panel, sums, fetches };
-    if const { S::REGISTERS >= 32 } { product.run::<8, 3>() } else { product.run::<6, 2>() }
+    if const { tile_vectors::<S>() == 3 } {
+        product.run::<8, 3>();
+    } else if const { tile_rows::<S>() == 8 } {
+        product.run::<8, 2>();
+    } else {
+        product.run::<6, 2>();
+    }
 }
 
 /// The operands of [`multiply`].

@@ -45,7 +45,13 @@ pub(super) struct PointProducts<'a, V> {
 impl<V> PointProducts<'_, V> {
     pub(super) fn run<S: Simd<Vector = V>>(self, simd: S, fetches: &mut FetchQueue) {
         match self.width {
-            1 if const { row_unit::<S>() == 4 } => multiply::<S, 1, 4, 8, 12>(simd, self, fetches),
+            // NEON holds each scalar in a register, and in a taller tile of one vector the compiler spills them.
+            1 if const { row_unit::<S>() == 4 && size_of::<S::Vector>() == 16 } => {
+                multiply::<S, 1, 4, 4, 4>(simd, self, fetches)
+            }
+            1 if const { row_unit::<S>() == 4 && size_of::<S::Vector>() > 16 } => {
+                multiply::<S, 1, 4, 8, 12>(simd, self, fetches)
+            }
             _ if const { row_unit::<S>() == 4 } => multiply::<S, 2, 4, 8, 12>(simd, self, fetches),
             1 if const { row_unit::<S>() == 2 } => multiply::<S, 1, 2, 4, 6>(simd, self, fetches),
             _ if const { row_unit::<S>() == 2 } => multiply::<S, 2, 2, 4, 6>(simd, self, fetches),
