@@ -96,13 +96,16 @@ pub fn inputs<B: Backend>(
 }
 
 /// Inputs that are all 1, or all 0 if they are indices.
-pub fn constant_inputs<B: Backend>(op: &Op) -> Tensors<B> {
+pub fn constant_inputs<B: Backend>(op: &Op, element: DType) -> Tensors<B> {
     let device = Default::default();
-    op.inputs().map(|_, Spec { shape, kind, .. }| match kind {
-        Kind::Element | Kind::Wide => {
-            Operand::Float(B::float_ones(shape.into(), &device, DType::F32.into()))
+    op.inputs().map(|_, spec| {
+        let dtype = dtype_of(&spec, element);
+        match spec.kind {
+            Kind::Element | Kind::Wide => {
+                Operand::Float(B::float_ones(spec.shape.into(), &device, dtype.into()))
+            }
+            Kind::Index => Operand::Index(B::int_zeros(spec.shape.into(), &device, dtype.into())),
         }
-        Kind::Index => Operand::Index(B::int_zeros(shape.into(), &device, DType::I32.into())),
     })
 }
 

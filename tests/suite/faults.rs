@@ -192,6 +192,18 @@ fn half_types_accumulate_in_f32_on_the_cpu() {
     }
 }
 
+/// In f16 the gradient would be infinite.
+#[test]
+fn a_gradient_of_a_wider_type_is_not_rounded_on_the_cpu() {
+    let leaf = |value, len| {
+        tensor::<Autodiff<Flex>, 5>(vec![value; len], [1, 1, 1, 1, len], DType::F16).require_grad()
+    };
+    let weight = leaf(1.0, 1);
+    let output = conv3d(leaf(1.0 / 1024.0, 4), weight.clone(), None, ConvOptions::new());
+    let grads = backward_from(output, tensor(vec![131_072.0; 4], [1, 1, 1, 1, 4], DType::F32));
+    assert_eq!(values(weight.grad(&grads).unwrap()), [512.0]);
+}
+
 #[test]
 #[ignore = "needs a GPU adapter"]
 fn f16_accumulates_in_f32_on_wgpu() {

@@ -3,6 +3,7 @@
 use burn::backend::{Autodiff, Flex, NdArray};
 use burn::optim::{AdamConfig, GradientsParams, Optimizer};
 use burn::prelude::*;
+use burn::tensor::DType;
 use burn_convkit::ops::ConvOptions;
 use burn_convkit::sparse::{Merge, SparseTensor, Voxels};
 use burn_convkit::{Activation, Algorithm, ConvkitBackend, cpu};
@@ -24,24 +25,29 @@ use crate::support::{ALGORITHMS, train};
 /// The most on which scratch must stay within 64 MiB. The tests of plans cover more.
 const THREADS: usize = 16;
 
-/// `call` makes results of this many elements, and keeps them until it returns.
+/// `call` makes results of this many bytes, and keeps them until it returns.
 #[track_caller]
 fn assert_little_scratch(subject: &str, results: usize, call: impl FnOnce()) {
     // A buffer that an earlier call left in the pool would not be counted.
     cpu::release_scratch();
     let peak = Growth::of(call).peak;
-    let scratch = peak.saturating_sub(results * size_of::<f32>());
+    let scratch = peak.saturating_sub(results);
     println!("{subject}: {:.1} MiB of scratch", scratch as f64 / MIB as f64);
     assert!(scratch <= 64 * MIB);
 }
 
 #[track_caller]
 fn assert_op_needs_little_scratch(op: &Op) {
-    let inputs = constant_inputs::<Flex>(op);
-    let mut results = op.outputs().values().map(|spec| spec.len()).sum();
+    assert_op_needs_little_scratch_in(DType::F32, op);
+}
+
+#[track_caller]
+fn assert_op_needs_little_scratch_in(element: DType, op: &Op) {
+    let inputs = constant_inputs::<Flex>(op, element);
+    let mut results = op.outputs().values().map(|spec| spec.len() * element.size()).sum();
     if let Op::SparseMaxGrad(_) = op {
         // The exception of docs/limits.md: which source won each output value.
-        results += op.inputs()["grad"].len();
+        results += op.inputs()["grad"].len() * size_of::<i32>();
     }
     assert_little_scratch(&op.to_string(), results, || drop(Flex::convkit_run(op, inputs.clone())));
 }
@@ -50,9 +56,9 @@ fn train_on_a_volume<B: ConvkitBackend>(algorithm: Algorithm) {
     let volume = [1, 32, 128, 128, 128];
     let operands = [volume, [32, 32, 3, 3, 3], volume]
         .map(|shape| Tensor::<B, 5>::ones(shape, &Default::default()));
-    let results = operands.iter().map(|operand| operand.shape().num_elements()).sum();
+    let elements: usize = operands.iter().map(|operand| operand.shape().num_elements()).sum();
     let options = ConvOptions::new().with_algorithm(algorithm).with_padding([1; 3]);
-    assert_little_scratch(&format!("{algorithm:?}"), results, || {
+    assert_little_scratch(&format!("{algorithm:?}"), elements * size_of::<f32>(), || {
         drop(train(operands.clone(), options))
     });
 }
@@ -105,6 +111,20 @@ fn a_fused_convolution_needs_little_scratch() {
     });
 }
 
+/// A copy of one operand in f32, 96 MiB, would be too much.
+#[test]
+fn half_types_are_not_converted_as_whole_copies() {
+    alone("memory::half_types_are_not_converted_as_whole_copies", THREADS, || {
+        let image = [16, 1024, 1536];
+        let conv = Shape::new(1, [16, 16], [1, 1024, 1536], [1, 3, 3]).geometry();
+        let row = ops::row_geometry(ops::causal(5, true), image, 5);
+        let ops = [ops::conv(conv), ops::row(row, BOTH), ops::activation(Activation::Silu, &image)];
+        for op in ops.concat() {
+            assert_op_needs_little_scratch_in(DType::F16, &op);
+        }
+    });
+}
+
 /// Each tap joins `pairs` of the rows, which lie far apart.
 fn scattered_map(rows: usize, taps: usize, pairs: usize) -> Map {
     let pair = |tap, at: usize| ((7919 * at + tap) % rows, (at + tap * pairs) % rows);
@@ -121,7 +141,7 @@ fn sparse_operators_need_little_scratch() {
         {
             for op in ops::sparse(&map, [channels; 2]) {
                 // A map builds its lists when they are first used, and those are not scratch.
-                Flex::convkit_run(&op, constant_inputs::<Flex>(&op));
+                Flex::convkit_run(&op, constant_inputs::<Flex>(&op, DType::F32));
                 assert_op_needs_little_scratch(&op);
             }
         }
