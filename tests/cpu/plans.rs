@@ -29,7 +29,7 @@ fn image(channels: [usize; 2], side: usize, taps: usize) -> Shape {
 
 #[test]
 fn each_kind_of_convolution_gets_its_kernel() {
-    let depthwise = Shape { groups: 32, ..image([32, 32], 56, 3) };
+    let depthwise = Shape { groups: 32, ..image([32, 32], 28, 3) };
     let halving = Shape { stride: [1, 2, 2], ..image([64, 64], 56, 3) };
     let patches = Shape { stride: [1, 16, 16], padding: [(0, 0); 3], ..image([3, 768], 224, 16) };
     let column = Shape { groups: 64, ..Shape::new(1, [64, 64], [1, 16_000, 1], [1, 9, 1]) };
@@ -52,6 +52,16 @@ fn each_kind_of_convolution_gets_its_kernel() {
         (Shape { batch: 0, ..depthwise }, Pass::WeightGrad, "Zeros"),
     ] {
         assert_picks(&conv_pass(shape.geometry(), pass), kernel);
+    }
+}
+
+#[test]
+fn narrow_vectors_hold_the_positions_of_a_wide_depthwise_plane() {
+    let op = conv_pass(Shape { groups: 32, ..image([32, 32], 56, 3) }.geometry(), Pass::Forward);
+    for isa in Isa::available() {
+        let has_16_lanes = ["avx512", "wide"].contains(&isa.name());
+        let kernel = Plan::<f32>::new(&op, &audited(isa)).unwrap().summary().kernel;
+        assert_eq!(kernel, if has_16_lanes { "DepthwiseLanes" } else { "Depthwise" });
     }
 }
 

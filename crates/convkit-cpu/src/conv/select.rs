@@ -22,9 +22,7 @@ pub(crate) fn plan<S: Simd>(simd: S, conv: &Conv, context: &Context) -> AnyKerne
     }
     let correlation = Correlation::new(&conv.geometry, conv.pass());
     let fill = Fill::of::<S>(&correlation);
-    // A tall kernel gains more from sharing its loads between rows than a part-empty vector costs.
-    let suits_rows = !fill.has_many_groups || correlation.taps >= 25 && fill.positions >= 0.85;
-    if context.picks(depthwise::NAME, suits_rows)
+    if context.picks(depthwise::NAME, suits_rows::<S>(&correlation, &fill))
         && let Some(planes) = depthwise::task_planes::<S>(&correlation, &context.tuning)
     {
         return depthwise::plan(simd, correlation, planes, conv, context);
@@ -41,6 +39,16 @@ pub(crate) fn plan<S: Simd>(simd: S, conv: &Conv, context: &Context) -> AnyKerne
     } else {
         direct::plan::<S, ChannelLanes>(simd, correlation, conv, context)
     }
+}
+
+/// Whether the lanes of a depthwise layer should hold positions rather than channels.
+fn suits_rows<S: Simd>(correlation: &Correlation, fill: &Fill) -> bool {
+    // A tall kernel gains more from sharing its loads between rows than a part-empty vector costs.
+    let is_tall = correlation.taps >= 25 && fill.positions >= 0.85;
+    // With narrow vectors, so does any kernel on long rows.
+    let shortest_row = if is_tall { 24 } else { 32 };
+    let has_long_rows = correlation.cells()[3] >= shortest_row;
+    !fill.has_many_groups || if S::LANES >= 16 { is_tall } else { has_long_rows }
 }
 
 /// With few result channels, overlapping windows cost more to unfold than to multiply.

@@ -136,7 +136,7 @@ impl<S: Simd, const TAPS: usize, const ROWS: usize> Plan<S, TAPS, ROWS> {
         let [depths, rows, columns] = [depth, height, width].map(Padded::new);
         let groups = correlation.groups;
         let channels = batch.result_len * groups;
-        let workers = Workers::for_work(context, correlation.multiply_adds);
+        let workers = correlation.workers(context);
         let mut plan = Self {
             simd,
             context: *context,

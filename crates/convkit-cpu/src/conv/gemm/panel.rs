@@ -9,7 +9,7 @@ use bytemuck::Pod;
 use super::terms::{Shift, Terms};
 use crate::conv::correlation::{CellRun, Correlation, Layout, volume};
 use crate::parts::parts;
-use crate::prefetch::prefetch_near;
+use crate::prefetch::{CACHE_LINE, prefetch_near};
 use crate::scratch::Scratch;
 use crate::simd::{Simd, Square};
 use crate::storage::Values;
@@ -52,9 +52,11 @@ pub(super) struct Line {
 
 impl Unfolding {
     /// The pitch for blocks of up to so many `vectors`. It leaves room for a few more cells and for a
-    /// vector past them, and is odd so that rows share no cache set.
+    /// vector past them. It is an odd number of cache lines, so that a tile reads whole lines, and
+    /// rows share no cache set.
     pub(super) fn pitch<S: Simd>(vectors: usize) -> usize {
-        ((vectors + 2) | 1) * S::LANES
+        let lines = ((vectors + 2) * size_of::<S::Vector>()).div_ceil(CACHE_LINE);
+        (lines | 1) * CACHE_LINE / size_of::<S::Elem>()
     }
 
     /// Elements from one channel of a panel to the next.
