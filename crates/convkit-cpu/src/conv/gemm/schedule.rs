@@ -10,6 +10,7 @@ use crate::index::Table;
 use crate::long_sums::{ADDITIONS, RUN};
 use crate::parallel::Workers;
 use crate::parts::{even_part, part, unravel};
+use crate::prefetch::CACHE_LINE;
 use crate::simd::Simd;
 use crate::tuning;
 
@@ -22,8 +23,6 @@ const FEWEST_DOT_TERMS: usize = 64;
 const TILE_STEPS: usize = 1024;
 /// The sums of such a tile: a part of L1.
 const TILE_BYTES: usize = 16 << 10;
-/// With more result channels, an aligned copy of the source repays its cost.
-const MOST_IN_PLACE_CHANNELS: usize = 128;
 /// Rows that are a multiple of this apart compete for the same few sets of a cache.
 const ALIASING_BYTES: usize = 4 << 10;
 
@@ -122,7 +121,7 @@ impl Schedule {
         let task_tiles = even_part(channel_tiles, balanced_tiles.min(fitting_tiles));
 
         let rows = terms.rows(chunk, |channel, shift| (channel * shifts + shift) * pitch);
-        let line = line::<S::Elem>(&correlation, &terms, pitch);
+        let line = line::<S>(&correlation, &terms, pitch);
         let line_rows = line.as_ref().map_or_else(Vec::new, |line| {
             let row_pitch =
                 if line.is_in_place { correlation.source().channel_pitch } else { shifts * pitch };
@@ -196,17 +195,28 @@ impl Schedule {
 }
 
 /// The layout of a block within one line, if that saves any copying.
-fn line<T>(correlation: &Correlation, terms: &Terms, pitch: usize) -> Option<Line> {
+fn line<S: Simd>(correlation: &Correlation, terms: &Terms, pitch: usize) -> Option<Line> {
     let width = &correlation.lines[3];
     let (first, last) = width.reach().into_inner();
     let halo = first.abs_diff(last);
     let shifts = terms.shifts.len();
     let is_along_width = terms.shifts.iter().all(|shift| shift[..3] == terms.shifts[0][..3]);
     let fits = is_along_width && width.step == 1 && halo + pitch <= shifts * pitch;
-    let is_in_place = shifts == 1
-        && correlation.result_channels * terms.phases.len() <= MOST_IN_PLACE_CHANNELS
-        && !(correlation.source().channel_pitch * size_of::<T>()).is_multiple_of(ALIASING_BYTES);
+    let is_in_place = shifts == 1 && !repays_a_copy::<S>(correlation, terms);
     (fits && (is_in_place || shifts > 1)).then_some(Line { first, halo, is_in_place })
+}
+
+/// Whether the source is read so often that an aligned copy of it repays its cost.
+fn repays_a_copy<S: Simd>(correlation: &Correlation, terms: &Terms) -> bool {
+    let readings = (correlation.result_channels * terms.phases.len()).div_ceil(tile_rows::<S>());
+    let channel_bytes = correlation.source().channel_pitch * size_of::<S::Elem>();
+    // A tile of one cache line reads two of them where the source is not aligned.
+    let is_narrow = tile_vectors::<S>() * size_of::<S::Vector>() <= CACHE_LINE;
+    match readings {
+        1 => false,
+        _ if channel_bytes.is_multiple_of(ALIASING_BYTES) => true,
+        _ => readings > if is_narrow { 3 } else { 16 },
+    }
 }
 
 /// The fewest channels whose phases fill whole register tiles of `rows` in every class.
