@@ -8,9 +8,10 @@ use convkit_reference::shapes::Shape;
 use convkit_reference::{Rng, realistic};
 
 use crate::conv::Conv;
-use crate::timing::{Pass, Timer};
+use crate::timing::{Operator, Pass, Timer};
 
 const PASSES: [Pass; 2] = [Pass::Forward, Pass::Train];
+const ROUNDS: usize = 3;
 /// Below this speed-up, a layer is more than 10% slower than Burn's.
 const CLIFF: f64 = 1.0 / 1.1;
 
@@ -31,8 +32,8 @@ pub fn run<B: ConvkitBackend>(count: usize, device: &B::Device) -> Result<()> {
         let burn = subject.burn.as_ref().expect("Burn has convolutions");
         print!("{:58}", describe(&shape));
         for (pass, speed_ups) in PASSES.into_iter().zip(&mut speed_ups) {
-            let ms = timer.median_ms(|| (subject.ours)(pass))?;
-            let speed_up = timer.median_ms(|| burn(pass))? / ms;
+            let [ms, burn_ms] = best_ms(&timer, [&subject.ours, burn], pass)?;
+            let speed_up = burn_ms / ms;
             print!("{ms:9.3}{:>13}{speed_up:7.2}x", subject.work.rate(pass, ms));
             speed_ups.push(speed_up);
         }
@@ -49,6 +50,21 @@ pub fn run<B: ConvkitBackend>(count: usize, device: &B::Device) -> Result<()> {
         );
     }
     Ok(())
+}
+
+/// Each side's best median. They take turns, so that a busy spell of the machine falls on both.
+fn best_ms<B: ConvkitBackend>(
+    timer: &Timer<B>,
+    sides: [&Operator; 2],
+    pass: Pass,
+) -> Result<[f64; 2]> {
+    let mut best = [f64::INFINITY; 2];
+    for _ in 0..ROUNDS {
+        for (side, best) in sides.iter().zip(&mut best) {
+            *best = best.min(timer.median_ms(|| side(pass))?);
+        }
+    }
+    Ok(best)
 }
 
 fn describe(

@@ -75,10 +75,13 @@ impl Work {
 /// The time of a plain copy on all the CPU's threads, which reads and writes `bytes` in all.
 pub fn copy_ms(bytes: f64) -> f64 {
     const CHUNK: usize = 256 << 10;
-    let source = vec![1u8; bytes as usize / 2];
-    let mut copy = vec![2u8; source.len()];
+    const PAGE: usize = 4 << 10;
+    // Some processors copy many times slower to a place that is a few bytes further into its page.
+    let len = (bytes as usize / 2).next_multiple_of(PAGE);
+    let mut buffer = vec![1u8; 2 * len];
+    let (source, copy) = buffer.split_at_mut(len);
     convkit_reference::median_ms(Duration::from_millis(200), || {
-        let chunks = black_box(&mut copy).par_chunks_mut(CHUNK).zip(source.par_chunks(CHUNK));
+        let chunks = black_box(&mut *copy).par_chunks_mut(CHUNK).zip(source.par_chunks(CHUNK));
         chunks.for_each(|(copy, source)| copy.copy_from_slice(source));
     })
 }
