@@ -56,8 +56,6 @@ mod conv;
 pub mod cpu;
 mod empty;
 pub mod generic;
-#[cfg(feature = "cubecl")]
-mod implicit_gemm;
 pub mod nn;
 mod norm;
 mod operands;

@@ -20,8 +20,8 @@ pub struct Device {
     pub has_element: bool,
     /// The most bytes in one buffer.
     pub buffer_bytes: u64,
-    /// What it can multiply as whole matrices.
-    pub matrix_units: MatrixUnits,
+    /// What multiplies whole matrices of that type, if anything does.
+    pub matrix_units: Option<MatrixUnits>,
 }
 
 impl Device {
@@ -31,7 +31,7 @@ impl Device {
             element,
             has_element: properties.supports_type(element),
             buffer_bytes: properties.memory.max_page_size,
-            matrix_units: MatrixUnits::of(properties),
+            matrix_units: MatrixUnits::of(properties, element),
         }
     }
 
@@ -55,12 +55,14 @@ pub struct Context {
     pub tuning: Tuning,
     /// The name of the kernel that it must use, in place of the one that its shape would pick.
     pub forced: Option<&'static str>,
+    /// Whether products may round f32 factors to TF32, to reach the matrix units.
+    pub allows_tf32: bool,
 }
 
 impl Context {
     /// With the default tuning, and no kernel forced.
     pub fn new(device: Device) -> Self {
-        Self { device, tuning: Tuning::default(), forced: None }
+        Self { device, tuning: Tuning::default(), forced: None, allows_tf32: false }
     }
 
     /// The same for a real device, and tensors of `element`.

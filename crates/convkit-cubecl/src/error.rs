@@ -2,8 +2,6 @@
 
 use cubecl::ir::StorageType;
 
-use crate::matrix_units::Declined;
-
 /// Why there is no plan.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Unsupported {
@@ -26,9 +24,6 @@ pub enum Unsupported {
         /// The operator's name.
         operator: &'static str,
     },
-    /// Matrix units were forced, but cannot take the operator.
-    #[error("matrix units cannot compute this: {0}")]
-    MatrixUnits(Declined),
 }
 
 /// An input's buffer is shorter than its shape.

@@ -11,9 +11,7 @@ use crate::allocation::{Allocation, Purpose, bytes_for};
 use crate::context::{Context, Device};
 use crate::error::{ShortBuffer, Unsupported};
 use crate::gpu::{Buffer, Gpu};
-use crate::hand_over::{HandOver, ImplicitGemm};
 use crate::kernels::AnyKernel;
-use crate::matrix_units::Declined;
 use crate::types::storage_type;
 use crate::zeros::fill_with_zeros;
 
@@ -25,8 +23,6 @@ pub struct Plan {
     /// Nothing if the operator gives zeros.
     kernel: Option<AnyKernel>,
     allocations: Vec<Allocation>,
-    /// Tried before the kernel, which remains for when the implicit GEMM declines.
-    hand_over: Result<HandOver, Declined>,
 }
 
 impl Plan {
@@ -43,50 +39,27 @@ impl Plan {
         for allocation in &allocations {
             device.check_len(allocation.len, allocation.element)?;
         }
-        let hand_over = HandOver::plan(op, context);
-        let plan = Self { op: op.clone(), element: device.element, kernel, allocations, hand_over };
+        let plan = Self { op: op.clone(), element: device.element, kernel, allocations };
         context.forced.map_or(Ok(()), |forced| plan.check_is(forced))?;
         Ok(plan)
     }
 
     /// Its name.
     pub fn summary(&self) -> Summary {
-        on_cubecl(if self.hand_over.is_ok() { HandOver::NAME } else { self.kernel_name() })
+        on_cubecl(self.kernel.as_ref().map_or(Summary::ZEROS, AnyKernel::name))
     }
 
     /// The most memory that it holds at one time, beyond operands, kernel maps and packed weights.
     pub fn scratch_bytes(&self) -> usize {
-        self.bytes_for(Purpose::Scratch)
+        bytes_for(Purpose::Scratch, &self.allocations)
     }
 
     /// The memory of its reordered or transformed copy of a weight.
     pub fn packed_bytes(&self) -> usize {
-        self.bytes_for(Purpose::PackedWeight)
+        bytes_for(Purpose::PackedWeight, &self.allocations)
     }
 
-    /// The outputs by `implicit_gemm`, if the plan is for matrix units and that takes the operator.
-    /// Otherwise nothing has run, and [`Self::run`] is next.
-    pub fn hand_over<T>(
-        &self,
-        inputs: &Operands<T, T>,
-        implicit_gemm: ImplicitGemm<T>,
-    ) -> Option<Operands<T, T>> {
-        let reason = match &self.hand_over {
-            Ok(hand_over) => match hand_over.run(inputs, implicit_gemm) {
-                Ok(outputs) => {
-                    self.summary().report(&self.op);
-                    return Some(outputs);
-                }
-                Err(reason) => reason,
-            },
-            Err(declined) if declined.is_routine() => return None,
-            Err(declined) => declined.to_string(),
-        };
-        log::debug!("{} stays off the matrix units: {reason}", self.op);
-        None
-    }
-
-    /// The outputs by this crate's own kernels, from dense inputs on `device`.
+    /// The outputs, from dense inputs on `device`.
     ///
     /// # Errors
     ///
@@ -103,7 +76,7 @@ impl Plan {
         let gpu = Gpu::<R>::new(device, self.element);
         let inputs = self.input_buffers(&gpu, inputs)?;
         let outputs = self.op.outputs().map(|_, spec| operand(spec.kind, gpu.output(&spec)));
-        on_cubecl(self.kernel_name()).report(&self.op);
+        self.summary().report(&self.op);
         match &self.kernel {
             Some(kernel) => kernel.launch(&gpu, inputs, outputs.clone()),
             None => {
@@ -130,26 +103,11 @@ impl Plan {
         Ok(buffers.into_iter().collect())
     }
 
-    fn kernel_name(&self) -> &'static str {
-        self.kernel.as_ref().map_or(Summary::ZEROS, AnyKernel::name)
-    }
-
-    fn bytes_for(&self, purpose: Purpose) -> usize {
-        let own = bytes_for(purpose, &self.allocations);
-        match &self.hand_over {
-            Ok(hand_over) => own.max(bytes_for(purpose, &hand_over.allocations(self.element))),
-            Err(_) => own,
-        }
-    }
-
     fn check_is(&self, forced: &'static str) -> Result<(), Unsupported> {
         if self.kernel.is_none() || self.summary().kernel == forced {
             return Ok(());
         }
-        Err(match self.hand_over {
-            Err(declined) if forced == HandOver::NAME => Unsupported::MatrixUnits(declined),
-            _ => Unsupported::Forced { kernel: forced, operator: self.op.name() },
-        })
+        Err(Unsupported::Forced { kernel: forced, operator: self.op.name() })
     }
 }
 

@@ -60,6 +60,21 @@ impl SplitK {
         let buffer = (self.splits > 1).then(|| gpu.empty(len, gpu.accumulator));
         PartialSums { buffer, destination }
     }
+
+    /// What [`Self::begin_apart`] allocates.
+    pub(crate) fn allocation_apart(self, device: &Device) -> Allocation {
+        Allocation::scratch(self.splits * self.results, device.accumulator())
+    }
+
+    /// Makes room even for a single split, so that every size runs the same two shaders.
+    pub(crate) fn begin_apart<'a, R: Runtime>(
+        self,
+        gpu: &Gpu<R>,
+        destination: Destination<'a>,
+    ) -> PartialSums<'a> {
+        let buffer = gpu.empty(self.splits * destination.output.len(), gpu.accumulator);
+        PartialSums { buffer: Some(buffer), destination }
+    }
 }
 
 /// Sums on their way to a destination.

@@ -1,5 +1,6 @@
 //! The block sizes and memory budgets of all the kernels.
 
+use crate::slide::SlideTuning;
 use crate::tile::Tiles;
 
 /// What a benchmark may vary. Every number must be at least 1.
@@ -26,10 +27,8 @@ pub struct Tuning {
     pub narrow_step_terms: usize,
     /// Both transformed images of one round of Winograd tiles.
     pub winograd_round_bytes: usize,
-    /// Outputs of one unit of a row convolution, which share each load of a weight.
-    pub row_outputs: usize,
-    /// The most taps whose gradients such a unit keeps in registers.
-    pub row_taps: usize,
+    /// Of depthwise and row convolutions.
+    pub slide: SlideTuning,
     /// Planes that a unit folds together, which share all the index arithmetic.
     pub fold_planes: usize,
 }
@@ -46,8 +45,7 @@ impl Default for Tuning {
             narrow_patch_side: 5,
             narrow_step_terms: 64,
             winograd_round_bytes: 44 << 20,
-            row_outputs: 4,
-            row_taps: 16,
+            slide: SlideTuning::default(),
             fold_planes: 4,
         }
     }

@@ -28,8 +28,19 @@ pub struct Sample {
 impl Sample {
     /// Draws the inputs, and half the time a bias.
     pub fn new(rng: &mut Rng, op: Op) -> Self {
+        Self::drawn(rng, op, random_values)
+    }
+
+    /// As [`Self::new`], with inputs that f16 holds exactly.
+    pub fn coarse(rng: &mut Rng, op: Op) -> Self {
+        Self::drawn(rng, op, |rng, len| {
+            random_values(rng, len).iter().map(|value| (value * 512.0).floor() / 512.0).collect()
+        })
+    }
+
+    fn drawn(rng: &mut Rng, op: Op, values: fn(&mut Rng, usize) -> Vec<f64>) -> Self {
         let op = with_bias(op, rng.bool());
-        let mut draw = || Self::of(op.clone(), |len| random_values(rng, len));
+        let mut draw = || Self::of(op.clone(), |len| values(rng, len));
         // Errors are relative to the largest value, which says nothing if a few sums all cancel.
         let mut sample = draw();
         for _ in 0..20 {

@@ -10,7 +10,6 @@ use convkit_geometry::Op;
 use convkit_geometry::plan::Choices;
 
 use super::extension::ConvkitBackend;
-use crate::implicit_gemm::implicit_gemm;
 use crate::operands::{Tensors, dtype_of, leading, or_panic};
 
 impl<R: CubeRuntime, F: FloatElement, I: IntElement, Bool: BoolElement> ConvkitBackend
@@ -25,10 +24,6 @@ impl<R: CubeRuntime, F: FloatElement, I: IntElement, Bool: BoolElement> ConvkitB
     fn convkit_run(op: &Op, inputs: Tensors<Self>) -> Tensors<Self> {
         let CubeTensor { client, device, dtype, .. } = leading(&inputs).clone();
         let plan = or_panic(plan::<R>(op, &device, dtype));
-        if let Some(outputs) = plan.hand_over(&inputs, implicit_gemm) {
-            return outputs;
-        }
-
         let inputs = inputs.map(|_, input| input.map(dense, dense));
         let specs = op.outputs();
         or_panic(plan.run::<R>(&device, inputs)).map(|name, output| {

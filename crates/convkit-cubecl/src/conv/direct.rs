@@ -8,6 +8,8 @@ use crate::context::Context;
 use crate::levels::Runs;
 use crate::product::{Contiguous, GroupPitches, Phases, Product, ProductPlan, Walk};
 
+pub(super) type DirectPlan = ProductPlan;
+
 /// Its matrix is the weight, or for the weight's gradient the output's. Its image is the other input.
 pub(super) fn plan(geometry: &ConvGeometry, pass: Pass, context: &Context) -> ProductPlan {
     let contiguous = match pass {

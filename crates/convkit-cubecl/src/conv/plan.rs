@@ -14,7 +14,6 @@ use crate::context::{Context, Device};
 use crate::epilogue::Destination;
 use crate::gpu::{Buffer, Gpu};
 use crate::kernel::Kernel;
-use crate::product::ProductPlan;
 
 /// What a GPU picks from shapes alone.
 ///
@@ -24,7 +23,7 @@ pub const CHOICES: Choices = Choices::DIRECT;
 #[derive(Clone, Debug)]
 #[allow(clippy::large_enum_variant, reason = "a call makes one, and never moves it far")]
 enum Algorithm<W> {
-    Direct(ProductPlan),
+    Direct(direct::DirectPlan),
     Winograd(W),
 }
 

@@ -55,7 +55,7 @@ impl Kernel for RowGradPlan {
         let columns = forward.layout.rows.columns as usize;
         let across = if geometry.channels_first() { 1 } else { units_across(columns) };
         let along = UNITS / across;
-        let taps = time.kernel.next_power_of_two().max(FEWEST_TAPS).min(tuning.row_taps);
+        let taps = time.kernel.next_power_of_two().max(FEWEST_TAPS).min(tuning.slide.row_taps);
         let tap_groups = if wanted.parameters { time.kernel.div_ceil(taps) } else { 1 };
         let split_cubes = tap_groups * columns.div_ceil(across);
         let reduction = Reduction {

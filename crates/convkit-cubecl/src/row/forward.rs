@@ -51,7 +51,7 @@ impl Kernel for RowPlan {
 impl RowPlan {
     pub(super) fn new(geometry: &RowGeometry, tuning: &Tuning) -> Self {
         let levels = Runs::LONG.levels(geometry.time().kernel, 1);
-        Self { layout: Layout::new(geometry), unit_outputs: tuning.row_outputs, levels }
+        Self { layout: Layout::new(geometry), unit_outputs: tuning.slide.row_outputs, levels }
     }
 
     /// The output; or given its `grad`, the gradient of the activation's argument.

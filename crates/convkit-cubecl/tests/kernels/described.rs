@@ -1,6 +1,6 @@
 //! Devices that exist only as descriptions, so that plans need no adapter.
 
-use convkit_cubecl::{Context, Device, MatrixUnits};
+use convkit_cubecl::{Context, Device};
 use cubecl::ir::{ElemType, FloatKind, StorageType};
 
 pub fn float(kind: FloatKind) -> StorageType {
@@ -13,6 +13,6 @@ pub fn context(kind: FloatKind) -> Context {
         element: float(kind),
         has_element: true,
         buffer_bytes: u64::MAX,
-        matrix_units: MatrixUnits::default(),
+        matrix_units: None,
     })
 }

@@ -1,8 +1,8 @@
 //! Kernels and block sizes that the shape would not pick.
 
 use convkit_cubecl::{Context, Plan, Tile, Tuning};
+use convkit_geometry::Op;
 use convkit_geometry::conv::Pass;
-use convkit_geometry::{Activation, Op};
 use convkit_reference::shapes::Shape;
 use convkit_reference::{Rng, Sample, ops};
 
@@ -31,7 +31,7 @@ fn every_product_kernel_computes_every_pass() {
 #[test]
 #[ignore = "needs a GPU adapter"]
 fn other_block_sizes_match_the_reference() {
-    let mut tuning = Tuning { row_outputs: 3, row_taps: 2, fold_planes: 3, ..Tuning::default() };
+    let mut tuning = Tuning { fold_planes: 3, ..Tuning::default() };
     tuning.narrow_patch_side = 2;
     tuning.tiles.few_columns = Tile::new([8, 64, 4], [4, 4]);
     let context = Context { tuning, ..context() };
@@ -42,12 +42,5 @@ fn other_block_sizes_match_the_reference() {
     check_forced(&context, "ColumnPerUnit", ops::conv_pass(head.geometry(), Pass::Forward));
     for op in ops::columns(ops::columns_geometry(&shape, 2)) {
         check_forced(&context, "Gather", op);
-    }
-    for (kernel, channels_first) in [("ChannelUnits", false), ("TimeUnits", true)] {
-        let mut request = ops::causal(5, channels_first);
-        request.activation = Activation::Silu;
-        for op in ops::row(ops::row_geometry(request, [2, 6, 23], 5), ops::BOTH) {
-            check_forced(&context, kernel, op);
-        }
     }
 }

@@ -1,0 +1,5 @@
+//! Filters of one channel at a time: depthwise and row convolutions.
+
+mod tuning;
+
+pub use tuning::SlideTuning;

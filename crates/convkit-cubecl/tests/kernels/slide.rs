@@ -1,0 +1,1 @@
+//! Depthwise and row convolutions.
