@@ -3,7 +3,7 @@
 use convkit_cpu::{Context, Element, Isa, Plan};
 use convkit_geometry::Op;
 use convkit_geometry::conv::{Conv, ConvWeightGrad, Pass};
-use convkit_geometry::norm::{Moments, Norm, NormGrad};
+use convkit_geometry::norm::{Moments, Norm, NormByOwnMoments, NormGrad};
 use convkit_geometry::row::{Row, RowGrad, RowRequest};
 use convkit_geometry::sparse::{SparseMaxGrad, SparseWeightGrad};
 use convkit_reference::ops::{self, BOTH};
@@ -27,6 +27,7 @@ fn exception(op: &Op, element: usize) -> usize {
         }
         Op::Moments(Moments { geometry })
         | Op::Norm(Norm { geometry, .. })
+        | Op::NormByOwnMoments(NormByOwnMoments { norm: Norm { geometry, .. } })
         | Op::NormGrad(NormGrad { geometry, .. }) => {
             let [batch, channels, positions] = geometry.layout();
             let of_input = batch * channels * positions * element / 20;

@@ -58,7 +58,7 @@ fn group_norm_matches_burns<B: ConvkitBackend>() {
             |x| ours.forward(x),
         );
     });
-    assert_own_kernels::<B>(&plans, &["Moments", "Norm", "NormGrad"]);
+    assert_own_kernels::<B>(&plans, &["NormByOwnMoments", "NormGrad"]);
     assert_same(
         got,
         results(

@@ -24,6 +24,7 @@ pub(crate) fn plan<S: Simd>(simd: S, op: &Op, context: &Context) -> AnyKernel<S:
         Op::MaxPoolGrad(operator) => pool::plan_max_grad(operator, context),
         Op::Moments(operator) => norm::plan_moments(simd, operator, context),
         Op::Norm(operator) => norm::plan(simd, operator, context),
+        Op::NormByOwnMoments(operator) => norm::plan_by_own_moments(simd, operator, context),
         Op::NormGrad(operator) => norm::plan_grad(simd, operator, context),
         Op::Resample(operator) => resample::plan(simd, operator, context),
         Op::Row(operator) => row::plan(simd, operator, context),

@@ -71,6 +71,7 @@ kernels! {
     MaxPoolGrad => pool::MaxGradPlan,
     Moments => norm::BySets<norm::MomentsPlan>,
     Norm => norm::BySets<norm::NormPlan>,
+    NormByOwnMoments => norm::OwnMomentsPlan,
     NormGrad => norm::BySets<norm::NormGradPlan>,
     Resample => resample::ResamplePlan,
     Row => row::RowPlan,

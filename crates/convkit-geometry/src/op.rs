@@ -8,7 +8,7 @@ use crate::channel_sum::ChannelSum;
 use crate::columns::{Fold, Unfold};
 use crate::conv::{Conv, ConvWeightGrad};
 use crate::glu::{Glu, GluGrad};
-use crate::norm::{Moments, Norm, NormGrad};
+use crate::norm::{Moments, Norm, NormByOwnMoments, NormGrad};
 use crate::operator::{
     Differentiable, Engine, Gradient, Named, NoGradient, Operands, Operator, Runs, Slots, Spec,
 };
@@ -139,6 +139,7 @@ operators! {
         Glu,
         MaxPool,
         Norm,
+        NormByOwnMoments,
         Resample,
         Row,
         SparseConv,

@@ -30,6 +30,7 @@ pub fn compute(op: &Op, inputs: &Named<Vec<f64>>) -> Named<Vec<f64>> {
         Op::MaxPoolGrad(operator) => only(pool::max_grad(&operator.geometry, inputs)),
         Op::Moments(operator) => norm::moments(&operator.geometry, &inputs["input"]),
         Op::Norm(operator) => only(norm::forward(&operator.geometry, inputs)),
+        Op::NormByOwnMoments(operator) => norm::by_own_moments(&operator.norm.geometry, inputs),
         Op::NormGrad(operator) => norm::gradients(&operator.geometry, inputs),
         Op::Resample(operator) => only(resample::compute(operator, &inputs["input"])),
         Op::Row(operator) => only(row::forward(&operator.geometry, inputs)),

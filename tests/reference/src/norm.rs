@@ -61,6 +61,16 @@ pub fn forward(geometry: &NormGeometry, inputs: &Named<Vec<f64>>) -> Vec<f64> {
     activation::apply(geometry.activation(), &arguments)
 }
 
+pub fn by_own_moments(
+    geometry: &NormGeometry,
+    inputs: &Named<Vec<f64>>,
+) -> Vec<(&'static str, Vec<f64>)> {
+    let mut outputs = moments(geometry, &inputs["input"]);
+    let inputs = outputs.clone().into_iter().chain(inputs.clone()).collect();
+    outputs.push(("output", forward(geometry, &inputs)));
+    outputs
+}
+
 pub fn gradients(
     geometry: &NormGeometry,
     inputs: &Named<Vec<f64>>,

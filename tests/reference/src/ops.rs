@@ -6,7 +6,7 @@ use convkit_geometry::channel_sum::ChannelSum;
 use convkit_geometry::columns::{ColumnsGeometry, ColumnsRequest, Fold, Unfold};
 use convkit_geometry::conv::{Conv, ConvGeometry, ConvWeightGrad, Pass};
 use convkit_geometry::glu::{Glu, GluGrad};
-use convkit_geometry::norm::{Moments, Norm, NormGrad, NormRequest, Sets};
+use convkit_geometry::norm::{Moments, Norm, NormByOwnMoments, NormGrad, NormRequest, Sets};
 use convkit_geometry::operator::{Spec, Wanted};
 use convkit_geometry::pool::{MaxPool, MaxPoolGrad, PoolRequest};
 use convkit_geometry::resample::{
@@ -107,7 +107,7 @@ pub fn norm(sets: Sets, shape: &[usize], activation: Activation, wanted: Wanted)
     ]
 }
 
-/// As [`norm`], and the result again with a residual.
+/// As [`norm`]; the result again with a residual; and both results as a layer asks for them.
 pub fn norm_and_residual(
     sets: Sets,
     shape: &[usize],
@@ -116,7 +116,11 @@ pub fn norm_and_residual(
 ) -> Vec<Op> {
     let mut ops = norm(sets, shape, activation, wanted);
     if let Op::Norm(plain) = ops[1].clone() {
-        ops.push(Norm { residual: true, ..plain }.into());
+        let with_residual = Norm { residual: true, ..plain.clone() };
+        ops.push(with_residual.clone().into());
+        if sets != Sets::Fixed {
+            ops.extend([plain, with_residual].map(|norm| NormByOwnMoments { norm }.into()));
+        }
     }
     ops
 }

@@ -109,7 +109,7 @@ fn make_consistent(op: &Op, inputs: &mut Named<Vec<f64>>) {
             };
         }
     }
-    if let Op::Moments(_) = op {
+    if let Op::Moments(_) | Op::NormByOwnMoments(_) = op {
         // Centred values have a mean near 0, beside which no error can be measured.
         inputs["input"].iter_mut().for_each(|value| *value = (*value as f32 + 0.5).into());
     }

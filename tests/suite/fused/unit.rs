@@ -85,7 +85,7 @@ fn inference_is_one_kernel_and_training_adds_one_norm<B: ConvkitBackend>() {
         values(conv.forward_fused(x.clone(), Then::norm(&norm).add(x).activate(Activation::Relu)));
     });
     // One for the separate layers, one for inference, and three for training.
-    assert_own_kernels::<B>(&plans, &["Conv", "Conv", "Conv", "Moments", "Norm"]);
+    assert_own_kernels::<B>(&plans, &["Conv", "Conv", "Conv", "NormByOwnMoments"]);
     assert_close(&fused, &by_burn, 1e-4);
 }
 

@@ -4,9 +4,8 @@ use burn::prelude::*;
 use burn::tensor::TensorMetadata;
 use burn::tensor::ops::FloatTensor;
 use convkit_geometry::norm::{
-    self, MeanAndVariance, Norm, NormGeometry, NormInputs, NormRequest, Sets,
+    Norm, NormByOwnMoments, NormGeometry, NormRequest, OutputAndMoments, OwnMomentsInputs, Sets,
 };
-use convkit_geometry::operator::Input;
 
 use super::options::NormOptions;
 use crate::backend::Runner;
@@ -73,14 +72,11 @@ impl<B: Backend> Normaliser<B> {
         let geometry = self.check(&input.dims(), &input, None);
         let name = self.request.operator;
         require_residual(name, &input.dims(), &input, residual.as_ref());
-        let find_moments = norm::Moments { geometry: geometry.clone() };
-        let MeanAndVariance { mean, variance } =
-            call(runner, name, find_moments, Input { input: primitive(input.clone()) });
-        let moments = Moments {
-            mean: tensor(mean.clone()).detach(),
-            variance: tensor(variance.clone()).detach(),
-        };
-        (self.run(runner, geometry, input, residual, [mean, variance]), moments)
+        let operator = NormByOwnMoments { norm: Norm { geometry, residual: residual.is_some() } };
+        let OutputAndMoments { output, mean, variance } =
+            call(runner, name, operator, self.inputs(input, residual));
+        let moments = Moments { mean: tensor(mean).detach(), variance: tensor(variance).detach() };
+        (tensor(output), moments)
     }
 
     /// Normalises each channel by `moments`.
@@ -93,9 +89,12 @@ impl<B: Backend> Normaliser<B> {
         moments: Moments<B>,
     ) -> Tensor<B, D> {
         let geometry = self.check(&input.dims(), &input, Some(&moments));
-        require_residual(self.request.operator, &input.dims(), &input, residual.as_ref());
-        let moments = moments.constants(&primitive(input.clone()));
-        self.run(runner, geometry, input, residual, moments)
+        let name = self.request.operator;
+        require_residual(name, &input.dims(), &input, residual.as_ref());
+        let [mean, variance] = moments.constants(&primitive(input.clone()));
+        let operator = Norm { geometry, residual: residual.is_some() };
+        let inputs = self.inputs(input, residual).with_moments(mean, variance);
+        tensor(call(runner, name, operator, inputs).output)
     }
 
     /// Panics unless it fits an input of this `shape`, with the type and the device of `like`.
@@ -125,25 +124,17 @@ impl<B: Backend> Normaliser<B> {
         geometry
     }
 
-    #[track_caller]
-    fn run<const D: usize>(
+    fn inputs<const D: usize>(
         self,
-        runner: &Runner<B>,
-        geometry: NormGeometry,
         input: Tensor<B, D>,
         residual: Option<Tensor<B, D>>,
-        [mean, variance]: [FloatTensor<B>; 2],
-    ) -> Tensor<B, D> {
-        let operator = Norm { geometry, residual: residual.is_some() };
-        let inputs = NormInputs {
+    ) -> OwnMomentsInputs<FloatTensor<B>> {
+        OwnMomentsInputs {
             input: primitive(input),
             gamma: primitive(self.gamma),
             beta: primitive(self.beta),
-            mean,
-            variance,
             residual: residual.map(primitive),
-        };
-        tensor(call(runner, self.request.operator, operator, inputs).output)
+        }
     }
 }
 

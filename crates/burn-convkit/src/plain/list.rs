@@ -23,6 +23,7 @@ pub(crate) fn run<B: Backend>(op: &Op, inputs: Tensors<B>) -> Tensors<B> {
         Op::MaxPoolGrad(operator) => run_kernel::<B>(op, operator, inputs),
         Op::Moments(operator) => run_kernel::<B>(op, operator, inputs),
         Op::Norm(operator) => run_kernel::<B>(op, operator, inputs),
+        Op::NormByOwnMoments(operator) => run_kernel::<B>(op, operator, inputs),
         Op::NormGrad(operator) => run_kernel::<B>(op, operator, inputs),
         Op::Resample(operator) => run_kernel::<B>(op, operator, inputs),
         Op::Row(operator) => run_kernel::<B>(op, operator, inputs),

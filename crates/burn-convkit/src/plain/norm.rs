@@ -2,8 +2,8 @@
 
 use burn::prelude::*;
 use convkit_geometry::norm::{
-    MeanAndVariance, Moments, Norm, NormGeometry, NormGrad, NormGradInputs, NormGrads, NormInputs,
-    Sets,
+    MeanAndVariance, Moments, Norm, NormByOwnMoments, NormGeometry, NormGrad, NormGradInputs,
+    NormGrads, NormInputs, OutputAndMoments, OwnMomentsInputs, Sets,
 };
 use convkit_geometry::operator::{Input, Output};
 
@@ -32,6 +32,19 @@ impl Kernel for Norm {
             argument = argument + residual;
         }
         Output { output: activate(self.geometry.activation(), argument) }
+    }
+}
+
+impl Kernel for NormByOwnMoments {
+    fn compute<B: Backend>(
+        &self,
+        inputs: OwnMomentsInputs<Floats<B>>,
+    ) -> OutputAndMoments<Floats<B>> {
+        let MeanAndVariance { mean, variance } =
+            self.moments().compute::<B>(Input { input: inputs.input.clone() });
+        let Output { output } =
+            self.norm.compute::<B>(inputs.with_moments(mean.clone(), variance.clone()));
+        OutputAndMoments { output, mean, variance }
     }
 }
 

@@ -7,6 +7,7 @@
 mod chained;
 mod columns;
 mod factor;
+mod own_moments;
 mod sectioned;
 mod select;
 mod set_lanes;
@@ -15,4 +16,5 @@ mod totals;
 mod whole_sets;
 
 pub(crate) use factor::norm_factor;
+pub(crate) use own_moments::plan_by_own_moments;
 pub(crate) use select::{plan, plan_grad, plan_moments};

@@ -11,9 +11,11 @@ mod by_sets;
 mod cells;
 mod forward;
 mod moments;
+mod own_moments;
 mod positions;
 
 pub(crate) use backward::NormGradPlan;
 pub(crate) use by_sets::BySets;
 pub(crate) use forward::NormPlan;
 pub(crate) use moments::MomentsPlan;
+pub(crate) use own_moments::OwnMomentsPlan;

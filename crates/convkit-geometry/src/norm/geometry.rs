@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::error::{Problem, require};
 use crate::limits::{require_channels, require_tensor};
-use crate::operator::Spec;
+use crate::operator::{Layout, Spec};
 use crate::{Activation, ShapeError};
 
 /// Which values share a mean and a variance.
@@ -131,6 +131,14 @@ impl NormGeometry {
     /// The input as `[batch, channels, positions]`.
     pub fn layout(&self) -> [usize; 3] {
         self.values.by_channel()
+    }
+
+    /// Whether no axis follows the channels, so that there is one position whatever the sizes.
+    pub fn is_rows(&self) -> bool {
+        matches!(
+            self.values.layout,
+            Layout::ChannelsFirst { spatial_axes: 0 } | Layout::ChannelsLast
+        )
     }
 
     /// Which values share a mean and a variance.
