@@ -75,4 +75,15 @@ impl Context {
     pub fn forcing(self, kernel: &'static str) -> Self {
         Self { forced: Some(kernel), ..self }
     }
+
+    /// Those that products may use.
+    pub(crate) fn matrix_units(&self) -> Option<MatrixUnits> {
+        let keeps_type = |units: &MatrixUnits| units.factor == self.device.element;
+        self.device.matrix_units.filter(|units| self.allows_tf32 || keeps_type(units))
+    }
+
+    /// The most partial sums that a product may keep.
+    pub(crate) fn partial_sums(&self) -> usize {
+        self.tuning.split_k_bytes / self.device.accumulator().size()
+    }
 }

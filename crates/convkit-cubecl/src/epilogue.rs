@@ -4,7 +4,7 @@ use convkit_geometry::Activation;
 use cubecl::prelude::*;
 
 use crate::activation::{CubeActivation, activate, activation_arg};
-use crate::affine::{AFFINE_LEN, affine_of};
+use crate::affine::{AFFINE_LEN, Affine, affine_of};
 use crate::gpu::Buffer;
 
 /// Where sums go, and what happens to them on the way. All its buffers but `norm` have one type.
@@ -57,7 +57,7 @@ impl<'a> Destination<'a> {
 pub(crate) struct Epilogue<A: Float, O: Float> {
     pub bias: ComptimeOption<Array<O>>,
     norm: ComptimeOption<Array<A>>,
-    positions: u32,
+    pub positions: u32,
     residual: ComptimeOption<Array<O>>,
     activation: CubeActivation,
 }
@@ -80,7 +80,40 @@ pub(crate) fn bias_of<E: Float, A: Float>(bias: &ComptimeOption<Array<E>>, chann
     }
 }
 
-/// Stores `activation(norm(sum + bias) + residual)`. The caller loads the `bias`, once for many sums.
+/// What an epilogue does to all the sums of one channel.
+#[derive(CubeType)]
+pub(crate) struct Channel<A: Float> {
+    bias: A,
+    /// It is not read without a norm.
+    affine: Affine<A>,
+}
+
+#[cube]
+impl<A: Float> Channel<A> {
+    /// The `channel` may be counted across batch items.
+    pub(crate) fn new<O: Float>(epilogue: &Epilogue<A, O>, channel: u32) -> Channel<A> {
+        let bias = bias_of::<O, A>(&epilogue.bias, channel);
+        Channel::<A> { bias, affine: norm_of::<A>(&epilogue.norm, channel) }
+    }
+}
+
+#[cube]
+fn norm_of<A: Float>(norm: &ComptimeOption<Array<A>>, channel: u32) -> Affine<A> {
+    #[comptime]
+    match norm {
+        ComptimeOption::Some(table) => {
+            affine_of::<A>(table, channel % (table.len() / AFFINE_LEN) as u32)
+        }
+        ComptimeOption::None => Affine::<A> {
+            mean: A::from_int(0),
+            factor: A::from_int(1),
+            gamma: A::from_int(1),
+            beta: A::from_int(0),
+        },
+    }
+}
+
+/// As [`finish_in`], for a caller that has loaded only the `bias`.
 #[cube]
 pub(crate) fn finish<A: Float, O: Float>(
     epilogue: &Epilogue<A, O>,
@@ -89,11 +122,23 @@ pub(crate) fn finish<A: Float, O: Float>(
     sum: A,
     bias: A,
 ) {
-    let mut value = sum + bias;
+    let affine = norm_of::<A>(&epilogue.norm, at as u32 / epilogue.positions);
+    finish_in::<A, O>(epilogue, results, at, sum, &Channel::<A> { bias, affine });
+}
+
+/// Stores `activation(norm(sum + bias) + residual)`. The caller loads the `channel`, once for many sums.
+#[cube]
+pub(crate) fn finish_in<A: Float, O: Float>(
+    epilogue: &Epilogue<A, O>,
+    results: &mut Results<O>,
+    at: usize,
+    sum: A,
+    channel: &Channel<A>,
+) {
+    let mut value = sum + channel.bias;
     #[comptime]
-    if let ComptimeOption::Some(table) = &epilogue.norm {
-        let channel = at as u32 / epilogue.positions % (table.len() / AFFINE_LEN) as u32;
-        let affine = affine_of::<A>(table, channel);
+    if let ComptimeOption::Some(_) = &epilogue.norm {
+        let affine = &channel.affine;
         value = fma((value - affine.mean) * affine.factor, affine.gamma, affine.beta);
     }
     #[comptime]

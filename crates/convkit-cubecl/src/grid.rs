@@ -37,6 +37,15 @@ pub(crate) fn unit_number() -> u32 {
     CUBE_POS as u32 * CUBE_DIM + UNIT_POS
 }
 
+/// Removes the lowest digit of a number whose digit counts to `len`, and returns it.
+#[cube]
+pub(crate) fn take_digit(number: &mut u32, len: u32) -> u32 {
+    let rest = *number / len;
+    let digit = *number - rest * len;
+    *number = rest;
+    digit
+}
+
 /// Adds up each of `count` runs of [`UNITS`] values into the run's first entry, in a fixed order.
 #[cube]
 pub(crate) fn sum_across_units<A: Float>(values: &mut SharedMemory<A>, #[comptime] count: usize) {

@@ -5,14 +5,15 @@
 //! A [`Plan`] is made from an operator and a [`Context`], without touching a device, and then run.
 //! In CubeCL's words, a *unit* is a GPU thread and a *cube* is a workgroup of them.
 //!
-//! Kernels stay within WebGPU's default limits, use no atomics, and take sizes as arguments. A new
-//! image size compiles a new shader only where it gives a sum another number of levels.
+//! Kernels stay within WebGPU's default limits, use no atomics, and take sizes as arguments, so that a
+//! new image size compiles no new shader.
 
 mod activation;
 mod activation_alone;
 mod affine;
 mod allocation;
 mod argument;
+mod block;
 mod cat;
 mod channel_sum;
 mod columns;
@@ -24,6 +25,7 @@ mod error;
 mod glu;
 mod gpu;
 mod grid;
+mod halo;
 mod kernel;
 mod kernels;
 mod levels;
@@ -38,10 +40,12 @@ mod row;
 mod slide;
 mod sparse;
 mod split_k;
+mod tap_window;
 mod tile;
 mod transpose;
 mod tuning;
 mod types;
+mod weight_tiles;
 mod windows;
 mod zeros;
 

@@ -5,7 +5,7 @@ use cubecl::prelude::*;
 
 use crate::allocation::Allocation;
 use crate::context::Device;
-use crate::epilogue::{Destination, Epilogue, Results, bias_of, finish};
+use crate::epilogue::{Channel, Destination, Epilogue, Results, finish_in};
 use crate::gpu::{Buffer, Gpu};
 use crate::grid::{cubes_for, unit_number, units};
 use crate::levels::sum_stepped;
@@ -112,7 +112,6 @@ pub(crate) fn add_up<R: Runtime>(gpu: &Gpu<R>, partial_sums: &Buffer, destinatio
         partial_sums.arg(),
         destination.epilogue_arg(),
         destination.results_arg(),
-        destination.positions as u32,
         [partial_sums.element(), destination.output.element()],
     );
 }
@@ -122,14 +121,23 @@ fn add_partial_sums<A: Float, O: Float>(
     partial_sums: &Array<A>,
     epilogue: &Epilogue<A, O>,
     results: &mut Results<O>,
-    positions: u32,
     #[define(A, O)] _types: [StorageType; 2],
+) {
+    add_own_partial_sums::<A, O>(partial_sums, epilogue, results);
+}
+
+/// Ends the result that has this unit's number, if there is one.
+#[cube]
+pub(crate) fn add_own_partial_sums<A: Float, O: Float>(
+    partial_sums: &Array<A>,
+    epilogue: &Epilogue<A, O>,
+    results: &mut Results<O>,
 ) {
     let at = unit_number() as usize;
     let len = results.output.len();
     if at < len {
         let sum = sum_stepped::<A>(partial_sums, at, partial_sums.len(), len);
-        let bias = bias_of::<O, A>(&epilogue.bias, at as u32 / positions);
-        finish::<A, O>(epilogue, results, at, sum, bias);
+        let channel = Channel::<A>::new::<O>(epilogue, at as u32 / epilogue.positions);
+        finish_in::<A, O>(epilogue, results, at, sum, &channel);
     }
 }

@@ -12,6 +12,10 @@ pub struct Tuning {
     pub busy_cubes: usize,
     /// The most partial sums that split-K keeps.
     pub split_k_sums: usize,
+    /// The same for the products that keep whole tiles of them, in bytes.
+    pub split_k_bytes: usize,
+    /// The fewest terms in a split of those.
+    pub split_k_fewest_terms: usize,
     /// The fewest loop steps in a split. Fewer do not pay for a cube's set-up.
     pub split_k_fewest_steps: usize,
     /// The most terms of one unit, where the partial sums' memory allows. This saves registers, and
@@ -19,12 +23,6 @@ pub struct Tuning {
     pub split_k_unit_terms: usize,
     /// Of the tiled product.
     pub tiles: Tiles,
-    /// A product with no more rows than this in a group is narrow: a tile would share nothing.
-    pub narrow_rows: usize,
-    /// The most taps along an axis that a narrow product unrolls.
-    pub narrow_patch_side: usize,
-    /// The fewest terms in one of its steps, so that a short sum stays in one launch.
-    pub narrow_step_terms: usize,
     /// Both transformed images of one round of Winograd tiles.
     pub winograd_round_bytes: usize,
     /// Of depthwise and row convolutions.
@@ -38,12 +36,11 @@ impl Default for Tuning {
         Self {
             busy_cubes: 512,
             split_k_sums: 4 << 20,
+            split_k_bytes: 48 << 20,
+            split_k_fewest_terms: 64,
             split_k_fewest_steps: 12,
             split_k_unit_terms: 8192,
             tiles: Tiles::default(),
-            narrow_rows: 4,
-            narrow_patch_side: 5,
-            narrow_step_terms: 64,
             winograd_round_bytes: 44 << 20,
             slide: SlideTuning::default(),
             fold_planes: 4,

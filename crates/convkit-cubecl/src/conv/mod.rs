@@ -1,5 +1,6 @@
-//! Dense convolution: each pass as one implicit GEMM, or by Winograd's algorithm.
+//! Dense convolution: each pass directly, or by Winograd's algorithm.
 
+mod as_product;
 mod direct;
 mod plan;
 mod winograd;

@@ -2,12 +2,13 @@
 
 #![allow(unsafe_code)]
 
-use convkit_geometry::conv::{Conv, ConvInputs, ConvOutputs, ConvWeightGrad, Pass};
+use convkit_geometry::conv::{Conv, ConvInputs, ConvOutputs, ConvWeightGrad};
 use convkit_geometry::operator::{InputAndGrad, Output};
 use convkit_geometry::plan::Choices;
 use cubecl::prelude::Runtime;
 
-use super::{direct, winograd};
+use super::direct::DirectPlan;
+use super::winograd;
 use crate::affine::{AFFINE_LEN, affine_table};
 use crate::allocation::Allocation;
 use crate::context::{Context, Device};
@@ -23,14 +24,14 @@ pub const CHOICES: Choices = Choices::DIRECT;
 #[derive(Clone, Debug)]
 #[allow(clippy::large_enum_variant, reason = "a call makes one, and never moves it far")]
 enum Algorithm<W> {
-    Direct(direct::DirectPlan),
+    Direct(DirectPlan),
     Winograd(W),
 }
 
 impl<W> Algorithm<W> {
     fn name(&self) -> &'static str {
         match self {
-            Self::Direct(product) => product.name(),
+            Self::Direct(direct) => direct.name(),
             Self::Winograd(_) => "Winograd",
         }
     }
@@ -49,7 +50,7 @@ impl Kernel for ConvPlan {
         let geometry = &conv.geometry;
         let pass = conv.pass();
         let algorithm = match geometry.winograd() {
-            None => Algorithm::Direct(direct::plan(geometry, pass, context)),
+            None => Algorithm::Direct(DirectPlan::conv(conv, context)),
             Some(tiles) => {
                 Algorithm::Winograd(winograd::Correlation::new(geometry, tiles, pass, context))
             }
@@ -63,7 +64,7 @@ impl Kernel for ConvPlan {
 
     fn allocations(&self, device: &Device) -> Vec<Allocation> {
         let mut allocations = match &self.algorithm {
-            Algorithm::Direct(product) => vec![product.allocation(device)],
+            Algorithm::Direct(direct) => direct.allocations(device),
             Algorithm::Winograd(winograd) => winograd.allocations(device),
         };
         if let Some(norm) = self.conv.norm() {
@@ -94,9 +95,9 @@ impl Kernel for ConvPlan {
             activation: self.conv.epilogue.activation,
         };
         match &self.algorithm {
-            // SAFETY: the product addresses tensors of this geometry, whose lengths the buffers have.
-            Algorithm::Direct(product) => unsafe {
-                product.launch(gpu, &weight, &input, destination)
+            // SAFETY: the plan addresses tensors of this geometry, whose lengths the buffers have.
+            Algorithm::Direct(direct) => unsafe {
+                direct.launch(gpu, &weight, &input, destination)
             },
             Algorithm::Winograd(winograd) => winograd.launch(gpu, &input, &weight, destination),
         }
@@ -113,7 +114,7 @@ impl Kernel for WeightGradPlan {
 
     fn plan(ConvWeightGrad { geometry }: &ConvWeightGrad, context: &Context) -> Self {
         let algorithm = match geometry.winograd() {
-            None => Algorithm::Direct(direct::plan(geometry, Pass::WeightGrad, context)),
+            None => Algorithm::Direct(DirectPlan::weight_grad(geometry, context)),
             Some(tiles) => Algorithm::Winograd(winograd::WeightGrad::new(geometry, tiles, context)),
         };
         Self { algorithm }
@@ -125,7 +126,7 @@ impl Kernel for WeightGradPlan {
 
     fn allocations(&self, device: &Device) -> Vec<Allocation> {
         match &self.algorithm {
-            Algorithm::Direct(product) => vec![product.allocation(device)],
+            Algorithm::Direct(direct) => direct.allocations(device),
             Algorithm::Winograd(winograd) => winograd.allocations(device),
         }
     }
@@ -137,9 +138,9 @@ impl Kernel for WeightGradPlan {
         Output { output }: Output<Buffer>,
     ) {
         match &self.algorithm {
-            // SAFETY: the product addresses tensors of this geometry, whose lengths the buffers have.
-            Algorithm::Direct(product) => unsafe {
-                product.launch(gpu, &grad, &input, Destination::plain(&output))
+            // SAFETY: the plan addresses tensors of this geometry, whose lengths the buffers have.
+            Algorithm::Direct(direct) => unsafe {
+                direct.launch(gpu, &grad, &input, Destination::plain(&output))
             },
             Algorithm::Winograd(winograd) => winograd.launch(gpu, &input, &grad, &output),
         }

@@ -101,9 +101,4 @@ impl Product {
     pub(super) fn phase_terms(&self) -> [usize; 4] {
         self.depth.lens.every(self.phases.tap_steps)
     }
-
-    /// The terms of one channel, in the deepest phase.
-    pub(super) fn phase_taps(&self) -> usize {
-        self.phase_terms()[1..].iter().product()
-    }
 }

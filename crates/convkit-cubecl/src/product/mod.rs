@@ -1,9 +1,9 @@
 //! A matrix times the windows of an image, without unfolding it: an implicit GEMM.
 //!
-//! All three passes of a convolution are this one [`Product`], and so are Winograd's matrix products.
+//! Winograd's matrix products are this one [`Product`]. So is any pass of a convolution whose sums are
+//! too long for the [halo](crate::halo) kernels.
 
 mod layout;
-mod narrow;
 mod plan;
 mod tiled;
 mod view;

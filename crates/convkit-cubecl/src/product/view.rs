@@ -29,7 +29,6 @@ kernel_argument! {
         row_tiles: u32,
         column_tiles: u32,
         cubes: u32,
-        /// For `column_per_unit`, a term is a whole channel.
         split_terms: u32,
         result_len: u32,
     }

@@ -47,7 +47,7 @@ fn it_needs_no_memory() {
 #[test]
 #[ignore = "needs a GPU adapter"]
 fn every_product_kernel_applies_it() {
-    for kernel in ["Tiled", "ColumnPerUnit", "SumPerCube"] {
+    for kernel in ["Halo", "Tiled"] {
         for transposed in [false, true] {
             let op = fused(strided(), transposed, Activation::LeakyRelu(0.25));
             assert_eq!(scratch_bytes(&op, &context().forcing(kernel)), 0, "it must not be split");
@@ -61,8 +61,10 @@ fn every_product_kernel_applies_it() {
 fn split_k_applies_it_to_the_whole_sum() {
     for (transposed, activation) in [(false, Activation::Relu), (true, Activation::Silu)] {
         let op = fused(deep(), transposed, activation);
-        assert!(scratch_bytes(&op, &context()) > 0, "it must be split");
-        check_forced(&context(), "Tiled", op);
+        for kernel in ["Halo", "Tiled"] {
+            assert!(scratch_bytes(&op, &context().forcing(kernel)) > 0, "it must be split");
+            check_forced(&context(), kernel, op.clone());
+        }
     }
 }
 

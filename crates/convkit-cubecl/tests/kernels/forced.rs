@@ -21,7 +21,7 @@ pub fn check_forced(context: &Context, kernel: &'static str, op: Op) {
 #[ignore = "needs a GPU adapter"]
 fn every_product_kernel_computes_every_pass() {
     let shape = Shape { groups: 2, stride: [1, 2, 1], ..Shape::new(2, [4, 6], [2, 5, 6], [2; 3]) };
-    for kernel in ["Tiled", "ColumnPerUnit", "SumPerCube"] {
+    for kernel in ["Halo", "Tiled"] {
         for pass in Pass::ALL {
             check_forced(&context(), kernel, ops::conv_pass(shape.geometry(), pass));
         }
@@ -32,14 +32,11 @@ fn every_product_kernel_computes_every_pass() {
 #[ignore = "needs a GPU adapter"]
 fn other_block_sizes_match_the_reference() {
     let mut tuning = Tuning { fold_planes: 3, ..Tuning::default() };
-    tuning.narrow_patch_side = 2;
     tuning.tiles.few_columns = Tile::new([8, 64, 4], [4, 4]);
     let context = Context { tuning, ..context() };
 
     let shape = Shape::new(1, [5, 11], [1, 7, 9], [1, 3, 3]);
     check_forced(&context, "Tiled", ops::conv_pass(shape.geometry(), Pass::Forward));
-    let head = Shape { channels: [5, 2], ..shape };
-    check_forced(&context, "ColumnPerUnit", ops::conv_pass(head.geometry(), Pass::Forward));
     for op in ops::columns(ops::columns_geometry(&shape, 2)) {
         check_forced(&context, "Gather", op);
     }

@@ -27,19 +27,12 @@ fn the_shape_picks_a_convolution_s_kernel() {
         Pass::ALL.map(|pass| kernel(&ops::conv_pass(geometry, pass), &context(F32)).unwrap())
     };
     let dense = layer([8, 8]).geometry();
-    assert_eq!(kernels(dense), ["Tiled"; 3]);
-    assert_eq!(kernels((CHOICES.fastest_conv)(&dense)), ["Tiled"; 3]);
+    assert_eq!(kernels(dense), ["Halo"; 3]);
+    assert_eq!(kernels((CHOICES.fastest_conv)(&dense)), ["Halo"; 3]);
     assert_eq!(kernels(dense.with_winograd([2; 3]).unwrap()), ["Winograd"; 3]);
-    assert_eq!(kernels(layer([3, 8]).geometry()), ["Tiled", "ColumnPerUnit", "Tiled"]);
+    assert_eq!(kernels(layer([3, 8]).geometry()), ["Halo"; 3]);
     let depthwise = Shape { groups: 8, ..layer([8, 8]) }.geometry();
-    assert_eq!(kernels(depthwise), ["ColumnPerUnit", "ColumnPerUnit", "SumPerCube"]);
-}
-
-#[test]
-fn the_tuning_moves_the_choice() {
-    let mut context = context(F32);
-    context.tuning.narrow_rows = 8;
-    assert_eq!(kernel(&forward(layer([8, 8])), &context), Ok("ColumnPerUnit"));
+    assert_eq!(kernels(depthwise), ["Halo"; 3]);
 }
 
 #[test]
@@ -74,7 +67,7 @@ fn every_plan_can_be_forced_by_its_name_and_by_no_other() {
 fn a_forced_kernel_that_does_not_suit_the_shape_is_refused() {
     let direct = layer([8, 8]).geometry();
     let tiled = direct.with_winograd([2; 3]).unwrap();
-    for (geometry, forced) in [(direct, "ColumnPerUnit"), (direct, "Winograd"), (tiled, "Tiled")] {
+    for (geometry, forced) in [(direct, "HaloMatrices"), (direct, "Winograd"), (tiled, "Tiled")] {
         let op = ops::conv_pass(geometry, Pass::Forward);
         let refusal = Unsupported::Forced { kernel: forced, operator: "Conv" };
         assert_eq!(kernel(&op, &context(F32).forcing(forced)), Err(refusal));
@@ -104,7 +97,7 @@ fn any_buffer_past_the_device_s_limit_is_refused() {
 
     // The tensors fit, but not the transformed weight, which is in f32.
     let direct = layer([8, 8]).geometry();
-    assert_eq!(kernel(&ops::conv_pass(direct, Pass::Forward), &context), Ok("Tiled"));
+    assert_eq!(kernel(&ops::conv_pass(direct, Pass::Forward), &context), Ok("Halo"));
     let tiled = ops::conv_pass(direct.with_winograd([2; 3]).unwrap(), Pass::Forward);
     let refusal = Unsupported::TooLarge { len: 16 * 8 * 8, limit: 1000 };
     assert_eq!(kernel(&tiled, &context), Err(refusal));

@@ -119,5 +119,5 @@ fn plan_product(matrices: usize, factors: Factors, context: &Context) -> Product
         phases: Phases::single(),
     };
     let contiguous = if image_column_pitch == 1 { Contiguous::Columns } else { Contiguous::Depth };
-    ProductPlan::new(product, contiguous, Runs::SHORT, &context.tuning, None)
+    ProductPlan::new(product, contiguous, Runs::SHORT, &context.tuning)
 }

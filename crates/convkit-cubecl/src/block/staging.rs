@@ -1,0 +1,102 @@
+//! The whole shape of a stage: whether it fits, what it costs, and how long its sums may grow.
+
+use super::blocking::{Blocking, USUAL_UNITS};
+use super::panel::Loader;
+use super::search::balanced;
+use crate::grid::UNITS;
+use crate::matrix_units::MatrixUnits;
+use crate::tuning::Tuning;
+
+/// WebGPU's default limit on shared memory, in f32.
+const SHARED_FLOATS: usize = (16 << 10) / size_of::<f32>();
+/// A unit adds up to this many terms in one running sum, and then carries it into a second.
+const RUN_TERMS: usize = 128;
+/// The most terms of one cube. Two levels in registers then lose at most 7e-6 of the sum, and the one
+/// level of matrix units less than rounding it to f16 does.
+const LONGEST_SUM: usize = RUN_TERMS * RUN_TERMS;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Staging {
+    pub blocking: Blocking,
+    /// Of the operand that gives the rows.
+    pub left: Loader,
+    /// Of the one that gives the columns.
+    pub right: Loader,
+    /// The steps of a worker in one stage, which are unrolled.
+    pub steps: usize,
+}
+
+impl Staging {
+    /// What one stage adds to a sum.
+    pub(crate) fn terms(self) -> usize {
+        self.steps * self.blocking.step_terms()
+    }
+
+    /// The stages between two carries.
+    pub(crate) fn run_stages(self) -> usize {
+        match self.blocking.matrices {
+            Some(_) => self.most_stages(),
+            None => RUN_TERMS / self.terms(),
+        }
+    }
+
+    /// The stages that one cube may sum.
+    pub(crate) fn most_stages(self) -> usize {
+        LONGEST_SUM / self.terms()
+    }
+
+    /// How many of a sum's `stages` one cube takes, when the unsplit sums would fill so many `cubes`.
+    pub(crate) fn split_stages(self, stages: usize, cubes: usize, tuning: &Tuning) -> usize {
+        let for_speed = stages.div_ceil(tuning.busy_cubes.div_ceil(cubes));
+        let worthwhile = tuning.split_k_fewest_terms.div_ceil(self.terms());
+        balanced(stages, for_speed.max(worthwhile).min(self.most_stages()))
+    }
+
+    /// Whether it stays within a cube's shared memory, a unit's registers and the instruction cache.
+    pub(crate) fn fits(self) -> bool {
+        let Self { blocking, left, right, .. } = self;
+        let factors: usize =
+            [left.panel, right.panel].iter().map(|panel| panel.vectors() * panel.width()).sum();
+        let fits_memory = match blocking.matrices {
+            Some(matrices) => {
+                let bytes = factors * matrices.factor.size() + blocking.exit_len() * size_of::<f32>();
+                bytes <= MatrixUnits::SHARED_BYTES
+            }
+            None => factors <= SHARED_FLOATS,
+        };
+        // Two levels of sums take twice the registers of one.
+        let (most_registers, most_terms) =
+            if blocking.matrices.is_some() { (96, 320) } else { (44, 40) };
+        fits_memory
+            && blocking.units() <= UNITS
+            && self.fetch_registers() <= most_registers
+            && self.terms() <= most_terms
+    }
+
+    /// What holds the next stage and its addresses.
+    fn fetch_registers(self) -> usize {
+        let number_bytes = self.blocking.matrices.map_or(4, |matrices| matrices.factor.size());
+        let registers = |loader: Loader| {
+            loader.loads() * (loader.load_width * number_bytes).div_ceil(4) + loader.rounds()
+        };
+        registers(self.left) + registers(self.right)
+    }
+
+    /// About how many cycles the units of a cube spend on one stage, all added up.
+    pub(crate) fn cycles(self) -> usize {
+        /// A load, and two instructions for its address.
+        const LOAD_CYCLES: usize = 3;
+        /// Two barriers, and the loop itself.
+        const STAGE_CYCLES: usize = 40;
+        /// Units are scheduled so many at a time.
+        const WARP: usize = 32;
+        let fetch = |loader: Loader| {
+            LOAD_CYCLES * (loader.loads() + loader.rounds()) + loader.stores()
+        };
+        let unit = self.steps * self.blocking.step_cycles() + fetch(self.left) + fetch(self.right);
+        let units = self.blocking.units().next_multiple_of(WARP);
+        // A small cube holds as much shared memory as a usual one, and leaves schedulers idle.
+        let idle = USUAL_UNITS.saturating_sub(units) / 4;
+        (unit + STAGE_CYCLES) * (units + idle)
+    }
+}
