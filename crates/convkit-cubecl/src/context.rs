@@ -76,10 +76,13 @@ impl Context {
         Self { forced: Some(kernel), ..self }
     }
 
-    /// Those that products may use.
-    pub(crate) fn matrix_units(&self) -> Option<MatrixUnits> {
-        let keeps_type = |units: &MatrixUnits| units.factor == self.device.element;
-        self.device.matrix_units.filter(|units| self.allows_tf32 || keeps_type(units))
+    /// Those that a product between so many `channels` may use.
+    pub(crate) fn matrix_units_for(&self, [inputs, outputs]: [usize; 2]) -> Option<MatrixUnits> {
+        /// Fewer pairs of channels would leave a matrix almost empty.
+        const FEWEST_PAIRS: usize = 16;
+        let units = self.device.matrix_units?;
+        let is_allowed = self.allows_tf32 || units.factor == self.device.element;
+        (is_allowed && inputs * outputs >= FEWEST_PAIRS).then_some(units)
     }
 
     /// The most partial sums that a product may keep.

@@ -19,6 +19,9 @@ pub(crate) trait Kernel: Sized {
     /// Every further buffer that [`Self::launch`] may hold at one time.
     fn allocations(&self, device: &Device) -> Vec<Allocation>;
 
+    /// Puts on the device whatever [`Self::launch`] will read of a kernel map.
+    fn upload_maps<R: Runtime>(&self, _gpu: &Gpu<R>) {}
+
     /// Writes every element of the outputs. Each buffer has the length and type of its spec.
     fn launch<R: Runtime>(
         &self,

@@ -40,6 +40,12 @@ macro_rules! kernels {
                 }
             }
 
+            pub(crate) fn upload_maps<R: Runtime>(&self, gpu: &Gpu<R>) {
+                match self {
+                    $(Self::$operator(plan) => plan.upload_maps(gpu),)+
+                }
+            }
+
             pub(crate) fn launch<R: Runtime>(
                 &self,
                 gpu: &Gpu<R>,

@@ -59,6 +59,13 @@ impl Plan {
         bytes_for(Purpose::PackedWeight, &self.allocations)
     }
 
+    /// Puts its kernel map on `device`, from any thread. Otherwise [`Self::run`] does, when it first needs it.
+    pub fn upload_maps<R: Runtime>(&self, device: &R::Device) {
+        if let Some(kernel) = &self.kernel {
+            kernel.upload_maps(&Gpu::<R>::new(device, self.element));
+        }
+    }
+
     /// The outputs, from dense inputs on `device`.
     ///
     /// # Errors

@@ -189,7 +189,9 @@ impl<A: Float> Accumulator<A> {
                 sync_cube();
                 #[unroll]
                 for row in 0..item_rows {
-                    let at = comptime![(matrix / columns * item_rows + row) * columns + matrix % columns];
+                    let at = comptime![
+                        (matrix / columns * item_rows + row) * columns + matrix % columns
+                    ];
                     self.totals[at] = exit[own + comptime![row * units.plane]];
                 }
             }
@@ -206,7 +208,8 @@ impl<A: Float> Accumulator<A> {
     pub(crate) fn row(&self, #[comptime] own: usize) -> u32 {
         let blocking = comptime![self.blocking];
         let item_rows = comptime![blocking.unit_item_rows()];
-        let first = item_start(self.row_worker, comptime![own / item_rows], comptime![blocking.rows]);
+        let first =
+            item_start(self.row_worker, comptime![own / item_rows], comptime![blocking.rows]);
         // A plane's units lie over a matrix row by row, several rows at a time.
         let spread = comptime![(blocking.rows.item_len / item_rows) as u32];
         let lane_row = UNIT_POS / comptime![blocking.columns.item_len as u32] % spread;
@@ -250,7 +253,14 @@ fn matrix<F: Float, N: Size>(
     let start = (items.starts[item] + shift) as usize;
     let pitch = comptime![items.matrix_pitch as u32];
     let values = panel.slice(start, panel.len());
-    let matrix = Matrix::<F>::from_value(ident, units.side, units.side, units.depth, layout, F::cast_from(0.0f32));
+    let matrix = Matrix::<F>::from_value(
+        ident,
+        units.side,
+        units.side,
+        units.depth,
+        layout,
+        F::cast_from(0.0f32),
+    );
     cmma::load(&matrix, &values, pitch);
     matrix
 }

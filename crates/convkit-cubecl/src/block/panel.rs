@@ -124,6 +124,8 @@ fn position_lanes(positions: usize, vectors: usize, units: usize) -> usize {
 
 /// Room for `panel`, aligned as matrix units need it.
 #[cube]
-pub(crate) fn shared_panel<F: Float, N: Size>(#[comptime] panel: Panel) -> SharedMemory<Vector<F, N>> {
+pub(crate) fn shared_panel<F: Float, N: Size>(
+    #[comptime] panel: Panel,
+) -> SharedMemory<Vector<F, N>> {
     SharedMemory::<Vector<F, N>>::new_aligned(comptime![panel.vectors()], 32usize)
 }

@@ -59,7 +59,8 @@ impl Staging {
             [left.panel, right.panel].iter().map(|panel| panel.vectors() * panel.width()).sum();
         let fits_memory = match blocking.matrices {
             Some(matrices) => {
-                let bytes = factors * matrices.factor.size() + blocking.exit_len() * size_of::<f32>();
+                let bytes =
+                    factors * matrices.factor.size() + blocking.exit_len() * size_of::<f32>();
                 bytes <= MatrixUnits::SHARED_BYTES
             }
             None => factors <= SHARED_FLOATS,
@@ -90,9 +91,8 @@ impl Staging {
         const STAGE_CYCLES: usize = 40;
         /// Units are scheduled so many at a time.
         const WARP: usize = 32;
-        let fetch = |loader: Loader| {
-            LOAD_CYCLES * (loader.loads() + loader.rounds()) + loader.stores()
-        };
+        let fetch =
+            |loader: Loader| LOAD_CYCLES * (loader.loads() + loader.rounds()) + loader.stores();
         let unit = self.steps * self.blocking.step_cycles() + fetch(self.left) + fetch(self.right);
         let units = self.blocking.units().next_multiple_of(WARP);
         // A small cube holds as much shared memory as a usual one, and leaves schedulers idle.

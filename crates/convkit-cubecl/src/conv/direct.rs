@@ -34,7 +34,12 @@ impl DirectPlan {
         Self::or_tiled(halo, geometry, Pass::WeightGrad, context)
     }
 
-    fn or_tiled(halo: Option<Self>, geometry: &ConvGeometry, pass: Pass, context: &Context) -> Self {
+    fn or_tiled(
+        halo: Option<Self>,
+        geometry: &ConvGeometry,
+        pass: Pass,
+        context: &Context,
+    ) -> Self {
         let halo = halo.filter(|_| context.forced != Some(TILED));
         halo.unwrap_or_else(|| Self::Tiled(as_product::plan(geometry, pass, context)))
     }

@@ -142,7 +142,8 @@ fn sum_stages<E: Float, A: Float, F: Float, W: Size, N: Size>(
     let run_stages = comptime![staging.run_stages() as u32];
     let volume = place.z.image_len * place.y.image_len * place.x.image_len;
     let window_stages = channels.div_ceil(stage_channels);
-    let windows = place.z.taps * place.y.taps * place.x.taps / comptime![variant.window.taps() as u32];
+    let windows =
+        place.z.taps * place.y.taps * place.x.taps / comptime![variant.window.taps() as u32];
     let first = place.split * layout.split_stages;
     let end = (first + layout.split_stages).min(windows * window_stages);
     let mut stage = first;
@@ -150,7 +151,14 @@ fn sum_stages<E: Float, A: Float, F: Float, W: Size, N: Size>(
         let window = stage / window_stages;
         let mut channel = stage % window_stages * stage_channels;
         if stage == first || channel == 0 {
-            aim_at_window::<E, W>(&mut next_weights, &mut next_patch, window, layout, place, variant);
+            aim_at_window::<E, W>(
+                &mut next_weights,
+                &mut next_patch,
+                window,
+                layout,
+                place,
+                variant,
+            );
             next_weights.fetch(weight, channel, channels, layout.weight.channel);
             next_patch.fetch(image, channel, channels, volume);
         }
@@ -166,7 +174,15 @@ fn sum_stages<E: Float, A: Float, F: Float, W: Size, N: Size>(
                 next_weights.fetch(weight, channel, channels, layout.weight.channel);
                 next_patch.fetch(image, channel, channels, volume);
             }
-            multiply_window::<A, F, N>(sums, &weights, &rows, &patch, &columns, layout.boxes, variant);
+            multiply_window::<A, F, N>(
+                sums,
+                &weights,
+                &rows,
+                &patch,
+                &columns,
+                layout.boxes,
+                variant,
+            );
         }
         stage = stop;
         if stage == run_end || stage == end {
@@ -186,7 +202,11 @@ fn row_items<A: Float>(sums: &Accumulator<A>, #[comptime] variant: Variant) -> I
 
 /// Where the window of each item's first column starts in the patch.
 #[cube]
-fn column_items<A: Float>(sums: &Accumulator<A>, boxes: Boxes, #[comptime] variant: Variant) -> Items {
+fn column_items<A: Float>(
+    sums: &Accumulator<A>,
+    boxes: Boxes,
+    #[comptime] variant: Variant,
+) -> Items {
     let side = comptime![variant.staging.blocking.columns];
     let panel = comptime![variant.staging.right.panel];
     let window = comptime![variant.window];
@@ -194,12 +214,19 @@ fn column_items<A: Float>(sums: &Accumulator<A>, boxes: Boxes, #[comptime] varia
     let matrix_pitch = comptime![window.x.stride * panel.group_len];
     if comptime![window.taps() == 1] {
         // The patch is the box itself.
-        Items::evenly(0u32, sums.column_worker, side, comptime![side.item_len * pitch], matrix_pitch)
+        Items::evenly(
+            0u32,
+            sums.column_worker,
+            side,
+            comptime![side.item_len * pitch],
+            matrix_pitch,
+        )
     } else {
         let mut starts = Array::<u32>::new(comptime![side.items]);
         #[unroll]
         for item in 0..comptime![side.items] {
-            let (plane, y, x) = coordinates(item_start(sums.column_worker, item, side), boxes.results);
+            let (plane, y, x) =
+                coordinates(item_start(sums.column_worker, item, side), boxes.results);
             let row = plane * boxes.patch.height.value + y * comptime![window.y.stride as u32];
             let position = row * boxes.patch.width.value + x * comptime![window.x.stride as u32];
             // Columns past the box repeat its first.
@@ -232,7 +259,8 @@ fn aim_at_window<E: Float, W: Size>(
     for round in 0..comptime![variant.staging.left.rounds()] {
         let row = place.first_row + weights.position(round) / comptime![variant.row_pitch as u32];
         let own = weights.position(round) % comptime![variant.row_pitch as u32];
-        let line = place.z.kernel_at(tap_z) * layout.axes.y.kernel + place.y.kernel_at(tap_y + own / width);
+        let line = place.z.kernel_at(tap_z) * layout.axes.y.kernel
+            + place.y.kernel_at(tap_y + own / width);
         let tap = line * layout.axes.x.kernel + place.x.kernel_at(tap_x + own % width);
         let offset = place.group * pitches.group + row * pitches.row + tap * pitches.tap;
         weights.aim(round, offset, row < layout.rows && own < comptime![height * width]);
@@ -247,7 +275,8 @@ fn aim_at_window<E: Float, W: Size>(
         let y = place.y.image_at(place.top, tap_y) + down * comptime![spans.y.step as u32];
         let x = place.x.image_at(place.left, tap_x) + across * comptime![spans.x.step as u32];
         let channel = (item * layout.groups + place.group) * layout.channels;
-        let offset = ((channel * place.z.image_len + z) * place.y.image_len + y) * place.x.image_len + x;
+        let offset =
+            ((channel * place.z.image_len + z) * place.y.image_len + y) * place.x.image_len + x;
         let is_inside = z < place.z.image_len && y < place.y.image_len && x < place.x.image_len;
         patch.aim(round, offset, is_inside && plane < shape.planes && item < layout.batch);
     }
@@ -299,8 +328,10 @@ fn locate_columns<A: Float>(
         let x = place.left + across;
         let row = (item * layout.groups + place.group) * layout.rows;
         let line = (row * place.z.result_len + z) * place.y.result_len + place.y.result_at(y);
-        let is_inside =
-            plane < shape.planes && item < layout.batch && y < place.y.results && x < place.x.results;
+        let is_inside = plane < shape.planes
+            && item < layout.batch
+            && y < place.y.results
+            && x < place.x.results;
         let offset = line * place.x.result_len + place.x.result_at(x);
         offsets[column] = select(is_inside, offset, ABSENT.runtime());
     }

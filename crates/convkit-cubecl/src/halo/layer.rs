@@ -7,9 +7,6 @@ use crate::context::Context;
 use crate::matrix_units::MatrixUnits;
 use crate::tap_window::Filter;
 
-/// Groups with fewer pairs of channels would leave a matrix almost empty.
-const FEWEST_MATRIX_PAIRS: usize = 16;
-
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Layer {
     /// Those of the convolution itself, with the longest runs of memory last.
@@ -37,7 +34,7 @@ impl Layer {
             groups: geometry.groups(),
             rows,
             channels,
-            matrices: context.matrix_units().filter(|_| inputs * outputs >= FEWEST_MATRIX_PAIRS),
+            matrices: context.matrix_units_for([inputs, outputs]),
         }
     }
 

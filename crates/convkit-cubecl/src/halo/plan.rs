@@ -36,7 +36,8 @@ impl HaloPlan {
         let variant = Variant::new(layer);
         let boxes = Boxes::new(layer, variant);
         let row_tiles = layer.rows.div_ceil(variant.staging.blocking.rows.len());
-        let tiles = row_tiles * layer.phases().iter().product::<usize>() * boxes.count() * layer.groups;
+        let tiles =
+            row_tiles * layer.phases().iter().product::<usize>() * boxes.count() * layer.groups;
         let windows = layer.phase_taps() / variant.window.taps();
         let stages = windows * layer.channels.div_ceil(variant.channels());
 
@@ -62,7 +63,14 @@ impl HaloPlan {
             split_stages: split_stages as u32,
         };
         let partial_len = can_split.then_some(if splits > 1 { splits * result_len } else { 0 });
-        Some(Self { layer, variant, layout, packing: packing(layer), cubes: tiles * splits, partial_len })
+        Some(Self {
+            layer,
+            variant,
+            layout,
+            packing: packing(layer),
+            cubes: tiles * splits,
+            partial_len,
+        })
     }
 
     pub(crate) fn name(&self) -> &'static str {

@@ -27,7 +27,8 @@ impl Variant {
         for blocking in blockings(layer) {
             let most_groups = layer.channels.div_ceil(blocking.step_terms()).min(8);
             for window in Window::candidates(layer.filters(), MOST_TAPS) {
-                let variants = (1..=most_groups).map(|groups| Self::of(layer, blocking, window, groups));
+                let variants =
+                    (1..=most_groups).map(|groups| Self::of(layer, blocking, window, groups));
                 candidates.extend(variants.take_while(|variant| variant.staging.fits()));
             }
         }

@@ -37,7 +37,8 @@ impl HaloWeightGrad {
             matrices: layer.matrices,
         });
         let [depth, height, width] = layer.phase_results();
-        let boxes = layer.batch * depth * height.div_ceil(tiling.height) * width.div_ceil(tiling.width);
+        let boxes =
+            layer.batch * depth * height.div_ceil(tiling.height) * width.div_ceil(tiling.width);
         let row_pitch = layer.channels * layer.taps();
         let weight = WeightLayout {
             rows: layer.rows as u32,

@@ -38,7 +38,12 @@ pub(crate) struct ProductPlan {
 }
 
 impl ProductPlan {
-    pub(crate) fn new(product: Product, contiguous: Contiguous, runs: Runs, tuning: &Tuning) -> Self {
+    pub(crate) fn new(
+        product: Product,
+        contiguous: Contiguous,
+        runs: Runs,
+        tuning: &Tuning,
+    ) -> Self {
         let tile = select_tile(&product, contiguous, &tuning.tiles);
         let row_tiles = (product.rows as usize).div_ceil(tile.rows);
         let column_tiles = product.phase_columns().div_ceil(tile.columns);

@@ -9,7 +9,7 @@ use crate::allocation::Allocation;
 use crate::gpu::{Buffer, Gpu};
 
 /// The key of what a map keeps for plans, which is the same for every device.
-const ANY_DEVICE: u64 = 0;
+pub(super) const ANY_DEVICE: u64 = 0;
 
 /// The longest list that any kernel uploads of `map`.
 pub(super) fn map_allocation(map: &Map) -> Allocation {
@@ -65,13 +65,14 @@ pub(super) fn longest_row(links: &Links) -> usize {
     links.attachment(ANY_DEVICE, || LongestRow(lens.max().unwrap_or(0))).0
 }
 
-/// The most pairs of any tap, kept likewise.
-pub(super) fn longest_tap(links: &Links) -> usize {
-    struct LongestTap(usize);
-    let count = || {
+/// The number of pairs of each tap.
+pub(super) struct TapLens(pub Vec<usize>);
+
+/// They are kept likewise.
+pub(super) fn tap_lens(links: &Links) -> Arc<TapLens> {
+    links.attachment(ANY_DEVICE, || {
         let mut lens = vec![0; links.tap_count()];
         links.taps().iter().for_each(|&tap| lens[usize::from(tap)] += 1);
-        LongestTap(lens.into_iter().max().unwrap_or(0))
-    };
-    links.attachment(ANY_DEVICE, count).0
+        TapLens(lens)
+    })
 }

@@ -34,6 +34,10 @@ impl Kernel for MaxPlan {
         vec![map_allocation(&self.geometry.map)]
     }
 
+    fn upload_maps<R: Runtime>(&self, gpu: &Gpu<R>) {
+        lists::by_row(gpu, self.geometry.map.links());
+    }
+
     fn launch<R: Runtime>(
         &self,
         gpu: &Gpu<R>,
@@ -75,6 +79,11 @@ impl Kernel for MaxGradPlan {
         let PoolGeometry { map, channels } = &self.geometry;
         let winners = Allocation::scratch(map.output_rows() * channels, U32);
         vec![map_allocation(map), winners]
+    }
+
+    fn upload_maps<R: Runtime>(&self, gpu: &Gpu<R>) {
+        lists::by_row(gpu, self.geometry.map.links());
+        lists::by_row(gpu, self.geometry.map.reversed().links());
     }
 
     fn launch<R: Runtime>(

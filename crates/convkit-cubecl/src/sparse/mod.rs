@@ -1,10 +1,13 @@
 //! Sparse pooling and convolution.
 //!
 //! Every unit owns its results and gathers their sources; gradients gather along the reversed map.
-//! So there are no atomics, and an absent neighbour costs nothing.
+//! So there are no atomics.
 
 mod conv;
+mod gather;
+mod listed;
 mod lists;
+mod masked;
 mod max;
 mod sum;
 mod weight_grad;

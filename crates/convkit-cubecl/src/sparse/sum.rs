@@ -1,10 +1,12 @@
 //! Sums and averages over each row's sources. Neighbouring units take neighbouring channels.
 
+use std::sync::Arc;
+
 use convkit_geometry::operator::{Input, Output};
 use convkit_geometry::sparse::{PoolGeometry, Scale, SparseSum};
 use cubecl::prelude::*;
 
-use super::lists::{self, map_allocation};
+use super::lists::{self, ByRow, map_allocation};
 use crate::allocation::Allocation;
 use crate::context::{Context, Device};
 use crate::gpu::{Buffer, Gpu};
@@ -18,6 +20,15 @@ pub(crate) struct SumPlan {
     scale: Scale,
     /// Channels in a vector.
     width: usize,
+}
+
+impl SumPlan {
+    /// The pairs by result, and by source too if their counts are needed.
+    fn lists<R: Runtime>(&self, gpu: &Gpu<R>) -> (Arc<ByRow>, Option<Arc<ByRow>>) {
+        let map = &self.geometry.map;
+        let by_source = || lists::by_row(gpu, map.reversed().links());
+        (lists::by_row(gpu, map.links()), (self.scale == Scale::BySource).then(by_source))
+    }
 }
 
 impl Kernel for SumPlan {
@@ -35,18 +46,18 @@ impl Kernel for SumPlan {
         vec![map_allocation(&self.geometry.map)]
     }
 
+    fn upload_maps<R: Runtime>(&self, gpu: &Gpu<R>) {
+        self.lists(gpu);
+    }
+
     fn launch<R: Runtime>(
         &self,
         gpu: &Gpu<R>,
         Input { input }: Input<Buffer>,
         Output { output }: Output<Buffer>,
     ) {
-        let PoolGeometry { map, channels } = &self.geometry;
-        let pairs = lists::by_row(gpu, map.links());
-        let by_source = match self.scale {
-            Scale::BySource => Some(lists::by_row(gpu, map.reversed().links())),
-            Scale::None | Scale::ByResult => None,
-        };
+        let channels = self.geometry.channels;
+        let (pairs, by_source) = self.lists(gpu);
         sum::launch(
             &gpu.client,
             cubes_for(output.len() / self.width),

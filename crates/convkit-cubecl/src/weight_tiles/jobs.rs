@@ -165,7 +165,8 @@ pub(crate) fn store_tile<A: Float>(
     let blocking = comptime![tiling.staging.blocking];
     let cube = CUBE_POS as u32;
     let split = cube % batch.jobs * batch.splits + cube / batch.jobs;
-    let first_row = (split * comptime![blocking.slices as u32] + sums.slice) * comptime![tiling.rows() as u32];
+    let first_row =
+        (split * comptime![blocking.slices as u32] + sums.slice) * comptime![tiling.rows() as u32];
     sums.finish();
     #[unroll]
     for row in 0..comptime![blocking.unit_rows()] {

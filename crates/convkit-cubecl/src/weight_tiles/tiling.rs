@@ -57,7 +57,8 @@ impl Gradient {
             // Nine take the 3x3 taps of a single channel.
             None => 9 / column_len,
         };
-        let columns = Side::shared_by(column_items.div_ceil(most_columns), column_items, column_len);
+        let columns =
+            Side::shared_by(column_items.div_ceil(most_columns), column_items, column_len);
         Blocking { matrices: self.matrices, terms: Terms::Positions, rows, columns, slices: 1 }
     }
 
@@ -69,11 +70,18 @@ impl Gradient {
         tilings.find(|tiling| tiling.staging.fits())
     }
 
-    fn tiling(self, blocking: Blocking, window: Window, channel_items: usize, steps: usize) -> Tiling {
+    fn tiling(
+        self,
+        blocking: Blocking,
+        window: Window,
+        channel_items: usize,
+        steps: usize,
+    ) -> Tiling {
         let positions = blocking.slices * steps * blocking.step_terms();
         // A narrow box wastes little at the edge of a small image.
         let narrowest = self.matrices.map_or(8, |matrices| matrices.depth);
-        let width = if self.is_line { positions } else { narrowest.max(positions / 8).min(positions) };
+        let width =
+            if self.is_line { positions } else { narrowest.max(positions / 8).min(positions) };
         let height = positions / width;
         let Blocking { rows, columns, .. } = blocking;
         let left = Panel { positions, groups: rows.workers * rows.items, group_len: rows.item_len };
@@ -111,8 +119,8 @@ impl Tiling {
                 for channel_items in gradient.tile_items(gradient.right) {
                     let one = gradient.blocking(row_items, window.taps() * channel_items);
                     let sliced = one.slice_counts().map(|slices| Blocking { slices, ..one });
-                    let fitting =
-                        sliced.filter_map(|blocking| gradient.staged(blocking, window, channel_items));
+                    let fitting = sliced
+                        .filter_map(|blocking| gradient.staged(blocking, window, channel_items));
                     candidates.extend(fitting.take(2));
                 }
             }
@@ -151,7 +159,10 @@ impl Tiling {
 
 /// A worker's items of rows and of columns, at the first position of its slice.
 #[cube]
-pub(crate) fn tile_items<A: Float>(sums: &Accumulator<A>, #[comptime] tiling: Tiling) -> (Items, Items) {
+pub(crate) fn tile_items<A: Float>(
+    sums: &Accumulator<A>,
+    #[comptime] tiling: Tiling,
+) -> (Items, Items) {
     let blocking = comptime![tiling.staging.blocking];
     let window = comptime![tiling.window];
     let left = comptime![tiling.staging.left.panel];
@@ -202,6 +213,13 @@ pub(crate) fn multiply_box<A: Float, F: Float, L: Size, R: Size>(
         let left_shift = comptime![position * staging.left.panel.position_pitch()];
         let right_shift =
             comptime![tiling.patch_position(position) * staging.right.panel.position_pitch()];
-        sums.multiply::<F, L, R>(left, rows, comptime![left_shift as u32], right, columns, comptime![right_shift as u32]);
+        sums.multiply::<F, L, R>(
+            left,
+            rows,
+            comptime![left_shift as u32],
+            right,
+            columns,
+            comptime![right_shift as u32],
+        );
     }
 }
