@@ -57,17 +57,28 @@ pub struct Context {
     pub forced: Option<&'static str>,
     /// Whether products may round f32 factors to TF32, to reach the matrix units.
     pub allows_tf32: bool,
+    /// Whether the steps of a product's stage are written out one by one. It changes no result.
+    pub unrolls_stages: bool,
 }
 
 impl Context {
     /// With the default tuning, and no kernel forced.
     pub fn new(device: Device) -> Self {
-        Self { device, tuning: Tuning::default(), forced: None, allows_tf32: false }
+        Self {
+            device,
+            tuning: Tuning::default(),
+            forced: None,
+            allows_tf32: false,
+            unrolls_stages: true,
+        }
     }
 
     /// The same for a real device, and tensors of `element`.
     pub fn of<R: Runtime>(device: &R::Device, element: StorageType) -> Self {
-        Self::new(Device::of(R::client(device).properties(), element))
+        let client = R::client(device);
+        // wgpu's compilers take seconds for a stage that is written out, so its drivers get a loop.
+        let unrolls_stages = !R::name(&client).starts_with("wgpu");
+        Self { unrolls_stages, ..Self::new(Device::of(client.properties(), element)) }
     }
 
     /// With the kernel of this name, or no plan at all.

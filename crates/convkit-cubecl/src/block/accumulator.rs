@@ -117,40 +117,60 @@ impl<A: Float> Accumulator<A> {
                 }
             }
         } else {
-            let mut rights = Array::<Vector<F, R>>::new(comptime![blocking.columns.items]);
+            let mut rights = Sequence::<A>::new();
             #[unroll]
             for column in 0..comptime![blocking.columns.items] {
-                rights[column] = right[(columns.starts[column] + right_shift) as usize];
+                let item = right[(columns.starts[column] + right_shift) as usize];
+                push_lanes::<F, A, R>(
+                    &mut rights,
+                    item,
+                    comptime![blocking.item_lanes(blocking.columns)],
+                );
             }
             #[unroll]
             for row in 0..comptime![blocking.rows.items] {
-                let factor = left[(rows.starts[row] + left_shift) as usize];
-                self.multiply_item::<F, L, R>(row, factor, &rights);
+                let mut lefts = Sequence::<A>::new();
+                let item = left[(rows.starts[row] + left_shift) as usize];
+                push_lanes::<F, A, L>(
+                    &mut lefts,
+                    item,
+                    comptime![blocking.item_lanes(blocking.rows)],
+                );
+                self.multiply_item(row, &lefts, &rights);
             }
         }
     }
 
-    /// One item of rows times every item of columns: inner products of vectors, or outer ones.
-    fn multiply_item<F: Float, L: Size, R: Size>(
+    /// One item of rows, `[rows, terms]`, times all the unit's columns, `[columns, terms]`.
+    fn multiply_item(
         &mut self,
         #[comptime] item: usize,
-        left: Vector<F, L>,
-        rights: &Array<Vector<F, R>>,
+        lefts: &Sequence<A>,
+        rights: &Sequence<A>,
     ) {
         let blocking = comptime![self.blocking];
-        let is_inner = comptime![blocking.terms != Terms::Positions];
+        let terms = comptime![blocking.step_terms()];
         let columns = comptime![blocking.unit_columns()];
-        let column_len = comptime![blocking.columns.item_len];
+        let len = comptime![blocking.rows.item_len * columns];
+        // A new value for each term, since every assignment slows CubeCL's compiler down.
+        let mut sums = Sequence::<A>::new();
         #[unroll]
-        for lane in 0..comptime![blocking.step_terms() * blocking.rows.item_len] {
-            let row = comptime![if is_inner { item } else { item * blocking.rows.item_len + lane }];
+        for at in 0..len {
+            sums.push(self.run[comptime![item * len + at]]);
+        }
+        #[unroll]
+        for term in 0..terms {
             #[unroll]
-            for column in 0..columns {
-                let right = rights[comptime![column / column_len]];
-                let factor = right[comptime![if is_inner { lane } else { column % column_len }]];
-                let at = comptime![row * columns + column];
-                self.run[at] = fma(A::cast_from(left[lane]), A::cast_from(factor), self.run[at]);
+            for at in 0..len {
+                let left = *lefts.index(comptime![at / columns * terms + term]);
+                let right = *rights.index(comptime![at % columns * terms + term]);
+                let sum = fma(left, right, *sums.index(comptime![term * len + at]));
+                sums.push(sum);
             }
+        }
+        #[unroll]
+        for at in 0..len {
+            self.run[comptime![item * len + at]] = *sums.index(comptime![terms * len + at]);
         }
     }
 
@@ -166,7 +186,7 @@ impl<A: Float> Accumulator<A> {
         }
     }
 
-    /// Deals the sums of matrices out to their planes' units. Every unit must call it, before [`Self::total`].
+    /// Deals the sums of matrices out to their planes' units. Every unit must call it, before [`Self::take_row`].
     pub(crate) fn finish(&mut self) {
         let blocking = comptime![self.blocking];
         if comptime![blocking.matrices.is_some()] {
@@ -198,22 +218,33 @@ impl<A: Float> Accumulator<A> {
         }
     }
 
-    /// The sum of one of this unit's rows and one of its columns.
-    pub(crate) fn total(&self, #[comptime] row: usize, #[comptime] column: usize) -> A {
+    /// The sums of this unit's next row.
+    ///
+    /// The later rows move up, so that a loop over them need not be unrolled to keep them in registers.
+    pub(crate) fn take_row(&mut self) -> Sequence<A> {
         let blocking = comptime![self.blocking];
-        self.totals[comptime![row * blocking.unit_columns() + column]]
+        let columns = comptime![blocking.unit_columns()];
+        let mut row = Sequence::<A>::new();
+        #[unroll]
+        for column in 0..columns {
+            row.push(self.totals[column]);
+        }
+        #[unroll]
+        for at in 0..comptime![(blocking.unit_rows() - 1) * columns] {
+            self.totals[at] = self.totals[comptime![at + columns]];
+        }
+        row
     }
 
     /// Where one of this unit's rows is in the tile.
-    pub(crate) fn row(&self, #[comptime] own: usize) -> u32 {
+    pub(crate) fn row(&self, own: u32) -> u32 {
         let blocking = comptime![self.blocking];
-        let item_rows = comptime![blocking.unit_item_rows()];
-        let first =
-            item_start(self.row_worker, comptime![own / item_rows], comptime![blocking.rows]);
+        let item_rows = comptime![blocking.unit_item_rows() as u32];
+        let first = item_start(self.row_worker, own / item_rows, comptime![blocking.rows]);
         // A plane's units lie over a matrix row by row, several rows at a time.
-        let spread = comptime![(blocking.rows.item_len / item_rows) as u32];
+        let spread = comptime![blocking.rows.item_len as u32 / item_rows];
         let lane_row = UNIT_POS / comptime![blocking.columns.item_len as u32] % spread;
-        first + comptime![(own % item_rows) as u32 * spread] + lane_row
+        first + own % item_rows * spread + lane_row
     }
 
     /// Where one of its columns is. Neighbouring units have neighbouring columns.
@@ -221,7 +252,7 @@ impl<A: Float> Accumulator<A> {
         let blocking = comptime![self.blocking];
         let item_columns = comptime![blocking.unit_item_columns()];
         let side = comptime![blocking.columns];
-        let first = item_start(self.column_worker, comptime![own / item_columns], side);
+        let first = item_start(self.column_worker, comptime![(own / item_columns) as u32], side);
         let spread = comptime![(side.item_len / item_columns) as u32];
         first + comptime![(own % item_columns) as u32] + UNIT_POS % spread
     }
@@ -229,8 +260,21 @@ impl<A: Float> Accumulator<A> {
 
 /// The first row or column of one of a worker's items.
 #[cube]
-pub(crate) fn item_start(worker: u32, #[comptime] item: usize, #[comptime] side: Side) -> u32 {
-    (worker + comptime![(item * side.workers) as u32]) * comptime![side.item_len as u32]
+pub(crate) fn item_start(worker: u32, item: u32, #[comptime] side: Side) -> u32 {
+    (worker + item * comptime![side.workers as u32]) * comptime![side.item_len as u32]
+}
+
+/// Appends the first `lanes` of a `vector`.
+#[cube]
+fn push_lanes<F: Float, A: Float, N: Size>(
+    numbers: &mut Sequence<A>,
+    vector: Vector<F, N>,
+    #[comptime] lanes: usize,
+) {
+    #[unroll]
+    for lane in 0..lanes {
+        numbers.push(A::cast_from(vector[lane]));
+    }
 }
 
 /// Loads one item's matrix. In a panel, channels are always neighbours.

@@ -91,6 +91,11 @@ impl Blocking {
         }
     }
 
+    /// The numbers that a unit multiplies of one item of this `side`, in one step.
+    pub(super) fn item_lanes(self, side: Side) -> usize {
+        side.item_len * self.step_terms()
+    }
+
     /// Rows of one item whose totals a unit holds in the end.
     pub(super) fn unit_item_rows(self) -> usize {
         self.matrices.map_or(self.rows.item_len, |units| units.side * units.side / units.plane)

@@ -22,8 +22,9 @@ pub(crate) struct Staging {
     pub left: Loader,
     /// Of the one that gives the columns.
     pub right: Loader,
-    /// The steps of a worker in one stage, which are unrolled.
+    /// The steps of a worker in one stage.
     pub steps: usize,
+    pub is_unrolled: bool,
 }
 
 impl Staging {

@@ -86,11 +86,19 @@ pub(super) fn halo<E: Float, A: Float, F: Float, W: Size, N: Size>(
     if let ComptimeOption::Some(partial_sums) = partial_sums {
         if layout.splits > 1 {
             let start = place.split * results.output.len() as u32;
-            store_partial_sums::<A>(&sums, &offsets, partial_sums, start, layout, place, variant);
+            store_partial_sums::<A>(
+                &mut sums,
+                &offsets,
+                partial_sums,
+                start,
+                layout,
+                place,
+                variant,
+            );
             terminate!();
         }
     }
-    store_results::<E, A>(&sums, &offsets, epilogue, results, layout, place, variant);
+    store_results::<E, A>(&mut sums, &offsets, epilogue, results, layout, place, variant);
 }
 
 #[cube]
@@ -225,8 +233,10 @@ fn column_items<A: Float>(
         let mut starts = Array::<u32>::new(comptime![side.items]);
         #[unroll]
         for item in 0..comptime![side.items] {
-            let (plane, y, x) =
-                coordinates(item_start(sums.column_worker, item, side), boxes.results);
+            let (plane, y, x) = coordinates(
+                item_start(sums.column_worker, comptime![item as u32], side),
+                boxes.results,
+            );
             let row = plane * boxes.patch.height.value + y * comptime![window.y.stride as u32];
             let position = row * boxes.patch.width.value + x * comptime![window.x.stride as u32];
             // Columns past the box repeat its first.
@@ -295,16 +305,18 @@ fn multiply_window<A: Float, F: Float, N: Size>(
     let window = comptime![variant.window];
     let left = comptime![variant.staging.left.panel];
     let right = comptime![variant.staging.right.panel];
-    let pitch = comptime![right.position_pitch()];
-    #[unroll]
-    for step in 0..comptime![variant.staging.steps] {
-        let group = comptime![step / window.taps()];
-        let tap = comptime![step % window.taps()];
-        let down = comptime![tap / window.x.taps * window.y.dilation * pitch];
-        let across = comptime![tap % window.x.taps * window.x.dilation * pitch];
-        let weight_shift = comptime![(group * left.group_pitch() + tap * pitch) as u32];
-        let patch_shift = boxes.patch.width.value * comptime![down as u32]
-            + comptime![(group * right.group_pitch() + across) as u32];
+    let pitch = comptime![right.position_pitch() as u32];
+    let taps = comptime![window.taps() as u32];
+    let taps_across = comptime![window.x.taps as u32];
+    let row_shift = boxes.patch.width.value * comptime![window.y.dilation as u32];
+    #[unroll(comptime![variant.staging.is_unrolled])]
+    for step in 0..comptime![variant.staging.steps as u32] {
+        let group = step / taps;
+        let tap = step % taps;
+        let position =
+            tap / taps_across * row_shift + tap % taps_across * comptime![window.x.dilation as u32];
+        let weight_shift = group * comptime![left.group_pitch() as u32] + tap * pitch;
+        let patch_shift = group * comptime![right.group_pitch() as u32] + position * pitch;
         sums.multiply::<F, N, N>(weights, rows, weight_shift, patch, columns, patch_shift);
     }
 }
@@ -344,7 +356,7 @@ fn result_volume(place: Place) -> u32 {
 
 #[cube]
 fn store_partial_sums<A: Float>(
-    sums: &Accumulator<A>,
+    sums: &mut Accumulator<A>,
     offsets: &Array<u32>,
     partial_sums: &mut Array<A>,
     start: u32,
@@ -353,14 +365,14 @@ fn store_partial_sums<A: Float>(
     #[comptime] variant: Variant,
 ) {
     let blocking = comptime![variant.staging.blocking];
-    #[unroll]
-    for own in 0..comptime![blocking.unit_rows()] {
+    for own in 0..comptime![blocking.unit_rows() as u32] {
         let row = place.first_row + sums.row(own);
+        let totals = sums.take_row();
         #[unroll]
         for column in 0..comptime![blocking.unit_columns()] {
             if row < layout.rows && offsets[column] != ABSENT {
                 let at = start + offsets[column] + row * result_volume(place);
-                partial_sums[at as usize] = sums.total(own, column);
+                partial_sums[at as usize] = *totals.index(column);
             }
         }
     }
@@ -368,7 +380,7 @@ fn store_partial_sums<A: Float>(
 
 #[cube]
 fn store_results<E: Float, A: Float>(
-    sums: &Accumulator<A>,
+    sums: &mut Accumulator<A>,
     offsets: &Array<u32>,
     epilogue: &Epilogue<A, E>,
     results: &mut Results<E>,
@@ -377,16 +389,16 @@ fn store_results<E: Float, A: Float>(
     #[comptime] variant: Variant,
 ) {
     let blocking = comptime![variant.staging.blocking];
-    #[unroll]
-    for own in 0..comptime![blocking.unit_rows()] {
+    for own in 0..comptime![blocking.unit_rows() as u32] {
         let row = place.first_row + sums.row(own);
+        let totals = sums.take_row();
         if row < layout.rows {
             let channel = Channel::<A>::new::<E>(epilogue, place.group * layout.rows + row);
             #[unroll]
             for column in 0..comptime![blocking.unit_columns()] {
                 if offsets[column] != ABSENT {
                     let at = (offsets[column] + row * result_volume(place)) as usize;
-                    finish_in::<A, E>(epilogue, results, at, sums.total(own, column), &channel);
+                    finish_in::<A, E>(epilogue, results, at, *totals.index(column), &channel);
                 }
             }
         }

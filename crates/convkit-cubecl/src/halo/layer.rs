@@ -20,6 +20,7 @@ pub(super) struct Layer {
     /// Channels of the image that is read, in a group.
     pub channels: usize,
     pub matrices: Option<MatrixUnits>,
+    pub is_unrolled: bool,
 }
 
 impl Layer {
@@ -35,6 +36,7 @@ impl Layer {
             rows,
             channels,
             matrices: context.matrix_units_for([inputs, outputs]),
+            is_unrolled: context.unrolls_stages,
         }
     }
 

@@ -6,7 +6,7 @@ use super::layer::Layer;
 use crate::block::{Blocking, Loader, Panel, Side, Source, Staging, Terms, balanced, cheapest};
 use crate::tap_window::Window;
 
-/// The most taps in a window. Their steps are unrolled.
+/// The most taps in a window. Their steps may be unrolled.
 const MOST_TAPS: usize = 10;
 /// The width of the box that a patch is sized for, unless the layer is a line.
 const USUAL_WIDTH: usize = 16;
@@ -54,6 +54,7 @@ impl Variant {
             left,
             right: loader(positions, false),
             steps: groups * window.taps(),
+            is_unrolled: layer.is_unrolled,
         };
         // Small images need a larger patch. Units that would idle in the last round fetch it for free.
         let roomy = staging(usual.next_multiple_of(blocking.units()));

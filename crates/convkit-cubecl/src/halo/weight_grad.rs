@@ -35,6 +35,7 @@ impl HaloWeightGrad {
             filters: layer.filters(),
             is_line: layer.is_line(),
             matrices: layer.matrices,
+            is_unrolled: layer.is_unrolled,
         });
         let [depth, height, width] = layer.phase_results();
         let boxes =

@@ -39,6 +39,7 @@ impl Kernel for WeightGradPlan {
             filters: [Filter::POINT; 2],
             is_line: true,
             matrices: context.matrix_units_for([inputs, outputs]),
+            is_unrolled: context.unrolls_stages,
         });
         let weight = WeightLayout {
             rows: inputs as u32,

@@ -168,12 +168,12 @@ pub(crate) fn store_tile<A: Float>(
     let first_row =
         (split * comptime![blocking.slices as u32] + sums.slice) * comptime![tiling.rows() as u32];
     sums.finish();
-    #[unroll]
-    for row in 0..comptime![blocking.unit_rows()] {
+    for row in 0..comptime![blocking.unit_rows() as u32] {
+        let totals = sums.take_row();
         let start = (first_row + sums.row(row)) * comptime![tiling.columns() as u32];
         #[unroll]
         for column in 0..comptime![blocking.unit_columns()] {
-            partial_sums[(start + sums.column(column)) as usize] = sums.total(row, column);
+            partial_sums[(start + sums.column(column)) as usize] = *totals.index(column);
         }
     }
 }

@@ -23,6 +23,7 @@ pub(crate) struct Gradient {
     /// Whether the positions lie along one axis.
     pub is_line: bool,
     pub matrices: Option<MatrixUnits>,
+    pub is_unrolled: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -95,6 +96,7 @@ impl Gradient {
             left: Loader::new(left, self.left, blocking.units()),
             right: Loader::new(right, self.right, blocking.units()),
             steps,
+            is_unrolled: self.is_unrolled,
         };
         Tiling { staging, window, height, width }
     }
@@ -150,11 +152,14 @@ impl Tiling {
     fn row_pitch(self) -> usize {
         self.window.y.stride * self.patch_width()
     }
+}
 
-    /// Where the window of the box's `position` starts in the patch.
-    fn patch_position(self, position: usize) -> usize {
-        position / self.width * self.row_pitch() + position % self.width * self.window.x.stride
-    }
+/// Where the window of the box's `position` starts in the patch.
+#[cube]
+fn patch_position(position: u32, #[comptime] tiling: Tiling) -> u32 {
+    let width = comptime![tiling.width as u32];
+    position / width * comptime![tiling.row_pitch() as u32]
+        + position % width * comptime![tiling.window.x.stride as u32]
 }
 
 /// A worker's items of rows and of columns, at the first position of its slice.
@@ -176,9 +181,7 @@ pub(crate) fn tile_items<A: Float>(
         comptime![left.group_len],
     );
 
-    let width = comptime![tiling.width as u32];
-    let corner = position / width * comptime![tiling.row_pitch() as u32]
-        + position % width * comptime![window.x.stride as u32];
+    let corner = patch_position(position, tiling);
     let groups = comptime![right.groups as u32];
     let taps_across = comptime![window.x.taps as u32];
     let mut starts = Array::<u32>::new(comptime![blocking.columns.items]);
@@ -207,19 +210,12 @@ pub(crate) fn multiply_box<A: Float, F: Float, L: Size, R: Size>(
     #[comptime] tiling: Tiling,
 ) {
     let staging = comptime![tiling.staging];
-    #[unroll]
-    for step in 0..comptime![staging.steps] {
-        let position = comptime![step * staging.blocking.step_terms()];
-        let left_shift = comptime![position * staging.left.panel.position_pitch()];
-        let right_shift =
-            comptime![tiling.patch_position(position) * staging.right.panel.position_pitch()];
-        sums.multiply::<F, L, R>(
-            left,
-            rows,
-            comptime![left_shift as u32],
-            right,
-            columns,
-            comptime![right_shift as u32],
-        );
+    #[unroll(comptime![staging.is_unrolled])]
+    for step in 0..comptime![staging.steps as u32] {
+        let position = step * comptime![staging.blocking.step_terms() as u32];
+        let left_shift = position * comptime![staging.left.panel.position_pitch() as u32];
+        let right_shift = patch_position(position, tiling)
+            * comptime![staging.right.panel.position_pitch() as u32];
+        sums.multiply::<F, L, R>(left, rows, left_shift, right, columns, right_shift);
     }
 }

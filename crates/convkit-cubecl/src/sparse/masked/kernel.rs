@@ -63,26 +63,33 @@ pub(super) fn masked<E: Float, A: Float, F: Float, W: Size, N: Size>(
     }
     sums.finish();
 
-    let mut offsets = Array::<u32>::new(comptime![staging.blocking.unit_rows()]);
-    #[unroll]
-    for own in 0..comptime![staging.blocking.unit_rows()] {
-        let row = records[(rows_of(place.own_record) + sums.row(own)) as usize];
-        offsets[own] = select(row != ABSENT, row * layout.results, ABSENT.runtime());
-    }
     let split_start = place.split * results.output.len() as u32;
+    let mut columns = Sequence::<u32>::new();
+    let mut channels = Sequence::<Channel<A>>::new();
     #[unroll]
-    for own_column in 0..comptime![staging.blocking.unit_columns()] {
-        let column = place.first_column + sums.column(own_column);
-        let channel = Channel::<A>::new::<E>(epilogue, column);
+    for own in 0..comptime![staging.blocking.unit_columns()] {
+        let column = place.first_column + sums.column(own);
+        columns.push(column);
+        channels.push(Channel::<A>::new::<E>(epilogue, column));
+    }
+    for own_row in 0..comptime![staging.blocking.unit_rows() as u32] {
+        let row = records[(rows_of(place.own_record) + sums.row(own_row)) as usize];
+        let totals = sums.take_row();
         #[unroll]
-        for own in 0..comptime![staging.blocking.unit_rows()] {
-            if column < layout.results && offsets[own] != ABSENT {
-                let at = offsets[own] + column;
-                let sum = sums.total(own, own_column);
+        for own in 0..comptime![staging.blocking.unit_columns()] {
+            let column = *columns.index(own);
+            if row != ABSENT && column < layout.results {
+                let at = row * layout.results + column;
                 if layout.splits > 1 {
-                    partial_sums[(split_start + at) as usize] = sum;
+                    partial_sums[(split_start + at) as usize] = *totals.index(own);
                 } else {
-                    finish_in::<A, E>(epilogue, results, at as usize, sum, &channel);
+                    finish_in::<A, E>(
+                        epilogue,
+                        results,
+                        at as usize,
+                        *totals.index(own),
+                        channels.index(own),
+                    );
                 }
             }
         }
@@ -146,10 +153,10 @@ fn sum_taps<E: Float, A: Float, F: Float, W: Size, N: Size>(
                 next.advance(records, layout, place);
                 next.fetch(features, weight, layout);
             }
-            #[unroll]
-            for step in 0..comptime![staging.steps] {
-                let row_shift = comptime![(step * left.group_pitch()) as u32];
-                let column_shift = comptime![(step * right.group_pitch()) as u32];
+            #[unroll(comptime![staging.is_unrolled])]
+            for step in 0..comptime![staging.steps as u32] {
+                let row_shift = step * comptime![left.group_pitch() as u32];
+                let column_shift = step * comptime![right.group_pitch() as u32];
                 sums.multiply::<F, N, N>(
                     &gathered,
                     &rows,

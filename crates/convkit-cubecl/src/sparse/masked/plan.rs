@@ -43,7 +43,7 @@ impl MaskedPlan {
         if !pays || context.device.check_len(records_len, U32).is_err() || !can_tabulate(links) {
             return None;
         }
-        let staging = staging(channels, matrices);
+        let staging = staging(channels, matrices, context.unrolls_stages);
         let row_tiles = links.rows().div_ceil(TILE_ROWS);
         let tiles = row_tiles * results.div_ceil(staging.blocking.columns.len());
 

@@ -8,14 +8,19 @@ use crate::matrix_units::MatrixUnits;
 
 /// The most channels of the result in one tile.
 const MOST_COLUMNS: usize = 128;
-/// The most steps of a stage. They are unrolled.
+/// The most steps of a stage. They may be unrolled.
 const MOST_STEPS: usize = 8;
 
 /// The left panel has the gathered rows. The right one has a tap's weights for each column.
-pub(super) fn staging([sources, results]: [usize; 2], matrices: Option<MatrixUnits>) -> Staging {
+pub(super) fn staging(
+    [sources, results]: [usize; 2],
+    matrices: Option<MatrixUnits>,
+    is_unrolled: bool,
+) -> Staging {
     let stagings = blockings(results, matrices).into_iter().flat_map(|blocking| {
         let most_steps = sources.div_ceil(blocking.step_terms()).min(MOST_STEPS);
-        let stagings = (1..=most_steps).map(move |steps| staged(blocking, sources, steps));
+        let stagings =
+            (1..=most_steps).map(move |steps| staged(blocking, sources, steps, is_unrolled));
         stagings.take_while(|staging| staging.fits())
     });
     cheapest(stagings, |staging| {
@@ -24,13 +29,19 @@ pub(super) fn staging([sources, results]: [usize; 2], matrices: Option<MatrixUni
     })
 }
 
-fn staged(blocking: Blocking, channels: usize, steps: usize) -> Staging {
+fn staged(blocking: Blocking, channels: usize, steps: usize, is_unrolled: bool) -> Staging {
     let loader = |side: Side| {
         let panel =
             Panel { positions: side.len(), groups: steps, group_len: blocking.step_terms() };
         Loader::new(panel, Source { channels, channels_last: true }, blocking.units())
     };
-    Staging { blocking, left: loader(blocking.rows), right: loader(blocking.columns), steps }
+    Staging {
+        blocking,
+        left: loader(blocking.rows),
+        right: loader(blocking.columns),
+        steps,
+        is_unrolled,
+    }
 }
 
 /// Ways to share a tile among workers, none of which gives a unit more than 64 sums.
