@@ -50,5 +50,5 @@ fn ndarray_and_flex_reach_the_cpu_kernels() {
 fn wgpu_reaches_the_gpu_kernels_through_fusion() {
     assert!(std::any::type_name::<Wgpu>().contains("Fusion<"));
     assert_kernels::<Wgpu>(strided(), ["Tiled"; 3]);
-    assert_kernels::<Wgpu>(depthwise(), ["ColumnPerUnit", "ColumnPerUnit", "SumPerCube"]);
+    assert_kernels::<Wgpu>(depthwise(), ["Slide"; 3]);
 }

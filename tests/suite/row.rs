@@ -145,7 +145,7 @@ fn steps_that_no_window_reads_play_no_part<B: ConvkitBackend>() {
 }
 
 fn each_layout_reaches_its_kernel_and_one_backward_pass<B: ConvkitBackend>() {
-    let names = [("Channel", "AcrossChannels"), ("Time", "AlongTime")];
+    let names = [("ChannelLanes", "AcrossChannels"), ("TimeLanes", "AlongTime")];
     for ((layout, axis), (lanes, one_loop)) in LAYOUTS.into_iter().zip(names) {
         for stride in [1, 2] {
             let conv = layer(RowConvConfig::new(17, 5).with_layout(layout).with_stride(stride));
@@ -154,10 +154,10 @@ fn each_layout_reaches_its_kernel_and_one_backward_pass<B: ConvkitBackend>() {
             let plans = plans_on(&[&input.dims(), &output], || {
                 results(&conv, &input, |x| conv.forward(x));
             });
-            let kernel = format!("{lanes}{}", if is_gpu::<B>() { "Units" } else { "Lanes" });
-            let forward = if stride == 1 && !is_gpu::<B>() { one_loop } else { &kernel };
+            let kernel = if is_gpu::<B>() { "Slide" } else { lanes };
+            let forward = if stride == 1 && !is_gpu::<B>() { one_loop } else { kernel };
             let kernels = assert_own_kernels::<B>(&plans, &["Row", "RowGrad"]);
-            assert_eq!(kernels, [forward, &kernel]);
+            assert_eq!(kernels, [forward, kernel]);
         }
     }
 }

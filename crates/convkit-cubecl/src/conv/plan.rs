@@ -15,6 +15,7 @@ use crate::context::{Context, Device};
 use crate::epilogue::Destination;
 use crate::gpu::{Buffer, Gpu};
 use crate::kernel::Kernel;
+use crate::slide::{self, Depthwise, DepthwiseWeightGrad};
 
 /// What a GPU picks from shapes alone.
 ///
@@ -23,14 +24,16 @@ pub const CHOICES: Choices = Choices::DIRECT;
 
 #[derive(Clone, Debug)]
 #[allow(clippy::large_enum_variant, reason = "a call makes one, and never moves it far")]
-enum Algorithm<W> {
+enum Algorithm<S, W> {
+    Slide(S),
     Direct(DirectPlan),
     Winograd(W),
 }
 
-impl<W> Algorithm<W> {
+impl<S, W> Algorithm<S, W> {
     fn name(&self) -> &'static str {
         match self {
+            Self::Slide(_) => slide::NAME,
             Self::Direct(direct) => direct.name(),
             Self::Winograd(_) => "Winograd",
         }
@@ -40,7 +43,7 @@ impl<W> Algorithm<W> {
 #[derive(Clone, Debug)]
 pub(crate) struct ConvPlan {
     conv: Conv,
-    algorithm: Algorithm<winograd::Correlation>,
+    algorithm: Algorithm<Depthwise, winograd::Correlation>,
 }
 
 impl Kernel for ConvPlan {
@@ -50,7 +53,10 @@ impl Kernel for ConvPlan {
         let geometry = &conv.geometry;
         let pass = conv.pass();
         let algorithm = match geometry.winograd() {
-            None => Algorithm::Direct(DirectPlan::conv(conv, context)),
+            None => match Depthwise::new(geometry, pass, context) {
+                Some(depthwise) => Algorithm::Slide(depthwise),
+                None => Algorithm::Direct(DirectPlan::conv(conv, context)),
+            },
             Some(tiles) => {
                 Algorithm::Winograd(winograd::Correlation::new(geometry, tiles, pass, context))
             }
@@ -64,6 +70,7 @@ impl Kernel for ConvPlan {
 
     fn allocations(&self, device: &Device) -> Vec<Allocation> {
         let mut allocations = match &self.algorithm {
+            Algorithm::Slide(_) => Vec::new(),
             Algorithm::Direct(direct) => direct.allocations(device),
             Algorithm::Winograd(winograd) => winograd.allocations(device),
         };
@@ -95,6 +102,7 @@ impl Kernel for ConvPlan {
             activation: self.conv.epilogue.activation,
         };
         match &self.algorithm {
+            Algorithm::Slide(depthwise) => depthwise.launch(gpu, &input, &weight, destination),
             // SAFETY: the plan addresses tensors of this geometry, whose lengths the buffers have.
             Algorithm::Direct(direct) => unsafe {
                 direct.launch(gpu, &weight, &input, destination)
@@ -106,7 +114,7 @@ impl Kernel for ConvPlan {
 
 #[derive(Clone, Debug)]
 pub(crate) struct WeightGradPlan {
-    algorithm: Algorithm<winograd::WeightGrad>,
+    algorithm: Algorithm<DepthwiseWeightGrad, winograd::WeightGrad>,
 }
 
 impl Kernel for WeightGradPlan {
@@ -114,7 +122,10 @@ impl Kernel for WeightGradPlan {
 
     fn plan(ConvWeightGrad { geometry }: &ConvWeightGrad, context: &Context) -> Self {
         let algorithm = match geometry.winograd() {
-            None => Algorithm::Direct(DirectPlan::weight_grad(geometry, context)),
+            None => match DepthwiseWeightGrad::new(geometry, context) {
+                Some(depthwise) => Algorithm::Slide(depthwise),
+                None => Algorithm::Direct(DirectPlan::weight_grad(geometry, context)),
+            },
             Some(tiles) => Algorithm::Winograd(winograd::WeightGrad::new(geometry, tiles, context)),
         };
         Self { algorithm }
@@ -126,6 +137,7 @@ impl Kernel for WeightGradPlan {
 
     fn allocations(&self, device: &Device) -> Vec<Allocation> {
         match &self.algorithm {
+            Algorithm::Slide(depthwise) => vec![depthwise.allocation(device)],
             Algorithm::Direct(direct) => direct.allocations(device),
             Algorithm::Winograd(winograd) => winograd.allocations(device),
         }
@@ -138,6 +150,7 @@ impl Kernel for WeightGradPlan {
         Output { output }: Output<Buffer>,
     ) {
         match &self.algorithm {
+            Algorithm::Slide(depthwise) => depthwise.launch(gpu, &input, &grad, &output),
             // SAFETY: the plan addresses tensors of this geometry, whose lengths the buffers have.
             Algorithm::Direct(direct) => unsafe {
                 direct.launch(gpu, &grad, &input, Destination::plain(&output))

@@ -1,11 +1,9 @@
-//! Row convolution.
-//!
-//! Neighbouring units take neighbouring elements: vectors of channels in `[time, channels]`, steps
-//! in `[channels, time]`. A column is one such vector, or one channel.
+//! Row convolution: by the sliding kernels, or where they decline by gathering each term.
 
-mod backward;
-mod forward;
-mod layout;
+mod ending;
+mod filter;
+mod gather;
+mod lengths;
+mod plan;
 
-pub(crate) use backward::RowGradPlan;
-pub(crate) use forward::RowPlan;
+pub(crate) use plan::{RowGradPlan, RowPlan};

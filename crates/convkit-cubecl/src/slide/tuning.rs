@@ -3,14 +3,16 @@
 /// What a benchmark may vary. Every number must be at least 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SlideTuning {
-    /// Outputs of one unit of a row convolution, which share each load of a weight.
-    pub row_outputs: usize,
-    /// The most taps whose gradients such a unit keeps in registers.
-    pub row_taps: usize,
+    /// The shared memory of a cube, up to 64 KB. WebGPU's default limit is 16 KB.
+    pub shared_bytes: usize,
+    /// Channels, or phases of a dilation, that a box takes first where they are neighbours in memory.
+    pub lanes: usize,
+    /// A box with fewer multiply-adds is not made smaller for the sake of more cubes.
+    pub fewest_products: usize,
 }
 
 impl Default for SlideTuning {
     fn default() -> Self {
-        Self { row_outputs: 4, row_taps: 16 }
+        Self { shared_bytes: 16 << 10, lanes: 16, fewest_products: 32 << 10 }
     }
 }

@@ -32,7 +32,7 @@ fn the_shape_picks_a_convolution_s_kernel() {
     assert_eq!(kernels(dense.with_winograd([2; 3]).unwrap()), ["Winograd"; 3]);
     assert_eq!(kernels(layer([3, 8]).geometry()), ["Halo"; 3]);
     let depthwise = Shape { groups: 8, ..layer([8, 8]) }.geometry();
-    assert_eq!(kernels(depthwise), ["Halo"; 3]);
+    assert_eq!(kernels(depthwise), ["Slide"; 3]);
 }
 
 #[test]
