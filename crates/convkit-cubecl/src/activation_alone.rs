@@ -9,21 +9,20 @@ use crate::activation::{CubeActivation, activate, activation_arg, chain};
 use crate::allocation::Allocation;
 use crate::context::{Context, Device};
 use crate::gpu::{Buffer, Gpu};
-use crate::grid::{cubes_for, unit_number, units, vector_width};
+use crate::grid::units;
 use crate::kernel::Kernel;
+use crate::streaming::{UNIT_VALUES, cubes_for_values, own_values, store_own};
 
 #[derive(Clone, Debug)]
 pub(crate) struct ActivatePlan {
     activation: Activation,
-    /// Values in a vector.
-    width: usize,
 }
 
 impl Kernel for ActivatePlan {
     type Operator = Activate;
 
     fn plan(operator: &Activate, _: &Context) -> Self {
-        Self { activation: operator.activation, width: vector_width(operator.spec.len()) }
+        Self { activation: operator.activation }
     }
 
     fn name(&self) -> &'static str {
@@ -42,9 +41,8 @@ impl Kernel for ActivatePlan {
     ) {
         activate_each::launch(
             &gpu.client,
-            cubes_for(output.len() / self.width),
+            cubes_for_values(output.len()),
             units(),
-            self.width,
             input.arg(),
             output.arg(),
             activation_arg(self.activation),
@@ -54,35 +52,30 @@ impl Kernel for ActivatePlan {
 }
 
 #[cube(launch)]
-fn activate_each<E: Float, A: Float, N: Size>(
-    input: &Array<Vector<E, N>>,
-    output: &mut Array<Vector<E, N>>,
+fn activate_each<E: Float, A: Float>(
+    input: &Array<E>,
+    output: &mut Array<E>,
     activation: &CubeActivation,
     #[define(E, A)] _types: [StorageType; 2],
 ) {
-    let at = unit_number() as usize;
-    if at < output.len() {
-        let mut values = Vector::<A, N>::cast_from(input[at]);
-        #[unroll]
-        for lane in 0..N::value() {
-            values[lane] = activate::<A>(values[lane], activation);
-        }
-        output[at] = Vector::cast_from(values);
+    let values = own_values::<E>(input);
+    #[unroll]
+    for turn in 0..UNIT_VALUES {
+        let value = activate::<A>(A::cast_from(values[turn]), activation);
+        store_own::<E>(output, turn, E::cast_from(value));
     }
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct ActivationGradPlan {
     activation: Activation,
-    /// Values in a vector.
-    width: usize,
 }
 
 impl Kernel for ActivationGradPlan {
     type Operator = ActivationGrad;
 
     fn plan(operator: &ActivationGrad, _: &Context) -> Self {
-        Self { activation: operator.activation, width: vector_width(operator.spec.len()) }
+        Self { activation: operator.activation }
     }
 
     fn name(&self) -> &'static str {
@@ -101,9 +94,8 @@ impl Kernel for ActivationGradPlan {
     ) {
         activation_grad::launch(
             &gpu.client,
-            cubes_for(output.len() / self.width),
+            cubes_for_values(output.len()),
             units(),
-            self.width,
             argument.arg(),
             grad.arg(),
             output.arg(),
@@ -114,21 +106,19 @@ impl Kernel for ActivationGradPlan {
 }
 
 #[cube(launch)]
-fn activation_grad<E: Float, A: Float, N: Size>(
-    argument: &Array<Vector<E, N>>,
-    grad: &Array<Vector<E, N>>,
-    output: &mut Array<Vector<E, N>>,
+fn activation_grad<E: Float, A: Float>(
+    argument: &Array<E>,
+    grad: &Array<E>,
+    output: &mut Array<E>,
     activation: &CubeActivation,
     #[define(E, A)] _types: [StorageType; 2],
 ) {
-    let at = unit_number() as usize;
-    if at < output.len() {
-        let arguments = Vector::<A, N>::cast_from(argument[at]);
-        let mut grads = Vector::<A, N>::cast_from(grad[at]);
-        #[unroll]
-        for lane in 0..N::value() {
-            grads[lane] = chain::<A>(arguments[lane], grads[lane], activation);
-        }
-        output[at] = Vector::cast_from(grads);
+    let arguments = own_values::<E>(argument);
+    let grads = own_values::<E>(grad);
+    #[unroll]
+    for turn in 0..UNIT_VALUES {
+        let value =
+            chain::<A>(A::cast_from(arguments[turn]), A::cast_from(grads[turn]), activation);
+        store_own::<E>(output, turn, E::cast_from(value));
     }
 }

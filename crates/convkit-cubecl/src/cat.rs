@@ -1,16 +1,41 @@
-//! Joining tensors, and cutting a gradient apart again. A unit copies one value.
+//! Joining tensors, and cutting a gradient apart again. A unit copies a few values.
 
 use convkit_geometry::cat::{Cat, CatGrad, CatInputs};
 use convkit_geometry::operator::{Input, Output};
 use cubecl::prelude::*;
 
 use crate::allocation::Allocation;
+use crate::argument::kernel_argument;
 use crate::context::{Context, Device};
 use crate::gpu::{Buffer, Gpu};
-use crate::grid::{cubes_for, unit_number, units};
+use crate::grid::units;
 use crate::kernel::Kernel;
+use crate::streaming::{UNIT_VALUES, cubes_for_values, own_values, store_own, value_number};
+use crate::wide_divisor::{WideDivisor, div_rem};
 
 const NAME: &str = "Copy";
+
+kernel_argument! {
+    /// A part fills `len` columns of the whole, from `start` on.
+    Columns as ColumnsLaunch {
+        start: u32,
+        len: WideDivisor,
+        pitch: u32,
+    }
+}
+
+impl Columns {
+    /// Of a `part` that is not empty.
+    fn of(cat: &Cat, part: usize) -> Self {
+        let [_, pitch] = cat.layout();
+        let columns = cat.columns(part);
+        Self {
+            start: columns.start as u32,
+            len: WideDivisor::new(columns.len()),
+            pitch: pitch as u32,
+        }
+    }
+}
 
 #[derive(Clone, Debug)]
 pub(crate) struct CatPlan(Cat);
@@ -36,18 +61,14 @@ impl Kernel for CatPlan {
         inputs: CatInputs<Buffer>,
         Output { output }: Output<Buffer>,
     ) {
-        let [_, pitch] = self.0.layout();
-        for (number, part) in inputs.parts().enumerate() {
-            let columns = self.0.columns(number);
+        for (number, part) in inputs.parts().enumerate().filter(|(_, part)| part.len() > 0) {
             place_part::launch(
                 &gpu.client,
-                cubes_for(part.len()),
+                cubes_for_values(part.len()),
                 units(),
                 part.arg(),
                 output.arg(),
-                columns.start as u32,
-                columns.len() as u32,
-                pitch as u32,
+                Columns::of(&self.0, number).arg(),
                 gpu.element,
             );
         }
@@ -79,40 +100,41 @@ impl Kernel for CatGradPlan {
         Output { output }: Output<Buffer>,
     ) {
         let CatGrad { cat, part } = &self.0;
-        let [_, pitch] = cat.layout();
-        let columns = cat.columns(*part);
+        if output.len() == 0 {
+            return;
+        }
         cut_part::launch(
             &gpu.client,
-            cubes_for(output.len()),
+            cubes_for_values(output.len()),
             units(),
             input.arg(),
             output.arg(),
-            columns.start as u32,
-            columns.len() as u32,
-            pitch as u32,
+            Columns::of(cat, *part).arg(),
             gpu.element,
         );
     }
 }
 
-/// Where value `at` of a part is in the whole. The part fills `len` columns from `start` on.
+/// Where value `at` of a part is in the whole.
 #[cube]
-fn in_whole(at: u32, start: u32, len: u32, pitch: u32) -> usize {
-    (at / len * pitch + start + at % len) as usize
+fn in_whole(at: u32, columns: Columns) -> usize {
+    let (row, column) = div_rem(at, columns.len);
+    (row * columns.pitch + columns.start + column) as usize
 }
 
 #[cube(launch)]
 fn place_part<E: Float>(
     part: &Array<E>,
     whole: &mut Array<E>,
-    start: u32,
-    len: u32,
-    pitch: u32,
+    columns: Columns,
     #[define(E)] _type: StorageType,
 ) {
-    let unit = unit_number();
-    if (unit as usize) < part.len() {
-        whole[in_whole(unit, start, len, pitch)] = part[unit as usize];
+    let values = own_values::<E>(part);
+    #[unroll]
+    for turn in 0..UNIT_VALUES {
+        if (value_number(turn) as usize) < part.len() {
+            whole[in_whole(value_number(turn), columns)] = values[turn];
+        }
     }
 }
 
@@ -120,13 +142,16 @@ fn place_part<E: Float>(
 fn cut_part<E: Float>(
     whole: &Array<E>,
     part: &mut Array<E>,
-    start: u32,
-    len: u32,
-    pitch: u32,
+    columns: Columns,
     #[define(E)] _type: StorageType,
 ) {
-    let unit = unit_number();
-    if (unit as usize) < part.len() {
-        part[unit as usize] = whole[in_whole(unit, start, len, pitch)];
+    let mut values = Array::<E>::new(UNIT_VALUES);
+    #[unroll]
+    for turn in 0..UNIT_VALUES {
+        values[turn] = whole[in_whole(value_number(turn).min(part.len() as u32 - 1), columns)];
+    }
+    #[unroll]
+    for turn in 0..UNIT_VALUES {
+        store_own::<E>(part, turn, values[turn]);
     }
 }

@@ -1,5 +1,5 @@
-//! Average pools, resizing and padding. A unit gathers one element, forward and backward alike, so
-//! the gradient needs no atomics.
+//! Average pools, resizing and padding. A team gathers one element of a few planes, forward and
+//! backward alike, so the gradient needs no atomics. It is one unit unless the image shrinks a lot.
 
 use convkit_geometry::operator::{Input, Output};
 use convkit_geometry::resample::{Resample, Table};
@@ -9,21 +9,28 @@ use crate::allocation::Allocation;
 use crate::argument::{Real, kernel_argument};
 use crate::context::{Context, Device};
 use crate::gpu::{Buffer, Gpu};
-use crate::grid::{cubes_for, unit_number, units};
+use crate::grid::{UNITS, cubes, units};
 use crate::kernel::Kernel;
 use crate::levels::{Levels, Sums};
+use crate::planes::{Planes, job_of, plane_start, store_result};
+use crate::teams::{Teams, member, team_number, team_sum};
 use crate::types::U32;
+use crate::wide_divisor::{WideDivisor, div_rem};
 
 /// A span is its first source, its count, and the word where its first weight starts.
 const SPAN_WORDS: u32 = 3;
 /// A weight is the bits of a [`Real`].
 const WEIGHT_WORDS: u32 = 2;
+/// Sources that a unit takes before its team grows.
+const UNIT_SOURCES: usize = 8;
 
 kernel_argument! {
     /// One axis, and where its table is among the words of all three.
     Line as LineLaunch {
         sources: u32,
-        targets: u32,
+        targets: WideDivisor,
+        /// Members of a team that share the sources along this axis.
+        members: WideDivisor,
         first_word: u32,
         spans_per_target: u32,
         /// Words from one source's weight to the next one's.
@@ -34,13 +41,27 @@ kernel_argument! {
 #[derive(Clone, Debug)]
 pub(crate) struct ResamplePlan {
     operator: Resample,
+    /// A team's, along depth, height and width.
+    members: [usize; 3],
+    teams: Teams,
+    planes: Planes,
+    unit_planes: usize,
 }
 
 impl Kernel for ResamplePlan {
     type Operator = Resample;
 
-    fn plan(operator: &Resample, _: &Context) -> Self {
-        Self { operator: operator.clone() }
+    fn plan(operator: &Resample, Context { tuning, .. }: &Context) -> Self {
+        let members = team_shape(operator);
+        let size = members.iter().product();
+        let targets = operator.targets().iter().product();
+        Self {
+            operator: operator.clone(),
+            members,
+            teams: Teams::contiguous(size),
+            planes: Planes::new(operator.geometry.planes(), targets, size, tuning),
+            unit_planes: tuning.unit_planes,
+        }
     }
 
     fn name(&self) -> &'static str {
@@ -62,10 +83,11 @@ impl Kernel for ResamplePlan {
         let tables = self.operator.tables();
         let sources = self.operator.sources();
         let mut words = Vec::new();
-        let [z, y, x] = [0, 1, 2].map(|axis| append(&mut words, &tables[axis], sources[axis]));
+        let [z, y, x] = [0, 1, 2]
+            .map(|axis| append(&mut words, &tables[axis], sources[axis], self.members[axis]));
         gather::launch(
             &gpu.client,
-            cubes_for(output.len()),
+            cubes((self.planes.jobs as usize).div_ceil(self.teams.count())),
             units(),
             input.arg(),
             gpu.upload(&words).arg(),
@@ -73,13 +95,26 @@ impl Kernel for ResamplePlan {
             z.arg(),
             y.arg(),
             x.arg(),
+            self.planes.arg(),
+            self.teams.arg(),
+            self.unit_planes,
             [gpu.element, gpu.accumulator],
         );
     }
 }
 
+/// The members of a team along depth, height and width. Width comes first: its sources are neighbours.
+fn team_shape(operator: &Resample) -> [usize; 3] {
+    let [sources, targets] = [operator.sources(), operator.targets()];
+    let [z, y, x] = [0, 1, 2].map(|axis| sources[axis].div_ceil(targets[axis]));
+    let size = (z * y * x / UNIT_SOURCES).next_power_of_two().min(UNITS);
+    let across = x.next_power_of_two().min(size);
+    let down = y.next_power_of_two().min(size / across);
+    [size / (across * down), down, across]
+}
+
 /// Appends the weights of `table` and then its spans to `words`.
-fn append(words: &mut Vec<u32>, table: &Table, sources: usize) -> Line {
+fn append(words: &mut Vec<u32>, table: &Table, sources: usize, members: usize) -> Line {
     let first_weight = words.len() as u32;
     for Real { high, low } in table.weights.iter().copied().map(Real::new) {
         words.extend([high, low].map(f32::to_bits));
@@ -90,7 +125,8 @@ fn append(words: &mut Vec<u32>, table: &Table, sources: usize) -> Line {
     }
     Line {
         sources: sources as u32,
-        targets: table.targets() as u32,
+        targets: WideDivisor::new(table.targets()),
+        members: WideDivisor::new(members),
         first_word,
         spans_per_target: table.spans_per_target as u32,
         weight_step: WEIGHT_WORDS * table.weight_step as u32,
@@ -135,32 +171,48 @@ fn gather<E: Float, A: Float>(
     z: Line,
     y: Line,
     x: Line,
+    planes: Planes,
+    teams: Teams,
+    #[comptime] unit_planes: usize,
     #[define(E, A)] _types: [StorageType; 2],
 ) {
-    let unit = unit_number();
-    if unit as usize >= output.len() {
-        terminate!();
-    }
-    let target_x = unit % x.targets;
-    let target_y = unit / x.targets % y.targets;
-    let slice = unit / (x.targets * y.targets);
-    let target_z = slice % z.targets;
-    let plane = slice / z.targets;
+    let job = job_of(planes, team_number(teams, CUBE_POS as u32));
+    let (target_row, target_x) = div_rem(job.result, x.targets);
+    let (target_z, target_y) = div_rem(target_row, y.targets);
+    let (member_row, first_x) = div_rem(member(teams), x.members);
+    let (first_z, first_y) = div_rem(member_row, y.members);
+    let count_z = select(job.planes == 0, 0u32, term_count(words, z, target_z));
     let count_y = term_count(words, y, target_y);
     let count_x = term_count(words, x, target_x);
-    let mut sum = Sums::<A>::new(1usize, comptime![Levels::ANY_LENGTH]);
-    for number_z in 0..term_count(words, z, target_z) {
+    let plane_len = z.sources * y.sources * x.sources;
+
+    let mut sums = Sums::<A>::new(unit_planes, comptime![Levels::ANY_LENGTH]);
+    for number_z in range_stepped(first_z, count_z, z.members.value) {
         let (source_z, weight_z) = term::<A>(words, z, target_z, number_z);
-        for number_y in 0..count_y {
+        for number_y in range_stepped(first_y, count_y, y.members.value) {
             let (source_y, weight_y) = term::<A>(words, y, target_y, number_y);
-            let row = ((plane * z.sources + source_z) * y.sources + source_y) * x.sources;
-            for number_x in 0..count_x {
+            let row = (source_z * y.sources + source_y) * x.sources;
+            for number_x in range_stepped(first_x, count_x, x.members.value) {
                 let (source_x, weight_x) = term::<A>(words, x, target_x, number_x);
-                let value = A::cast_from(input[(row + source_x) as usize]);
-                sum.add_product(0usize, weight_z * weight_y * weight_x, value);
-                sum.end_step();
+                let weight = weight_z * weight_y * weight_x;
+                #[unroll]
+                for plane in 0..unit_planes {
+                    let value =
+                        input[(plane_start(job, plane, plane_len) + row + source_x) as usize];
+                    sums.add_product(plane, weight, A::cast_from(value));
+                }
+                sums.end_step();
             }
         }
     }
-    output[unit as usize] = E::cast_from(sum.total(0usize));
+    #[unroll]
+    for plane in 0..unit_planes {
+        let mut sum = sums.total(plane);
+        if teams.size > 1 {
+            sum = team_sum::<A>(sum, teams);
+        }
+        if member(teams) == 0 {
+            store_result::<E>(output, planes, job, plane, E::cast_from(sum));
+        }
+    }
 }

@@ -27,8 +27,11 @@ pub struct Tuning {
     pub winograd_round_bytes: usize,
     /// Of depthwise and row convolutions.
     pub slide: SlideTuning,
-    /// Planes that a unit folds together, which share all the index arithmetic.
-    pub fold_planes: usize,
+    /// The most planes that a unit folds, pools or resizes together. They share the index arithmetic.
+    pub unit_planes: usize,
+    /// The fewest cubes of a norm or a pool that has the work for them: two for each multiprocessor
+    /// of a large GPU.
+    pub full_grid: usize,
 }
 
 impl Default for Tuning {
@@ -43,7 +46,8 @@ impl Default for Tuning {
             tiles: Tiles::default(),
             winograd_round_bytes: 44 << 20,
             slide: SlideTuning::default(),
-            fold_planes: 4,
+            unit_planes: 4,
+            full_grid: 264,
         }
     }
 }

@@ -6,6 +6,8 @@ use convkit_geometry::Axis;
 use cubecl::prelude::*;
 
 use crate::argument::kernel_argument;
+use crate::levels::{Levels, Runs};
+use crate::wide_divisor::{WideDivisor, div_rem, quotient, remainder};
 
 kernel_argument! {
     /// An [`Axis`].
@@ -40,19 +42,54 @@ impl Slide {
 }
 
 kernel_argument! {
+    /// The numbers of a [`Slide`] that kernels divide by.
+    Divisors as DivisorsLaunch {
+        input: WideDivisor,
+        output: WideDivisor,
+        stride: WideDivisor,
+        dilation: WideDivisor,
+        tap_step: WideDivisor,
+    }
+}
+
+impl Divisors {
+    fn new(axis: Axis) -> Self {
+        let [tap_step, _] = axis.tap_and_output_steps();
+        // An empty axis has no position to divide.
+        let [input, output, stride, dilation, tap_step] =
+            [axis.input, axis.output, axis.stride, axis.dilation, tap_step]
+                .map(|value| WideDivisor::new(value.max(1)));
+        Self { input, output, stride, dilation, tap_step }
+    }
+}
+
+kernel_argument! {
     /// Depth, height and width.
     Axes as AxesLaunch {
         z: Slide,
         y: Slide,
         x: Slide,
+        by_z: Divisors,
+        by_y: Divisors,
+        by_x: Divisors,
     }
 }
 
 impl Axes {
     pub(crate) fn new(axes: [Axis; 3]) -> Self {
         let [z, y, x] = axes.map(Slide::new);
-        Self { z, y, x }
+        let [by_z, by_y, by_x] = axes.map(Divisors::new);
+        Self { z, y, x, by_z, by_y, by_x }
     }
+}
+
+/// For a sum over the windows that hold an entry, in an image of any size.
+pub(crate) fn cover_levels(axes: [Axis; 3]) -> Levels {
+    let most_windows = |axis: &Axis| {
+        let [tap_step, _] = axis.tap_and_output_steps();
+        axis.kernel.div_ceil(tap_step)
+    };
+    Runs::LONG.levels(axes.iter().map(most_windows).product(), 1)
 }
 
 /// Entries in one plane of the image.
@@ -76,11 +113,12 @@ pub(crate) fn tap_count(axes: Axes) -> u32 {
 /// The z, y and x that a window's first tap reads.
 #[cube]
 pub(crate) fn window_origin(axes: Axes, window: u32) -> (u32, u32, u32) {
-    let row = window / axes.x.output;
+    let (row, x) = div_rem(window, axes.by_x.output);
+    let (z, y) = div_rem(row, axes.by_y.output);
     (
-        row / axes.y.output * axes.z.stride - axes.z.pad_before,
-        row % axes.y.output * axes.y.stride - axes.y.pad_before,
-        window % axes.x.output * axes.x.stride - axes.x.pad_before,
+        z * axes.z.stride - axes.z.pad_before,
+        y * axes.y.stride - axes.y.pad_before,
+        x * axes.x.stride - axes.x.pad_before,
     )
 }
 
@@ -94,33 +132,36 @@ pub(crate) struct Cover {
     pub window: u32,
 }
 
+/// The multiples of `step` that are below `end`, 0 among them.
 #[cube]
-fn cover(axis: Slide, position: u32) -> Cover {
+fn steps_below(end: u32, step: WideDivisor) -> u32 {
+    select(end == 0, 0u32, quotient(end - 1, step) + 1)
+}
+
+#[cube]
+fn cover(axis: Slide, by: Divisors, position: u32) -> Cover {
     let padded = position + axis.pad_before;
     let last_start = (axis.output - 1) * axis.stride;
-    let end = axis.kernel.min(padded / axis.dilation + 1);
-    let mut tap = (padded.max(last_start) - last_start).div_ceil(axis.dilation);
+    let end = axis.kernel.min(quotient(padded, by.dilation) + 1);
+    let mut tap = steps_below(padded.max(last_start) - last_start, by.dilation);
     if axis.dilation == 1 {
-        tap += (padded - tap) % axis.stride;
+        tap += remainder(padded - tap, by.stride);
     } else {
-        while tap < end && tap * axis.dilation % axis.stride != padded % axis.stride {
+        while tap < end && remainder(padded - tap * axis.dilation, by.stride) != 0 {
             tap += 1;
         }
     }
     Cover {
-        count: (end.max(tap) - tap).div_ceil(axis.tap_step),
+        count: steps_below(end.max(tap) - tap, by.tap_step),
         tap,
-        window: (padded - tap * axis.dilation) / axis.stride,
+        window: quotient(padded - tap * axis.dilation, by.stride),
     }
 }
 
 /// The windows that hold an entry of a plane, along z, y and x.
 #[cube]
 pub(crate) fn covers(axes: Axes, entry: u32) -> (Cover, Cover, Cover) {
-    let row = entry / axes.x.input;
-    (
-        cover(axes.z, row / axes.y.input),
-        cover(axes.y, row % axes.y.input),
-        cover(axes.x, entry % axes.x.input),
-    )
+    let (row, x) = div_rem(entry, axes.by_x.input);
+    let (z, y) = div_rem(row, axes.by_y.input);
+    (cover(axes.z, axes.by_z, z), cover(axes.y, axes.by_y, y), cover(axes.x, axes.by_x, x))
 }

@@ -107,7 +107,8 @@ pub fn norm(sets: Sets, shape: &[usize], activation: Activation, wanted: Wanted)
     ]
 }
 
-/// As [`norm`]; the result again with a residual; and both results as a layer asks for them.
+/// As [`norm`], and the result again with a residual. Sets that are not fixed get the operator that
+/// a layer runs, which takes the moments too.
 pub fn norm_and_residual(
     sets: Sets,
     shape: &[usize],
@@ -119,7 +120,8 @@ pub fn norm_and_residual(
         let with_residual = Norm { residual: true, ..plain.clone() };
         ops.push(with_residual.clone().into());
         if sets != Sets::Fixed {
-            ops.extend([plain, with_residual].map(|norm| NormByOwnMoments { norm }.into()));
+            ops[1] = NormByOwnMoments { norm: plain }.into();
+            ops.push(NormByOwnMoments { norm: with_residual }.into());
         }
     }
     ops

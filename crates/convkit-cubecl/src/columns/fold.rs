@@ -7,24 +7,25 @@ use cubecl::prelude::*;
 use crate::allocation::Allocation;
 use crate::context::{Context, Device};
 use crate::gpu::{Buffer, Gpu};
-use crate::grid::{cubes_for, read_if, unit_number, units};
+use crate::grid::{cubes_for, unit_number, units};
 use crate::kernel::Kernel;
-use crate::levels::{Levels, Runs, Sums};
-use crate::windows::{Axes, covers, entry_count, tap_count, window_count};
+use crate::levels::{Levels, Sums};
+use crate::planes::{Planes, job_of, plane_start, store_result};
+use crate::windows::{Axes, cover_levels, covers, tap_count, window_count};
 
 #[derive(Clone, Debug)]
 pub(crate) struct FoldPlan {
     geometry: ColumnsGeometry,
+    planes: Planes,
     unit_planes: usize,
-    levels: Levels,
 }
 
 impl Kernel for FoldPlan {
     type Operator = Fold;
 
     fn plan(&Fold { geometry }: &Fold, context: &Context) -> Self {
-        let levels = Runs::LONG.levels(geometry.most_coverage(), 1);
-        Self { geometry, unit_planes: context.tuning.fold_planes, levels }
+        let planes = Planes::new(geometry.planes(), geometry.volume(), 1, &context.tuning);
+        Self { geometry, planes, unit_planes: context.tuning.unit_planes }
     }
 
     fn name(&self) -> &'static str {
@@ -41,18 +42,18 @@ impl Kernel for FoldPlan {
         Input { input }: Input<Buffer>,
         Output { output }: Output<Buffer>,
     ) {
-        let Self { geometry, unit_planes, levels } = *self;
+        let Self { geometry, planes, unit_planes } = *self;
         fold::launch(
             &gpu.client,
-            cubes_for(geometry.planes().div_ceil(unit_planes) * geometry.volume()),
+            cubes_for(planes.jobs as usize),
             units(),
             input.arg(),
             output.arg(),
             Axes::new(geometry.axes()).arg(),
-            geometry.planes() as u32,
+            planes.arg(),
             unit_planes,
             geometry.averaged(),
-            levels,
+            cover_levels(geometry.axes()),
             [gpu.element, gpu.accumulator],
         );
     }
@@ -64,7 +65,7 @@ fn fold<E: Float, A: Float>(
     columns: &Array<E>,
     image: &mut Array<E>,
     axes: Axes,
-    planes: u32,
+    planes: Planes,
     #[comptime] unit_planes: usize,
     #[comptime] averaged: bool,
     #[comptime] levels: Levels,
@@ -73,18 +74,16 @@ fn fold<E: Float, A: Float>(
     let z = axes.z;
     let y = axes.y;
     let x = axes.x;
-    let volume = entry_count(axes);
     let positions = window_count(axes);
-    let first_plane = unit_number() / volume * comptime![unit_planes as u32];
-    let entry = unit_number() % volume;
-    if first_plane >= planes {
+    let job = job_of(planes, unit_number());
+    if job.planes == 0 {
         terminate!();
     }
     let plane_len = tap_count(axes) * positions;
-    let (cover_z, cover_y, cover_x) = covers(axes, entry);
+    let (cover_z, cover_y, cover_x) = covers(axes, job.result);
     let tap = (cover_z.tap * y.kernel + cover_y.tap) * x.kernel + cover_x.tap;
     let window = (cover_z.window * y.output + cover_y.window) * x.output + cover_x.window;
-    let first = first_plane * plane_len + tap * positions + window;
+    let first = tap * positions + window;
     // From one window that holds the entry to the one before, along each axis.
     let step_x = x.tap_step * positions - x.window_step;
     let step_y = y.tap_step * x.kernel * positions - y.window_step * x.output;
@@ -97,9 +96,8 @@ fn fold<E: Float, A: Float>(
                 let at = first + index_z * step_z + index_y * step_y + index_x * step_x;
                 #[unroll]
                 for plane in 0..unit_planes {
-                    let exists = first_plane + (plane as u32) < planes;
-                    let term = read_if::<E, A>(columns, at + plane as u32 * plane_len, exists);
-                    sums.add_term(plane, term);
+                    let term = columns[(plane_start(job, plane, plane_len) + at) as usize];
+                    sums.add_term(plane, A::cast_from(term));
                 }
                 sums.end_step();
             }
@@ -111,8 +109,6 @@ fn fold<E: Float, A: Float>(
         if averaged {
             sum /= A::cast_from((cover_z.count * cover_y.count * cover_x.count).max(1));
         }
-        if first_plane + (plane as u32) < planes {
-            image[((first_plane + plane as u32) * volume + entry) as usize] = E::cast_from(sum);
-        }
+        store_result::<E>(image, planes, job, plane, E::cast_from(sum));
     }
 }

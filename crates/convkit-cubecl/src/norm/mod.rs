@@ -1,21 +1,21 @@
-//! Normalisation with an activation.
+//! Normalisation with an activation, in at most two launches each way.
 //!
-//! A cell is what shares a mean and a gamma: a channel, or for groups a channel of one item. Long
-//! sums are taken for each cell, and small kernels combine cells. A norm over the channels has no
-//! cells, and has its own kernels in `positions`.
+//! A *set* is the values that share a mean. There are two kinds of kernel, and the layer's options
+//! and rank choose between them:
+//!
+//! - `cells`, where a set spans positions or rows, and may be as long as the tensor;
+//! - `positions`, where a set is some channels of one position.
+//!
+//! WebGPU binds seven tensors to a launch. So where the second launch would need more, the first
+//! copies gamma and beta into the scratch that both use.
 //!
 //! A variance that overflows becomes NaN. As infinity, it would scale every value to 0 in silence.
 
-mod backward;
-mod by_sets;
 mod cells;
-mod forward;
-mod moments;
-mod own_moments;
+mod formulas;
+mod given;
+mod gradient_sums;
+mod plans;
 mod positions;
 
-pub(crate) use backward::NormGradPlan;
-pub(crate) use by_sets::BySets;
-pub(crate) use forward::NormPlan;
-pub(crate) use moments::MomentsPlan;
-pub(crate) use own_moments::OwnMomentsPlan;
+pub(crate) use plans::{MomentsPlan, NormGradPlan, NormPlan, OwnMomentsPlan};

@@ -11,3 +11,4 @@ mod norm_range;
 mod plans;
 mod scratch;
 mod slide;
+mod streaming;

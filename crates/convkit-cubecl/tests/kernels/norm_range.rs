@@ -1,8 +1,8 @@
 //! Norms of huge values give the right answer or NaN, never a wrong number.
 
-use convkit_geometry::norm::Sets;
+use convkit_geometry::norm::{NormByOwnMoments, Sets};
 use convkit_geometry::{Activation, Op};
-use convkit_reference::{compute, ops};
+use convkit_reference::{Rng, compute, ops, relative_error};
 
 use crate::device::{Values, bits, repeated, run};
 
@@ -10,29 +10,33 @@ const ACTIVATIONS: [Activation; 4] =
     [Activation::Identity, Activation::Relu, Activation::LeakyRelu(0.25), Activation::Silu];
 const LAYOUTS: [(Sets, &[usize]); 3] =
     [(Sets::Groups(2), &[2, 4, 52]), (Sets::Channels, &[2, 4, 52]), (Sets::Channels, &[104, 4])];
+/// Those whose sets lie within one position.
+const SHORT_SETS: [(Sets, &[usize]); 2] =
+    [(Sets::Groups(1), &[104, 4]), (Sets::Positions, &[2, 4, 52])];
 const LEN: usize = 416;
 const CHANNELS: usize = 4;
 
-/// Runs the three `passes` as a layer does: the later ones take the moments of the first.
+/// Runs the `passes` as a layer does: the backward pass takes the moments of the forward pass.
 ///
 /// Gives every output by its name, which for a gradient is that of the input.
 fn outputs_of(passes: &[Op], input: &[f64], compute: fn(&Op, &Values) -> Values) -> Values {
-    let [moments, forward, backward] = passes else { panic!("three passes") };
+    let [_, Op::Norm(norm), backward] = passes else { panic!("three passes") };
+    let forward = NormByOwnMoments { norm: norm.clone() }.into();
     let given = [
         ("input", input.to_vec()),
         ("gamma", repeated(&[1.5], CHANNELS)),
         ("beta", repeated(&[0.25], CHANNELS)),
         ("grad", repeated(&[0.5, -1.0, 2.0, 0.25, 1.0], LEN)),
     ];
-    let moments = compute(moments, &given.clone().into_iter().collect());
-    let inputs = given.into_iter().chain(moments.clone()).collect();
-    [moments, compute(forward, &inputs), compute(backward, &inputs)].into_iter().flatten().collect()
+    let outputs = compute(&forward, &given.clone().into_iter().collect());
+    let inputs = given.into_iter().chain(outputs.clone()).collect();
+    outputs.into_iter().chain(compute(backward, &inputs)).collect()
 }
 
 /// Compares every layout and activation with the reference, on an input that repeats `pattern`.
 fn check(pattern: &[f32], allows_nan: bool) {
     let input = repeated(pattern, LEN);
-    for (sets, shape) in LAYOUTS {
+    for (sets, shape) in LAYOUTS.into_iter().chain(SHORT_SETS) {
         for activation in ACTIVATIONS {
             let passes = ops::norm(sets, shape, activation, ops::BOTH);
             let got = outputs_of(&passes, &input, run);
@@ -88,7 +92,7 @@ fn large_values_whose_squares_fit_give_the_right_answer() {
 fn equal_values_have_exactly_their_mean() {
     for value in [0.1, 1e9, 1e20] {
         let input = repeated(&[value], LEN);
-        for (sets, shape) in LAYOUTS {
+        for (sets, shape) in LAYOUTS.into_iter().chain(SHORT_SETS) {
             let passes = ops::norm(sets, shape, Activation::Identity, ops::BOTH);
             let output = outputs_of(&passes, &input, run).take("output").unwrap();
             assert_eq!(bits(&output), bits(&[0.25; LEN]), "beta alone, for {value} in {shape:?}");
@@ -109,4 +113,41 @@ fn a_running_variance_that_overflowed_gives_nan() {
     ];
     let output = &run(&passes[1], &inputs.into_iter().collect())["output"];
     assert!(output.iter().all(|value| value.is_nan()), "{output:?}");
+}
+
+/// The errors of the means and of the variances, in sets of many shares and in short ones.
+fn errors_of_moments(value_at: impl Fn(usize, f32) -> f32) -> Vec<f64> {
+    let layouts: [(Sets, &[usize]); 4] = [
+        (Sets::Groups(1), &[1, 4, 10_001]),
+        (Sets::Channels, &[10_001, 4]),
+        (Sets::Groups(1), &[3, 400]),
+        (Sets::Positions, &[1, 400, 3]),
+    ];
+    let mut rng = Rng::with_seed(1);
+    let mut errors = Vec::new();
+    for (sets, shape) in layouts {
+        let moments = &ops::norm(sets, shape, Activation::Identity, ops::BOTH)[0];
+        let values = (0..shape.iter().product()).map(|at| f64::from(value_at(at, rng.f32())));
+        let inputs = [("input", values.collect())].into_iter().collect();
+        let (got, want) = (run(moments, &inputs), compute(moments, &inputs));
+        errors.extend(want.iter().map(|(name, want)| relative_error(&got[name], want)));
+    }
+    errors
+}
+
+#[test]
+#[ignore = "needs a GPU adapter"]
+fn a_large_mean_costs_no_accuracy() {
+    let errors = errors_of_moments(|_, noise| 1e5 + noise);
+    assert!(errors.iter().all(|&error| error <= 1e-6), "{errors:?}");
+}
+
+/// The first value is the one that a single pass would most readily subtract from the others.
+#[test]
+#[ignore = "needs a GPU adapter"]
+fn an_outlier_in_the_first_place_costs_no_accuracy() {
+    for [first, others] in [[1e7, 0.0], [0.0, 1e5]] {
+        let errors = errors_of_moments(|at, noise| if at == 0 { first } else { others + noise });
+        assert!(errors.iter().all(|&error| error <= 1e-5), "{first} among {others}: {errors:?}");
+    }
 }

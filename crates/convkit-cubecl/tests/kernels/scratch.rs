@@ -4,7 +4,7 @@ use std::sync::PoisonError;
 
 use convkit_cubecl::{Context, Plan, Unsupported};
 use convkit_geometry::conv::{ConvWeightGrad, Pass};
-use convkit_geometry::norm::{Moments, Norm, NormGrad, Sets};
+use convkit_geometry::norm::{Moments, Norm, NormByOwnMoments, NormGrad, Sets};
 use convkit_geometry::sparse::Map;
 use convkit_geometry::winograd::Tiling;
 use convkit_geometry::{Activation, Op};
@@ -29,6 +29,7 @@ fn allowance(op: &Op) -> usize {
         }
         Op::Moments(Moments { geometry })
         | Op::Norm(Norm { geometry, .. })
+        | Op::NormByOwnMoments(NormByOwnMoments { norm: Norm { geometry, .. } })
         | Op::NormGrad(NormGrad { geometry, .. })
             if matches!(geometry.sets(), Sets::Groups(_)) =>
         {
@@ -109,7 +110,7 @@ fn layers_with_scratch() -> Vec<Op> {
         ops::sparse(&map, [32, 64]),
         ops::row(ops::row_geometry(row, [2, 1024, 100], 3), ops::BOTH),
         ops::columns(ops::columns_geometry(&image, 2).with_average(true)),
-        ops::norm(Sets::Groups(16), &[64, 32, 4], Activation::Relu, ops::BOTH),
+        ops::norm_and_residual(Sets::Groups(16), &[64, 32, 4], Activation::Relu, ops::BOTH),
     ]
     .concat()
 }

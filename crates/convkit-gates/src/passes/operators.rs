@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use convkit_geometry::activation::Activate;
 use convkit_geometry::conv::{Conv, ConvRequest};
-use convkit_geometry::norm::{Moments, Norm, NormRequest, Sets};
+use convkit_geometry::norm::{Norm, NormByOwnMoments, NormRequest, Sets};
 use convkit_geometry::operator::Spec;
 use convkit_geometry::pool::{MaxPool, PoolRequest};
 use convkit_geometry::resample::{Resample, ResampleGeometry, ResizeRequest, Target};
@@ -91,8 +91,7 @@ impl NormLayer {
         };
         let request = NormRequest { operator: "norm", sets, epsilon: EPSILON, activation };
         let geometry = request.geometry(input, &[])?;
-        let moments = Moments { geometry: geometry.clone() };
-        let moments = (sets != Sets::Fixed).then(|| moments.into());
-        Ok(moments.into_iter().chain([Norm { geometry, residual }.into()]).collect())
+        let norm = Norm { geometry, residual };
+        Ok(vec![if sets == Sets::Fixed { norm.into() } else { NormByOwnMoments { norm }.into() }])
     }
 }
