@@ -5,7 +5,7 @@ use convkit_geometry::operator::{Input, Output};
 use cubecl::prelude::*;
 
 use crate::allocation::Allocation;
-use crate::column_sums::{ColumnSums, sum_columns};
+use crate::column_sums::{ColumnSums, store_column, sum_column};
 use crate::context::{Context, Device};
 use crate::gpu::{Buffer, Gpu};
 use crate::grid::{cubes, units};
@@ -77,8 +77,8 @@ fn sum_shares<E: Float, A: Float, N: Size>(
 ) {
     let task = own_task(walk);
     let mut sums = Vector::<A, N>::new(A::from_int(0));
-    for number in range_stepped(task.first, task.end, walk.teams.size) {
-        let term = locate::<N>(walk, task, number);
+    for turn in 0..task.turns {
+        let term = locate::<N>(walk, task, turn);
         let lanes = Vector::<A, N>::cast_from(values[term.at]);
         #[unroll]
         for lane in 0..N::value() {
@@ -95,5 +95,6 @@ fn add_shares<E: Float, A: Float>(
     matrix: ColumnSums,
     #[define(E, A)] _types: [StorageType; 2],
 ) {
-    sum_columns::<A, E>(shares, 0u32, matrix, CUBE_POS as u32, output);
+    let sum = sum_column::<A>(shares, 0u32, matrix, CUBE_POS as u32);
+    store_column::<A, E>(&sum, output);
 }

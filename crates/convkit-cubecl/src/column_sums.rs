@@ -31,15 +31,23 @@ impl ColumnSums {
     }
 }
 
-/// The `cube`th cube's part of the sums of the matrix at `values[first..]`.
+/// A team's sum of one column.
+#[derive(CubeType)]
+pub(crate) struct ColumnSum<A: Float> {
+    column: u32,
+    total: A,
+    /// Whether this unit stores it.
+    leads: bool,
+}
+
+/// Of the matrix at `values[first..]`, for a unit of the `cube`th cube.
 #[cube]
-pub(crate) fn sum_columns<A: Float, E: Float>(
+pub(crate) fn sum_column<A: Float>(
     values: &Array<A>,
     first: u32,
     matrix: ColumnSums,
     cube: u32,
-    sums: &mut Array<E>,
-) {
+) -> ColumnSum<A> {
     let column = team_number(matrix.teams, cube);
     let exists = column < matrix.columns;
     let start = first + member(matrix.teams) * matrix.columns + column;
@@ -47,7 +55,12 @@ pub(crate) fn sum_columns<A: Float, E: Float>(
     let step = matrix.teams.size * matrix.columns;
     let own = sum_stepped::<A>(values, start as usize, end as usize, step as usize);
     let total = team_sum::<A>(own, matrix.teams);
-    if exists && member(matrix.teams) == 0 {
-        sums[column as usize] = E::cast_from(total);
+    ColumnSum::<A> { column, total, leads: exists && member(matrix.teams) == 0 }
+}
+
+#[cube]
+pub(crate) fn store_column<A: Float, E: Float>(sum: &ColumnSum<A>, sums: &mut Array<E>) {
+    if sum.leads {
+        sums[sum.column as usize] = E::cast_from(sum.total);
     }
 }

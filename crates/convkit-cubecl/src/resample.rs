@@ -1,8 +1,10 @@
 //! Average pools, resizing and padding. A team gathers one element of a few planes, forward and
 //! backward alike, so the gradient needs no atomics. It is one unit unless the image shrinks a lot.
 
+use std::mem::discriminant;
+
 use convkit_geometry::operator::{Input, Output};
-use convkit_geometry::resample::{Resample, Table};
+use convkit_geometry::resample::{Resample, Sampling, Table};
 use cubecl::prelude::*;
 
 use crate::allocation::Allocation;
@@ -11,7 +13,7 @@ use crate::context::{Context, Device};
 use crate::gpu::{Buffer, Gpu};
 use crate::grid::{UNITS, cubes, units};
 use crate::kernel::Kernel;
-use crate::levels::{Levels, Sums};
+use crate::levels::{Levels, Runs, Sums};
 use crate::planes::{Planes, job_of, plane_start, store_result};
 use crate::teams::{Teams, member, team_number, team_sum};
 use crate::types::U32;
@@ -32,7 +34,7 @@ kernel_argument! {
         /// Members of a team that share the sources along this axis.
         members: WideDivisor,
         first_word: u32,
-        spans_per_target: u32,
+        spans_per_target: WideDivisor,
         /// Words from one source's weight to the next one's.
         weight_step: u32,
     }
@@ -98,6 +100,7 @@ impl Kernel for ResamplePlan {
             self.planes.arg(),
             self.teams.arg(),
             self.unit_planes,
+            levels(&self.operator),
             [gpu.element, gpu.accumulator],
         );
     }
@@ -111,6 +114,22 @@ fn team_shape(operator: &Resample) -> [usize; 3] {
     let across = x.next_power_of_two().min(size);
     let down = y.next_power_of_two().min(size / across);
     [size / (across * down), down, across]
+}
+
+/// For the longest sum that the options allow, in an image of any size.
+fn levels(operator: &Resample) -> Levels {
+    let most_sources = |sampling| match (sampling, operator.transposed) {
+        (Sampling::Average { kernel, .. }, _) => kernel,
+        (Sampling::Resize { .. } | Sampling::Pad { .. }, false) => 2,
+        (Sampling::Resize { .. } | Sampling::Pad { .. }, true) | (Sampling::Adaptive, _) => {
+            usize::MAX
+        }
+    };
+    // The axes that a tensor lacks come first, and the others are all of one kind.
+    let [z, y, x] = operator.geometry.lines().map(|line| line.sampling);
+    let is_present = |sampling: &Sampling| discriminant(sampling) == discriminant(&x);
+    let sources = [z, y, x].into_iter().filter(is_present).map(most_sources);
+    Runs::LONG.levels(sources.fold(1, usize::saturating_mul).min(i32::MAX as usize), 1)
 }
 
 /// Appends the weights of `table` and then its spans to `words`.
@@ -128,39 +147,36 @@ fn append(words: &mut Vec<u32>, table: &Table, sources: usize, members: usize) -
         targets: WideDivisor::new(table.targets()),
         members: WideDivisor::new(members),
         first_word,
-        spans_per_target: table.spans_per_target as u32,
+        spans_per_target: WideDivisor::new(table.spans_per_target),
         weight_step: WEIGHT_WORDS * table.weight_step as u32,
     }
 }
 
-/// The number of sources of `target`, in all its spans.
-#[cube]
-fn term_count(words: &Array<u32>, line: Line, target: u32) -> u32 {
-    let mut count = 0u32;
-    for span in 0..line.spans_per_target {
-        count += words[span_at(line, target, span) + 1];
-    }
-    count
+/// Neighbouring sources of one target.
+#[derive(CubeType, Clone, Copy)]
+struct Span {
+    first: u32,
+    count: u32,
+    first_weight: u32,
 }
 
 #[cube]
-fn span_at(line: Line, target: u32, span: u32) -> usize {
-    (line.first_word + SPAN_WORDS * (target * line.spans_per_target + span)) as usize
+fn span_of(words: &Array<u32>, line: Line, target: u32, number: u32) -> Span {
+    let span = target * line.spans_per_target.value + number;
+    let at = (line.first_word + SPAN_WORDS * span) as usize;
+    Span { first: words[at], count: words[at + 1], first_weight: words[at + 2] }
 }
 
-/// One source of `target`, and its weight.
+/// Of the `number`th source of a span.
 #[cube]
-fn term<A: Float>(words: &Array<u32>, line: Line, target: u32, number: u32) -> (u32, A) {
-    let mut at = span_at(line, target, 0u32);
-    let mut index = number;
-    while index >= words[at + 1] {
-        index -= words[at + 1];
-        at += SPAN_WORDS as usize;
+fn weight_of<A: Float>(words: &Array<u32>, line: Line, span: Span, number: u32) -> A {
+    let at = (span.first_weight + number * line.weight_step) as usize;
+    let mut weight = A::cast_from(f32::reinterpret(words[at]));
+    let bytes = A::type_size();
+    if comptime![bytes > size_of::<f32>()] {
+        weight += A::cast_from(f32::reinterpret(words[at + 1]));
     }
-    let weight = (words[at + 2] + index * line.weight_step) as usize;
-    let high = A::cast_from(f32::reinterpret(words[weight]));
-    let low = A::cast_from(f32::reinterpret(words[weight + 1]));
-    (words[at] + index, high + low)
+    weight
 }
 
 #[cube(launch)]
@@ -174,6 +190,7 @@ fn gather<E: Float, A: Float>(
     planes: Planes,
     teams: Teams,
     #[comptime] unit_planes: usize,
+    #[comptime] levels: Levels,
     #[define(E, A)] _types: [StorageType; 2],
 ) {
     let job = job_of(planes, team_number(teams, CUBE_POS as u32));
@@ -181,27 +198,32 @@ fn gather<E: Float, A: Float>(
     let (target_z, target_y) = div_rem(target_row, y.targets);
     let (member_row, first_x) = div_rem(member(teams), x.members);
     let (first_z, first_y) = div_rem(member_row, y.members);
-    let count_z = select(job.planes == 0, 0u32, term_count(words, z, target_z));
-    let count_y = term_count(words, y, target_y);
-    let count_x = term_count(words, x, target_x);
     let plane_len = z.sources * y.sources * x.sources;
+    // A box is one span of each axis. Only the gradient of a padding has more than one.
+    let boxes = z.spans_per_target.value * y.spans_per_target.value * x.spans_per_target.value;
 
-    let mut sums = Sums::<A>::new(unit_planes, comptime![Levels::ANY_LENGTH]);
-    for number_z in range_stepped(first_z, count_z, z.members.value) {
-        let (source_z, weight_z) = term::<A>(words, z, target_z, number_z);
-        for number_y in range_stepped(first_y, count_y, y.members.value) {
-            let (source_y, weight_y) = term::<A>(words, y, target_y, number_y);
-            let row = (source_z * y.sources + source_y) * x.sources;
-            for number_x in range_stepped(first_x, count_x, x.members.value) {
-                let (source_x, weight_x) = term::<A>(words, x, target_x, number_x);
-                let weight = weight_z * weight_y * weight_x;
-                #[unroll]
-                for plane in 0..unit_planes {
-                    let value =
-                        input[(plane_start(job, plane, plane_len) + row + source_x) as usize];
-                    sums.add_product(plane, weight, A::cast_from(value));
+    let mut sums = Sums::<A>::new(unit_planes, levels);
+    for number in 0..select(job.planes == 0, 0u32, boxes) {
+        let (box_row, box_x) = div_rem(number, x.spans_per_target);
+        let (box_z, box_y) = div_rem(box_row, y.spans_per_target);
+        let span_z = span_of(words, z, target_z, box_z);
+        let span_y = span_of(words, y, target_y, box_y);
+        let span_x = span_of(words, x, target_x, box_x);
+        for at_z in range_stepped(first_z, span_z.count, z.members.value) {
+            let weight_z = weight_of::<A>(words, z, span_z, at_z);
+            for at_y in range_stepped(first_y, span_y.count, y.members.value) {
+                let row_weight = weight_z * weight_of::<A>(words, y, span_y, at_y);
+                let row = (span_z.first + at_z) * y.sources + span_y.first + at_y;
+                for at_x in range_stepped(first_x, span_x.count, x.members.value) {
+                    let weight = row_weight * weight_of::<A>(words, x, span_x, at_x);
+                    let source = row * x.sources + span_x.first + at_x;
+                    #[unroll]
+                    for plane in 0..unit_planes {
+                        let value = input[(plane_start(job, plane, plane_len) + source) as usize];
+                        sums.add_product(plane, weight, A::cast_from(value));
+                    }
+                    sums.end_step();
                 }
-                sums.end_step();
             }
         }
     }

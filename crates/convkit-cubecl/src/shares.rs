@@ -11,7 +11,7 @@ use crate::argument::kernel_argument;
 use crate::context::Context;
 use crate::grid::{UNITS, cubes};
 use crate::streaming::{BURST_BYTES, steps_per_unit};
-use crate::teams::{Teams, member, team_number, team_sum};
+use crate::teams::{Teams, member, team_number, team_sum, term_at, turn_count};
 use crate::wide_divisor::{WideDivisor, div_rem};
 
 /// So few that a unit's running sums need no levels.
@@ -97,14 +97,13 @@ fn burst_teams(span: usize, element: StorageType) -> usize {
     (BURST_BYTES / element.size()).div_ceil(span).next_power_of_two().min(MOST_BURST_TEAMS)
 }
 
-/// What this unit takes: every `teams.size`th of the terms `first..end`.
+/// What this unit takes.
 #[derive(CubeType, Clone, Copy)]
 pub(crate) struct Task {
     pub share: u32,
     /// The team's first.
     pub cell: u32,
-    pub first: u32,
-    pub end: u32,
+    pub turns: u32,
     /// Whether this unit stores the team's results.
     pub leads: bool,
 }
@@ -114,12 +113,11 @@ pub(crate) fn own_task(walk: Walk) -> Task {
     let share = CUBE_POS as u32 / walk.blocks;
     let cell = team_number(walk.teams, CUBE_POS as u32 % walk.blocks) * walk.team_cells;
     let exists = share < walk.shares && cell < walk.cells;
-    let start = share * walk.share_terms;
+    let terms = walk.share_terms.min(walk.terms - share * walk.share_terms);
     Task {
         share,
         cell,
-        first: start + member(walk.teams),
-        end: select(exists, walk.terms.min(start + walk.share_terms), 0u32),
+        turns: select(exists, turn_count(walk.teams, terms), 0u32),
         leads: exists && member(walk.teams) == 0,
     }
 }
@@ -135,7 +133,8 @@ pub(crate) struct Term {
 }
 
 #[cube]
-pub(crate) fn locate<N: Size>(walk: Walk, task: Task, term: u32) -> Term {
+pub(crate) fn locate<N: Size>(walk: Walk, task: Task, turn: u32) -> Term {
+    let term = task.share * walk.share_terms + term_at(walk.teams, turn);
     let width = N::value() as u32;
     let start = task.cell * walk.positions;
     let (row, vector) = div_rem(term, walk.span_vectors);

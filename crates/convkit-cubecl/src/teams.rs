@@ -55,6 +55,21 @@ pub(crate) fn member(teams: Teams) -> u32 {
     (UNIT_POS >> teams.step_bits) & (teams.size - 1)
 }
 
+/// How many of `terms` this unit takes, where the members take turns.
+///
+/// A compiler unrolls a loop of so many steps, and so has several loads in flight. It does not unroll
+/// one that strides by the team's size.
+#[cube]
+pub(crate) fn turn_count(teams: Teams, terms: u32) -> u32 {
+    (terms + teams.size - 1 - member(teams)) >> teams.size_bits
+}
+
+/// The term that this unit takes at one `turn`.
+#[cube]
+pub(crate) fn term_at(teams: Teams, turn: u32) -> u32 {
+    (turn << teams.size_bits) + member(teams)
+}
+
 /// The unit of the member that is `places` after this one.
 #[cube]
 pub(crate) fn later_member(teams: Teams, places: u32) -> usize {

@@ -12,7 +12,7 @@ use crate::activation::{CubeActivation, activation_arg};
 use crate::affine::{AFFINE_LEN, Affine};
 use crate::allocation::Allocation;
 use crate::argument::kernel_argument;
-use crate::column_sums::{ColumnSums, sum_columns};
+use crate::column_sums::{ColumnSums, store_column, sum_column};
 use crate::context::{Context, Device};
 use crate::gpu::{Buffer, Gpu};
 use crate::grid::{cubes, units};
@@ -213,8 +213,8 @@ fn sum_gradients<E: Float, A: Float, N: Size>(
 
     let mut gamma_sums = Vector::<A, N>::new(A::from_int(0));
     let mut beta_sums = Vector::<A, N>::new(A::from_int(0));
-    for number in range_stepped(task.first, task.end, walk.teams.size) {
-        let term = locate::<N>(walk, task, number);
+    for turn in 0..task.turns {
+        let term = locate::<N>(walk, task, turn);
         let values = Vector::<A, N>::cast_from(input[term.at]);
         let grads = Vector::<A, N>::cast_from(grad[term.at]);
         #[unroll]
@@ -257,16 +257,19 @@ pub(super) fn finish_parameters<E: Float, A: Float>(
     grads: &mut ParameterGrads<E>,
 ) {
     let matrix = grads.by_channel;
-    let cube = CUBE_POS as u32;
-    if cube < matrix.cubes {
-        #[comptime]
-        if let ComptimeOption::Some(gamma) = &mut grads.gamma {
-            sum_columns::<A, E>(values, ledger.gamma_sums, matrix, cube, gamma);
-        }
-    } else {
-        #[comptime]
-        if let ComptimeOption::Some(beta) = &mut grads.beta {
-            sum_columns::<A, E>(values, ledger.beta_sums, matrix, cube - matrix.cubes, beta);
+    #[comptime]
+    if let ComptimeOption::Some(gamma) = &mut grads.gamma {
+        let is_gamma = (CUBE_POS as u32) < matrix.cubes;
+        let first = select(is_gamma, ledger.gamma_sums, ledger.beta_sums);
+        let cube = CUBE_POS as u32 - select(is_gamma, 0u32, matrix.cubes);
+        let sum = sum_column::<A>(values, first, matrix, cube);
+        if is_gamma {
+            store_column::<A, E>(&sum, gamma);
+        } else {
+            #[comptime]
+            if let ComptimeOption::Some(beta) = &mut grads.beta {
+                store_column::<A, E>(&sum, beta);
+            }
         }
     }
 }

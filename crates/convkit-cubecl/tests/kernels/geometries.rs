@@ -23,7 +23,12 @@ fn check_all(ops: Vec<Op>) {
 
 fn random_geometries_match_the_reference(family: Family) {
     let mut rng = Rng::with_seed(setting("CONVKIT_SEED", 1));
-    let usual = if matches!(family, Family::Winograd | Family::Fused) { 30 } else { 120 };
+    // Nearly every geometry of these families compiles several shaders.
+    let usual = match family {
+        Family::Winograd | Family::Fused => 30,
+        Family::Norm => 50,
+        _ => 120,
+    };
     for _ in 0..setting("CONVKIT_GEOMETRIES", usual) {
         family.random(&mut rng).into_iter().for_each(|op| check(&Sample::new(&mut rng, op)));
     }

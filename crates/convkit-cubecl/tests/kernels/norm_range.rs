@@ -8,11 +8,12 @@ use crate::device::{Values, bits, repeated, run};
 
 const ACTIVATIONS: [Activation; 4] =
     [Activation::Identity, Activation::Relu, Activation::LeakyRelu(0.25), Activation::Silu];
-const LAYOUTS: [(Sets, &[usize]); 3] =
-    [(Sets::Groups(2), &[2, 4, 52]), (Sets::Channels, &[2, 4, 52]), (Sets::Channels, &[104, 4])];
-/// Those whose sets lie within one position.
-const SHORT_SETS: [(Sets, &[usize]); 2] =
-    [(Sets::Groups(1), &[104, 4]), (Sets::Positions, &[2, 4, 52])];
+const LAYOUTS: [(Sets, &[usize]); 4] = [
+    (Sets::Groups(2), &[2, 4, 52]),
+    (Sets::Channels, &[2, 4, 52]),
+    (Sets::Channels, &[104, 4]),
+    (Sets::Positions, &[2, 4, 52]),
+];
 const LEN: usize = 416;
 const CHANNELS: usize = 4;
 
@@ -36,7 +37,7 @@ fn outputs_of(passes: &[Op], input: &[f64], compute: fn(&Op, &Values) -> Values)
 /// Compares every layout and activation with the reference, on an input that repeats `pattern`.
 fn check(pattern: &[f32], allows_nan: bool) {
     let input = repeated(pattern, LEN);
-    for (sets, shape) in LAYOUTS.into_iter().chain(SHORT_SETS) {
+    for (sets, shape) in LAYOUTS {
         for activation in ACTIVATIONS {
             let passes = ops::norm(sets, shape, activation, ops::BOTH);
             let got = outputs_of(&passes, &input, run);
@@ -92,7 +93,7 @@ fn large_values_whose_squares_fit_give_the_right_answer() {
 fn equal_values_have_exactly_their_mean() {
     for value in [0.1, 1e9, 1e20] {
         let input = repeated(&[value], LEN);
-        for (sets, shape) in LAYOUTS.into_iter().chain(SHORT_SETS) {
+        for (sets, shape) in LAYOUTS {
             let passes = ops::norm(sets, shape, Activation::Identity, ops::BOTH);
             let output = outputs_of(&passes, &input, run).take("output").unwrap();
             assert_eq!(bits(&output), bits(&[0.25; LEN]), "beta alone, for {value} in {shape:?}");

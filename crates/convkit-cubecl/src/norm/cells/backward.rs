@@ -1,5 +1,6 @@
 //! The second launch of the backward pass: the input's gradient, beside those of gamma and beta.
 
+use convkit_geometry::limits::MAX_CHANNELS;
 use convkit_geometry::norm::Sets;
 use cubecl::prelude::*;
 
@@ -10,7 +11,7 @@ use super::tiles::{
 use crate::activation::{CubeActivation, activation_arg};
 use crate::gpu::Gpu;
 use crate::grid::{UNITS, cubes, units};
-use crate::levels::{Levels, Sums};
+use crate::levels::{Runs, Sums};
 use crate::norm::formulas::{Scaling, input_gradient};
 use crate::norm::gradient_sums::{
     Ledger, ParameterGrads, SecondLaunch, finish_parameters, recorded_affine,
@@ -111,7 +112,8 @@ fn feedback_table<A: Float>(
     let teams = tiling.teams;
     let team = own_team(teams);
     let first_cell = (tile.first_set + team) * tiling.sharing.value;
-    let mut sums = Sums::<A>::new(2usize, comptime![Levels::ANY_LENGTH]);
+    // Only a set of few cells has many shares.
+    let mut sums = Sums::<A>::new(2usize, comptime![Runs::LONG.levels(MAX_CHANNELS, 1)]);
     for number in range_stepped(member(teams), select(team < tile.sets, set_sums, 0u32), teams.size)
     {
         let (share, offset) = div_rem(number, tiling.sharing);

@@ -95,8 +95,8 @@ fn tally_shares<E: Float, A: Float, N: Size>(
     for lane in 0..N::value() {
         lanes[lane] = empty_tally::<A>();
     }
-    for number in range_stepped(task.first, task.end, walk.teams.size) {
-        let term = locate::<N>(walk, task, number);
+    for turn in 0..task.turns {
+        let term = locate::<N>(walk, task, turn);
         let values = Vector::<A, N>::cast_from(input[term.at]);
         #[unroll]
         for lane in 0..N::value() {

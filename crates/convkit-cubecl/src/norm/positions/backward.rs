@@ -13,7 +13,7 @@ use crate::norm::formulas::{Scaling, factor_of, input_gradient, with_grad};
 use crate::norm::gradient_sums::{
     Ledger, ParameterGrads, SecondLaunch, finish_parameters, recorded_affine,
 };
-use crate::teams::team_sums;
+use crate::teams::{team_sums, term_at};
 
 impl Positions {
     pub(in crate::norm) fn backward<R: Runtime>(&self, gpu: &Gpu<R>, launch: SecondLaunch) {
@@ -66,7 +66,8 @@ fn set_gradients<E: Float, A: Float, N: Size>(
     let factor = factor_of::<A>(variance, scaling);
 
     let mut sums = Sums::<A>::new(2usize, levels);
-    for vector in range_stepped(set.first, set.end, teams.size) {
+    for turn in 0..set.turns {
+        let vector = term_at(teams, turn);
         let values = Vector::<A, N>::cast_from(input[place_of(set, vector)]);
         let grads = Vector::<A, N>::cast_from(grad[place_of(set, vector)]);
         let channel = (set.first_parameter + vector) * N::value() as u32;
@@ -83,7 +84,8 @@ fn set_gradients<E: Float, A: Float, N: Size>(
     let slope = slopes / A::cast_from(scaling.set_len);
     let base = bases / A::cast_from(scaling.set_len);
 
-    for vector in range_stepped(set.first, set.end, teams.size) {
+    for turn in 0..set.turns {
+        let vector = term_at(teams, turn);
         let values = Vector::<A, N>::cast_from(input[place_of(set, vector)]);
         let mut grads = Vector::<A, N>::cast_from(grad[place_of(set, vector)]);
         let channel = (set.first_parameter + vector) * N::value() as u32;

@@ -11,7 +11,7 @@ use crate::gpu::{Buffer, Gpu};
 use crate::grid::units;
 use crate::levels::Levels;
 use crate::norm::formulas::{Scaling, factor_of, finished, normalised};
-use crate::teams::Teams;
+use crate::teams::{Teams, term_at};
 
 impl Positions {
     pub(in crate::norm) fn moments<R: Runtime>(
@@ -166,7 +166,8 @@ fn normalise_set<E: Float, A: Float, N: Size>(
     mean: A,
     factor: A,
 ) {
-    for vector in range_stepped(set.first, set.end, teams.size) {
+    for turn in 0..set.turns {
+        let vector = term_at(teams, turn);
         let at = place_of(set, vector);
         let parameter = (set.first_parameter + vector) as usize;
         let gamma = Vector::<A, N>::cast_from(operands.gamma[parameter]);

@@ -9,7 +9,7 @@ use crate::argument::kernel_argument;
 use crate::levels::{Levels, Sums};
 use crate::non_finite::finite_or_nan;
 use crate::norm::formulas::Scaling;
-use crate::teams::{Teams, member, team_number, team_sum, team_sums};
+use crate::teams::{Teams, member, team_number, team_sum, team_sums, term_at, turn_count};
 use crate::wide_divisor::{WideDivisor, div_rem, remainder};
 
 kernel_argument! {
@@ -23,13 +23,12 @@ kernel_argument! {
     }
 }
 
-/// This unit takes every `teams.size`th of its set's vectors `first..end`.
+/// The members of a team take turns with its vectors.
 #[derive(CubeType, Clone, Copy)]
 pub(super) struct OwnSet {
     /// That of the last set, for a team that has none.
     pub number: usize,
-    pub first: u32,
-    pub end: u32,
+    pub turns: u32,
     /// Whether this unit stores the team's results.
     pub leads: bool,
     /// Where the set's first vector is among those of gamma.
@@ -47,8 +46,7 @@ pub(super) fn own_set(layout: SetLayout, cube: u32) -> OwnSet {
     let (line, position) = div_rem(number, layout.positions);
     OwnSet {
         number: number as usize,
-        first: member(layout.teams),
-        end: select(exists, layout.vectors, 0u32),
+        turns: select(exists, turn_count(layout.teams, layout.vectors), 0u32),
         leads: exists && member(layout.teams) == 0,
         first_parameter: remainder(line, layout.groups) * layout.vectors,
         origin: line * layout.vectors * layout.positions.value + position,
@@ -72,7 +70,8 @@ pub(super) fn set_moments<E: Float, A: Float, N: Size>(
     #[comptime] levels: Levels,
 ) -> (A, A) {
     let mut sum = Sums::<A>::new(1usize, levels);
-    for vector in range_stepped(set.first, set.end, teams.size) {
+    for turn in 0..set.turns {
+        let vector = term_at(teams, turn);
         let values = Vector::<A, N>::cast_from(input[place_of(set, vector)]);
         #[unroll]
         for lane in 0..N::value() {
@@ -95,7 +94,8 @@ pub(super) fn moments_around<E: Float, A: Float, N: Size>(
     #[comptime] levels: Levels,
 ) -> (A, A) {
     let mut sums = Sums::<A>::new(2usize, levels);
-    for vector in range_stepped(set.first, set.end, teams.size) {
+    for turn in 0..set.turns {
+        let vector = term_at(teams, turn);
         let values = Vector::<A, N>::cast_from(input[place_of(set, vector)]);
         #[unroll]
         for lane in 0..N::value() {
