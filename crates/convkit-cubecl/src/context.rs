@@ -11,6 +11,9 @@ use crate::types::accumulator;
 /// Kernels index with 32 bits, and need room to step past the end.
 const MAX_ELEMENTS: u64 = i32::MAX as u64;
 
+/// WebGPU's default limit on a cube's shared memory.
+pub(crate) const WEBGPU_SHARED_BYTES: usize = 16 << 10;
+
 /// A device, and the number type to compute in. A test can describe one that it does not have.
 #[derive(Clone, Debug)]
 pub struct Device {
@@ -59,26 +62,34 @@ pub struct Context {
     pub allows_tf32: bool,
     /// Whether the steps of a product's stage are written out one by one. It changes no result.
     pub unrolls_stages: bool,
+    /// The shared memory that a product in registers may take.
+    pub shared_bytes: usize,
 }
 
 impl Context {
-    /// With the default tuning, and no kernel forced.
+    /// With the default tuning and no kernel forced, as wgpu needs it.
     pub fn new(device: Device) -> Self {
         Self {
             device,
             tuning: Tuning::default(),
             forced: None,
             allows_tf32: false,
-            unrolls_stages: true,
+            unrolls_stages: false,
+            shared_bytes: WEBGPU_SHARED_BYTES,
         }
     }
 
     /// The same for a real device, and tensors of `element`.
     pub fn of<R: Runtime>(device: &R::Device, element: StorageType) -> Self {
         let client = R::client(device);
+        let context = Self::new(Device::of(client.properties(), element));
         // wgpu's compilers take seconds for a stage that is written out, so its drivers get a loop.
-        let unrolls_stages = !R::name(&client).starts_with("wgpu");
-        Self { unrolls_stages, ..Self::new(Device::of(client.properties(), element)) }
+        if R::name(&client).starts_with("wgpu") {
+            return context;
+        }
+        // Two cubes must fit a multiprocessor.
+        let shared_bytes = client.properties().hardware.max_shared_memory_size / 2;
+        Self { unrolls_stages: true, shared_bytes, ..context }
     }
 
     /// With the kernel of this name, or no plan at all.
@@ -87,13 +98,10 @@ impl Context {
         Self { forced: Some(kernel), ..self }
     }
 
-    /// Those that a product between so many `channels` may use.
-    pub(crate) fn matrix_units_for(&self, [inputs, outputs]: [usize; 2]) -> Option<MatrixUnits> {
-        /// Fewer pairs of channels would leave a matrix almost empty.
-        const FEWEST_PAIRS: usize = 16;
-        let units = self.device.matrix_units?;
-        let is_allowed = self.allows_tf32 || units.factor == self.device.element;
-        (is_allowed && inputs * outputs >= FEWEST_PAIRS).then_some(units)
+    /// Those that products may use.
+    pub(crate) fn matrix_units(&self) -> Option<MatrixUnits> {
+        let keeps_type = |units: &MatrixUnits| units.factor == self.device.element;
+        self.device.matrix_units.filter(|units| self.allows_tf32 || keeps_type(units))
     }
 
     /// The most partial sums that a product may keep.

@@ -1,5 +1,7 @@
 //! What the last kernel of a convolution does to each sum while that is in a register.
 
+use std::mem::{Discriminant, discriminant};
+
 use convkit_geometry::Activation;
 use cubecl::prelude::*;
 
@@ -23,6 +25,14 @@ pub(crate) struct Destination<'a> {
     pub activation: Activation,
 }
 
+/// All that a shader depends on in a [`Destination`].
+#[derive(PartialEq)]
+pub(crate) struct ShaderKey {
+    element: StorageType,
+    has_buffers: [bool; 4],
+    activation: Discriminant<Activation>,
+}
+
 impl<'a> Destination<'a> {
     /// Takes the sums as they are.
     pub(crate) fn plain(output: &'a Buffer) -> Self {
@@ -34,6 +44,15 @@ impl<'a> Destination<'a> {
             residual: None,
             argument: None,
             activation: Activation::Identity,
+        }
+    }
+
+    pub(crate) fn shader_key(self) -> ShaderKey {
+        ShaderKey {
+            element: self.output.element(),
+            has_buffers: [self.bias, self.norm, self.residual, self.argument]
+                .map(|buffer| buffer.is_some()),
+            activation: discriminant(&self.activation),
         }
     }
 

@@ -1,11 +1,13 @@
 //! Split-K: long sums with few results are split among cubes, and a second kernel adds the partial
 //! sums in order.
 
+use std::sync::{Mutex, PoisonError};
+
 use cubecl::prelude::*;
 
 use crate::allocation::Allocation;
 use crate::context::Device;
-use crate::epilogue::{Channel, Destination, Epilogue, Results, finish_in};
+use crate::epilogue::{Channel, Destination, Epilogue, Results, ShaderKey, finish_in};
 use crate::gpu::{Buffer, Gpu};
 use crate::grid::{cubes_for, unit_number, units};
 use crate::levels::sum_stepped;
@@ -116,22 +118,33 @@ pub(crate) fn add_up<R: Runtime>(gpu: &Gpu<R>, partial_sums: &Buffer, destinatio
     );
 }
 
+/// As [`add_up`], unless there are no `partial_sums` because these sizes needed no split.
+///
+/// Even then the first such call runs it on nothing, so that other sizes find its shader compiled.
+pub(crate) fn add_up_any<R: Runtime>(
+    gpu: &Gpu<R>,
+    partial_sums: &Buffer,
+    destination: Destination,
+) {
+    static COMPILED: Mutex<Vec<(u64, ShaderKey)>> = Mutex::new(Vec::new());
+    if partial_sums.len() > 0 {
+        return add_up(gpu, partial_sums, destination);
+    }
+    let key = (gpu.key, destination.shader_key());
+    let mut compiled = COMPILED.lock().unwrap_or_else(PoisonError::into_inner);
+    if !compiled.contains(&key) {
+        compiled.push(key);
+        let output = &gpu.empty(0, destination.output.element());
+        add_up(gpu, partial_sums, Destination { output, ..destination });
+    }
+}
+
 #[cube(launch)]
 fn add_partial_sums<A: Float, O: Float>(
     partial_sums: &Array<A>,
     epilogue: &Epilogue<A, O>,
     results: &mut Results<O>,
     #[define(A, O)] _types: [StorageType; 2],
-) {
-    add_own_partial_sums::<A, O>(partial_sums, epilogue, results);
-}
-
-/// Ends the result that has this unit's number, if there is one.
-#[cube]
-pub(crate) fn add_own_partial_sums<A: Float, O: Float>(
-    partial_sums: &Array<A>,
-    epilogue: &Epilogue<A, O>,
-    results: &mut Results<O>,
 ) {
     let at = unit_number() as usize;
     let len = results.output.len();

@@ -4,12 +4,12 @@ use crate::slide::SlideTuning;
 use crate::tile::Tiles;
 
 /// What a benchmark may vary. Every number must be at least 1.
-///
-/// The default is the same on every device, so that sums are split the same way everywhere.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tuning {
     /// Cubes that keep a large GPU busy. With fewer, sums are split.
     pub busy_cubes: usize,
+    /// The same for the large cubes of the halo and sparse products: two for each multiprocessor.
+    pub full_cubes: usize,
     /// The most partial sums that split-K keeps.
     pub split_k_sums: usize,
     /// The same for the products that keep whole tiles of them, in bytes.
@@ -38,9 +38,10 @@ impl Default for Tuning {
     fn default() -> Self {
         Self {
             busy_cubes: 512,
+            full_cubes: 264,
             split_k_sums: 4 << 20,
             split_k_bytes: 48 << 20,
-            split_k_fewest_terms: 64,
+            split_k_fewest_terms: 128,
             split_k_fewest_steps: 12,
             split_k_unit_terms: 8192,
             tiles: Tiles::default(),

@@ -4,6 +4,15 @@ use cubecl::cmma::{Matrix, MatrixIdent, MatrixLayout};
 use cubecl::prelude::*;
 
 use super::blocking::{Blocking, Side, Terms};
+use super::staging::Staging;
+use super::totals::Totals;
+
+/// An `offset` into shared memory, unchanged. The compiler then knows that adding a constant to it
+/// cannot wrap, and folds the constant into the load.
+#[cube]
+pub(crate) fn known_small(offset: u32) -> u32 {
+    offset & 0xffff
+}
 
 /// Where a worker finds its items in a panel.
 #[derive(CubeType)]
@@ -26,7 +35,7 @@ impl Items {
         #[comptime] matrix_pitch: usize,
     ) -> Items {
         let mut starts = Array::<u32>::new(comptime![side.items]);
-        let first = start + worker * comptime![pitch as u32];
+        let first = known_small(start + worker * comptime![pitch as u32]);
         #[unroll]
         for item in 0..comptime![side.items] {
             starts[item] = first + comptime![(item * side.workers * pitch) as u32];
@@ -43,7 +52,7 @@ pub(crate) struct Accumulator<A: Float> {
     /// `[unit rows, unit columns]`: the terms since the last carry.
     run: Array<A>,
     /// The same for all that was carried.
-    totals: Array<A>,
+    totals: Totals<A>,
     /// `[row items, column items]`, in place of the run.
     matrices: Sequence<Matrix<A>>,
     #[cube(comptime)]
@@ -52,14 +61,12 @@ pub(crate) struct Accumulator<A: Float> {
 
 #[cube]
 impl<A: Float> Accumulator<A> {
-    pub(crate) fn new(#[comptime] blocking: Blocking) -> Accumulator<A> {
-        let len = comptime![blocking.unit_rows() * blocking.unit_columns()];
-        let mut run = Array::<A>::new(len);
-        let mut totals = Array::<A>::new(len);
+    pub(crate) fn new(#[comptime] staging: Staging) -> Accumulator<A> {
+        let blocking = comptime![staging.blocking];
+        let mut run = Array::<A>::new(comptime![blocking.unit_sums()]);
         #[unroll]
-        for at in 0..len {
+        for at in 0..comptime![blocking.unit_sums()] {
             run[at] = A::from_int(0);
-            totals[at] = A::from_int(0);
         }
         let mut matrices = Sequence::<Matrix<A>>::new();
         if comptime![blocking.matrices.is_some()] {
@@ -84,7 +91,7 @@ impl<A: Float> Accumulator<A> {
             column_worker: worker % across,
             slice: worker / across / down,
             run,
-            totals,
+            totals: Totals::<A>::new(staging),
             matrices,
             blocking,
         }
@@ -179,8 +186,9 @@ impl<A: Float> Accumulator<A> {
         let blocking = comptime![self.blocking];
         if comptime![blocking.matrices.is_none()] {
             #[unroll]
-            for at in 0..comptime![blocking.unit_rows() * blocking.unit_columns()] {
-                self.totals[at] += self.run[at];
+            for at in 0..comptime![blocking.unit_sums()] {
+                let total = self.totals.get(at) + self.run[at];
+                self.totals.set(at, total);
                 self.run[at] = A::from_int(0);
             }
         }
@@ -212,28 +220,15 @@ impl<A: Float> Accumulator<A> {
                     let at = comptime![
                         (matrix / columns * item_rows + row) * columns + matrix % columns
                     ];
-                    self.totals[at] = exit[own + comptime![row * units.plane]];
+                    self.totals.set(at, exit[own + comptime![row * units.plane]]);
                 }
             }
         }
     }
 
-    /// The sums of this unit's next row.
-    ///
-    /// The later rows move up, so that a loop over them need not be unrolled to keep them in registers.
-    pub(crate) fn take_row(&mut self) -> Sequence<A> {
-        let blocking = comptime![self.blocking];
-        let columns = comptime![blocking.unit_columns()];
-        let mut row = Sequence::<A>::new();
-        #[unroll]
-        for column in 0..columns {
-            row.push(self.totals[column]);
-        }
-        #[unroll]
-        for at in 0..comptime![(blocking.unit_rows() - 1) * columns] {
-            self.totals[at] = self.totals[comptime![at + columns]];
-        }
-        row
+    /// The sums of one of this unit's rows. The rows must be taken in order, each once.
+    pub(crate) fn take_row(&mut self, own: u32) -> Sequence<A> {
+        self.totals.take_row(own)
     }
 
     /// Where one of this unit's rows is in the tile.

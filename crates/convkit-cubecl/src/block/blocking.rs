@@ -114,6 +114,10 @@ impl Blocking {
         self.columns.items * self.unit_item_columns()
     }
 
+    pub(super) fn unit_sums(self) -> usize {
+        self.unit_rows() * self.unit_columns()
+    }
+
     /// The sums that pass through shared memory on their way out of matrices.
     pub(super) fn exit_len(self) -> usize {
         self.matrices.map_or(0, |matrices| self.workers() * matrices.side * matrices.side)
@@ -126,7 +130,7 @@ impl Blocking {
         let loads = self.rows.items + self.columns.items;
         match self.matrices {
             Some(_) => MATRIX_CYCLES * self.rows.items * self.columns.items + 2 * loads,
-            None => self.unit_rows() * self.unit_columns() * self.step_terms() + loads,
+            None => self.unit_sums() * self.step_terms() + loads,
         }
     }
 }

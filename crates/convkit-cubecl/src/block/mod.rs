@@ -6,13 +6,16 @@
 
 mod accumulator;
 mod blocking;
+mod machine;
 mod panel;
 mod search;
 mod stage;
 mod staging;
+mod totals;
 
-pub(crate) use accumulator::{Accumulator, Items, item_start};
+pub(crate) use accumulator::{Accumulator, Items, item_start, known_small};
 pub(crate) use blocking::{Blocking, Side, Terms};
+pub(crate) use machine::Machine;
 pub(crate) use panel::{Loader, Panel, Source, shared_panel};
 pub(crate) use search::{balanced, cheapest, halvings};
 pub(crate) use stage::{ABSENT, Stage};

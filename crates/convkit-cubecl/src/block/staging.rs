@@ -1,14 +1,12 @@
 //! The whole shape of a stage: whether it fits, what it costs, and how long its sums may grow.
 
 use super::blocking::{Blocking, USUAL_UNITS};
+use super::machine::Machine;
 use super::panel::Loader;
 use super::search::balanced;
 use crate::grid::UNITS;
-use crate::matrix_units::MatrixUnits;
 use crate::tuning::Tuning;
 
-/// WebGPU's default limit on shared memory, in f32.
-const SHARED_FLOATS: usize = (16 << 10) / size_of::<f32>();
 /// A unit adds up to this many terms in one running sum, and then carries it into a second.
 const RUN_TERMS: usize = 128;
 /// The most terms of one cube. Two levels in registers then lose at most 7e-6 of the sum, and the one
@@ -24,7 +22,7 @@ pub(crate) struct Staging {
     pub right: Loader,
     /// The steps of a worker in one stage.
     pub steps: usize,
-    pub is_unrolled: bool,
+    pub machine: Machine,
 }
 
 impl Staging {
@@ -48,38 +46,45 @@ impl Staging {
 
     /// How many of a sum's `stages` one cube takes, when the unsplit sums would fill so many `cubes`.
     pub(crate) fn split_stages(self, stages: usize, cubes: usize, tuning: &Tuning) -> usize {
-        let for_speed = stages.div_ceil(tuning.busy_cubes.div_ceil(cubes));
-        let worthwhile = tuning.split_k_fewest_terms.div_ceil(self.terms());
+        let for_speed = stages / tuning.full_cubes.div_ceil(cubes);
+        let worthwhile = (tuning.split_k_fewest_terms / self.terms()).max(1);
         balanced(stages, for_speed.max(worthwhile).min(self.most_stages()))
     }
 
     /// Whether it stays within a cube's shared memory, a unit's registers and the instruction cache.
     pub(crate) fn fits(self) -> bool {
-        let Self { blocking, left, right, .. } = self;
-        let factors: usize =
-            [left.panel, right.panel].iter().map(|panel| panel.vectors() * panel.width()).sum();
-        let fits_memory = match blocking.matrices {
-            Some(matrices) => {
-                let bytes =
-                    factors * matrices.factor.size() + blocking.exit_len() * size_of::<f32>();
-                bytes <= MatrixUnits::SHARED_BYTES
-            }
-            None => factors <= SHARED_FLOATS,
+        let (most_registers, most_terms) = match self.machine {
+            Machine { matrices: Some(_), .. } => (96, 320),
+            Machine { shares_totals: true, .. } => (64, 40),
+            _ => (44, 40),
         };
-        // Two levels of sums take twice the registers of one.
-        let (most_registers, most_terms) =
-            if blocking.matrices.is_some() { (96, 320) } else { (44, 40) };
-        fits_memory
-            && blocking.units() <= UNITS
+        self.shared_bytes() <= self.machine.shared_bytes
+            && self.blocking.units() <= UNITS
             && self.fetch_registers() <= most_registers
             && self.terms() <= most_terms
     }
 
+    fn shared_bytes(self) -> usize {
+        let panels = [self.left.panel, self.right.panel];
+        let factors: usize = panels.iter().map(|panel| panel.vectors() * panel.width()).sum();
+        let sums = self.blocking.exit_len() + self.shared_totals();
+        factors * self.factor_bytes() + sums * size_of::<f32>()
+    }
+
+    /// The totals that are kept in shared memory.
+    pub(super) fn shared_totals(self) -> usize {
+        let blocking = self.blocking;
+        if self.machine.shares_totals { blocking.unit_sums() * blocking.units() } else { 0 }
+    }
+
+    fn factor_bytes(self) -> usize {
+        self.machine.matrices.map_or(size_of::<f32>(), |matrices| matrices.factor.size())
+    }
+
     /// What holds the next stage and its addresses.
     fn fetch_registers(self) -> usize {
-        let number_bytes = self.blocking.matrices.map_or(4, |matrices| matrices.factor.size());
         let registers = |loader: Loader| {
-            loader.loads() * (loader.load_width * number_bytes).div_ceil(4) + loader.rounds()
+            loader.loads() * (loader.load_width * self.factor_bytes()).div_ceil(4) + loader.rounds()
         };
         registers(self.left) + registers(self.right)
     }

@@ -6,10 +6,9 @@ use super::boxes::{Boxes, coordinates};
 use super::line::Line;
 use super::variant::Variant;
 use crate::argument::kernel_argument;
-use crate::block::{ABSENT, Accumulator, Items, Stage, item_start, shared_panel};
+use crate::block::{ABSENT, Accumulator, Items, Stage, item_start, known_small, shared_panel};
 use crate::epilogue::{Channel, Epilogue, Results, finish_in};
 use crate::grid::take_digit;
-use crate::split_k::add_own_partial_sums;
 use crate::windows::{Axes, Slide};
 
 kernel_argument! {
@@ -52,7 +51,7 @@ struct Place {
     split: u32,
 }
 
-/// A launch with `adds_up` ends a split sum. It shares the shader, since only some sizes need it.
+/// Where the sums are split, it leaves `[splits, results]` in the partial sums.
 #[cube(launch_unchecked)]
 pub(super) fn halo<E: Float, A: Float, F: Float, W: Size, N: Size>(
     image: &Array<Vector<E, Const<1>>>,
@@ -61,22 +60,14 @@ pub(super) fn halo<E: Float, A: Float, F: Float, W: Size, N: Size>(
     results: &mut Results<E>,
     partial_sums: &mut ComptimeOption<Array<A>>,
     layout: Layout,
-    adds_up: u32,
     #[comptime] variant: Variant,
     #[define(E, A, F)] _types: [StorageType; 3],
 ) {
-    #[comptime]
-    if let ComptimeOption::Some(partial_sums) = partial_sums {
-        if adds_up != 0 {
-            add_own_partial_sums::<A, E>(partial_sums, epilogue, results);
-            terminate!();
-        }
-    }
     let place = place(layout, variant);
     if place.split >= layout.splits {
         terminate!();
     }
-    let mut sums = Accumulator::<A>::new(comptime![variant.staging.blocking]);
+    let mut sums = Accumulator::<A>::new(comptime![variant.staging]);
     sum_stages::<E, A, F, W, N>(&mut sums, image, weight, layout, place, variant);
     sums.finish();
 
@@ -177,10 +168,12 @@ fn sum_stages<E: Float, A: Float, F: Float, W: Size, N: Size>(
             next_weights.store::<F, N>(&mut weights);
             next_patch.store::<F, N>(&mut patch);
             sync_cube();
-            channel += stage_channels;
-            if channel < channels {
-                next_weights.fetch(weight, channel, channels, layout.weight.channel);
-                next_patch.fetch(image, channel, channels, volume);
+            if comptime![variant.prefetches] {
+                channel += stage_channels;
+                if channel < channels {
+                    next_weights.fetch(weight, channel, channels, layout.weight.channel);
+                    next_patch.fetch(image, channel, channels, volume);
+                }
             }
             multiply_window::<A, F, N>(
                 sums,
@@ -241,7 +234,7 @@ fn column_items<A: Float>(
             let position = row * boxes.patch.width.value + x * comptime![window.x.stride as u32];
             // Columns past the box repeat its first.
             let start = position * comptime![pitch as u32];
-            starts[item] = select(plane < boxes.results.planes, start, 0u32);
+            starts[item] = known_small(select(plane < boxes.results.planes, start, 0u32));
         }
         Items { starts, matrix_pitch }
     }
@@ -308,8 +301,8 @@ fn multiply_window<A: Float, F: Float, N: Size>(
     let pitch = comptime![right.position_pitch() as u32];
     let taps = comptime![window.taps() as u32];
     let taps_across = comptime![window.x.taps as u32];
-    let row_shift = boxes.patch.width.value * comptime![window.y.dilation as u32];
-    #[unroll(comptime![variant.staging.is_unrolled])]
+    let row_shift = known_small(boxes.patch.width.value * comptime![window.y.dilation as u32]);
+    #[unroll(comptime![variant.staging.machine.unrolls])]
     for step in 0..comptime![variant.staging.steps as u32] {
         let group = step / taps;
         let tap = step % taps;
@@ -367,7 +360,7 @@ fn store_partial_sums<A: Float>(
     let blocking = comptime![variant.staging.blocking];
     for own in 0..comptime![blocking.unit_rows() as u32] {
         let row = place.first_row + sums.row(own);
-        let totals = sums.take_row();
+        let totals = sums.take_row(own);
         #[unroll]
         for column in 0..comptime![blocking.unit_columns()] {
             if row < layout.rows && offsets[column] != ABSENT {
@@ -391,7 +384,7 @@ fn store_results<E: Float, A: Float>(
     let blocking = comptime![variant.staging.blocking];
     for own in 0..comptime![blocking.unit_rows() as u32] {
         let row = place.first_row + sums.row(own);
-        let totals = sums.take_row();
+        let totals = sums.take_row(own);
         if row < layout.rows {
             let channel = Channel::<A>::new::<E>(epilogue, place.group * layout.rows + row);
             #[unroll]

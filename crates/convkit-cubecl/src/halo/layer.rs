@@ -3,8 +3,8 @@
 use convkit_geometry::Axis;
 use convkit_geometry::conv::ConvGeometry;
 
+use crate::block::Machine;
 use crate::context::Context;
-use crate::matrix_units::MatrixUnits;
 use crate::tap_window::Filter;
 
 #[derive(Clone, Copy, Debug)]
@@ -19,8 +19,7 @@ pub(super) struct Layer {
     pub rows: usize,
     /// Channels of the image that is read, in a group.
     pub channels: usize,
-    pub matrices: Option<MatrixUnits>,
-    pub is_unrolled: bool,
+    pub machine: Machine,
 }
 
 impl Layer {
@@ -35,13 +34,12 @@ impl Layer {
             groups: geometry.groups(),
             rows,
             channels,
-            matrices: context.matrix_units_for([inputs, outputs]),
-            is_unrolled: context.unrolls_stages,
+            machine: Machine::new([inputs, outputs], context),
         }
     }
 
     pub(super) fn kernel_name(self) -> &'static str {
-        if self.matrices.is_some() { "HaloMatrices" } else { "Halo" }
+        if self.machine.matrices.is_some() { "HaloMatrices" } else { "Halo" }
     }
 
     pub(super) fn taps(self) -> usize {

@@ -14,6 +14,7 @@ use crate::context::{Context, Device};
 use crate::epilogue::Destination;
 use crate::gpu::{Buffer, Gpu};
 use crate::grid::cubes;
+use crate::split_k::add_up_any;
 use crate::transpose::transposed;
 use crate::windows::Axes;
 
@@ -101,10 +102,10 @@ impl HaloPlan {
         let partial_sums = self.partial_len.map(|len| gpu.empty(len, gpu.accumulator));
         // SAFETY: the kernel checks every coordinate against the layer's lengths, which the caller
         // vouches for, and the partial sums hold a whole output for each split.
-        let launch = |count: usize, adds_up: bool| unsafe {
+        unsafe {
             halo::launch_unchecked(
                 &gpu.client,
-                cubes(count),
+                cubes(self.cubes),
                 staging.blocking.cube_dim(),
                 staging.left.load_width,
                 staging.left.panel.width(),
@@ -114,14 +115,12 @@ impl HaloPlan {
                 destination.results_arg(),
                 partial_sums.as_ref().map(Buffer::arg).into(),
                 self.layout.arg(),
-                adds_up.into(),
                 self.variant,
                 [gpu.element, gpu.accumulator, staging.blocking.factor(gpu.accumulator)],
             );
-        };
-        launch(self.cubes, false);
-        if self.layout.splits > 1 {
-            launch(destination.output.len().div_ceil(staging.blocking.units()), true);
+        }
+        if let Some(partial_sums) = &partial_sums {
+            add_up_any(gpu, partial_sums, destination);
         }
     }
 }

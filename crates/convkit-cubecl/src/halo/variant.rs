@@ -17,6 +17,8 @@ pub(super) struct Variant {
     pub staging: Staging,
     pub window: Window,
     pub transposed: bool,
+    /// Whether a window takes more than one stage of channels.
+    pub prefetches: bool,
     /// Positions of the left panel from one row to the next.
     pub row_pitch: usize,
 }
@@ -54,12 +56,13 @@ impl Variant {
             left,
             right: loader(positions, false),
             steps: groups * window.taps(),
-            is_unrolled: layer.is_unrolled,
+            machine: layer.machine,
         };
         // Small images need a larger patch. Units that would idle in the last round fetch it for free.
         let roomy = staging(usual.next_multiple_of(blocking.units()));
         let staging = if roomy.fits() { roomy } else { staging(usual) };
-        Self { staging, window, transposed: layer.transposed, row_pitch }
+        let prefetches = layer.channels > staging.right.panel.channels();
+        Self { staging, window, transposed: layer.transposed, prefetches, row_pitch }
     }
 
     /// Cycles for one column and one tap.
@@ -79,12 +82,12 @@ impl Variant {
 ///
 /// Matrix units would wait for loads of single weights, so for them the weight is packed that way.
 pub(super) fn has_channels_last(layer: Layer) -> bool {
-    layer.matrices.is_some() || (layer.taps() == 1 && !layer.transposed)
+    layer.machine.matrices.is_some() || (layer.taps() == 1 && !layer.transposed)
 }
 
 /// A tile has up to 64 rows, and the more columns the fewer rows. A narrower one is the last resort.
 fn blockings(layer: Layer) -> [Blocking; 2] {
-    let (terms, rows, columns) = match layer.matrices {
+    let (terms, rows, columns) = match layer.machine.matrices {
         Some(matrices) => {
             let items = balanced(layer.rows.div_ceil(matrices.side), 4);
             let rows = Side { workers: 1, items, item_len: matrices.side };
@@ -100,7 +103,7 @@ fn blockings(layer: Layer) -> [Blocking; 2] {
     };
     let narrower = Side { items: columns.items / 2, ..columns };
     [columns, narrower].map(|columns| Blocking {
-        matrices: layer.matrices,
+        matrices: layer.machine.matrices,
         terms: Terms::Channels(terms),
         rows,
         columns,

@@ -34,8 +34,7 @@ impl HaloWeightGrad {
             right: Source { channels: layer.channels, channels_last: false },
             filters: layer.filters(),
             is_line: layer.is_line(),
-            matrices: layer.matrices,
-            is_unrolled: layer.is_unrolled,
+            machine: layer.machine,
         });
         let [depth, height, width] = layer.phase_results();
         let boxes =
@@ -115,7 +114,7 @@ fn halo_weight_grad<E: Float, A: Float, F: Float, L: Size, R: Size>(
     }
     let staging = comptime![tiling.staging];
     let job = Job::new(batch, CUBE_POS as u32 % batch.jobs, tiling);
-    let mut sums = Accumulator::<A>::new(comptime![staging.blocking]);
+    let mut sums = Accumulator::<A>::new(comptime![staging]);
     let (rows, columns) = tile_items::<A>(&sums, tiling);
     let mut grads = shared_panel::<F, L>(comptime![staging.left.panel]);
     let mut patch = shared_panel::<F, R>(comptime![staging.right.panel]);

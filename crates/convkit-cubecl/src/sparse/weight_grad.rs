@@ -12,7 +12,7 @@ use super::gather::Gather;
 use super::lists::{self, map_allocation, tap_lens};
 use crate::allocation::Allocation;
 use crate::argument::Quad;
-use crate::block::{Accumulator, Source, Stage, shared_panel};
+use crate::block::{Accumulator, Machine, Source, Stage, shared_panel};
 use crate::context::{Context, Device};
 use crate::gpu::{Buffer, Gpu};
 use crate::kernel::Kernel;
@@ -38,8 +38,7 @@ impl Kernel for WeightGradPlan {
             right: Source { channels: outputs, channels_last: true },
             filters: [Filter::POINT; 2],
             is_line: true,
-            matrices: context.matrix_units_for([inputs, outputs]),
-            is_unrolled: context.unrolls_stages,
+            machine: Machine::new([inputs, outputs], context),
         });
         let weight = WeightLayout {
             rows: inputs as u32,
@@ -124,7 +123,7 @@ fn pairs_weight_grad<E: Float, A: Float, F: Float, I: Size, O: Size, L: Size, R:
     if split >= batch.splits || first >= end {
         terminate!();
     }
-    let mut sums = Accumulator::<A>::new(comptime![staging.blocking]);
+    let mut sums = Accumulator::<A>::new(comptime![staging]);
     let (rows, columns) = tile_items::<A>(&sums, tiling);
     let mut inputs = shared_panel::<F, L>(comptime![staging.left.panel]);
     let mut grads = shared_panel::<F, R>(comptime![staging.right.panel]);

@@ -169,7 +169,7 @@ pub(crate) fn store_tile<A: Float>(
         (split * comptime![blocking.slices as u32] + sums.slice) * comptime![tiling.rows() as u32];
     sums.finish();
     for row in 0..comptime![blocking.unit_rows() as u32] {
-        let totals = sums.take_row();
+        let totals = sums.take_row(row);
         let start = (first_row + sums.row(row)) * comptime![tiling.columns() as u32];
         #[unroll]
         for column in 0..comptime![blocking.unit_columns()] {

@@ -3,10 +3,9 @@
 use cubecl::prelude::*;
 
 use crate::block::{
-    Accumulator, Blocking, Items, Loader, Panel, Side, Source, Staging, Terms, balanced, cheapest,
-    halvings,
+    Accumulator, Blocking, Items, Loader, Machine, Panel, Side, Source, Staging, Terms, balanced,
+    cheapest, halvings, known_small,
 };
-use crate::matrix_units::MatrixUnits;
 use crate::tap_window::{Filter, Window};
 
 /// The most taps in a window. They are columns of the tile, so they cost no code.
@@ -22,8 +21,7 @@ pub(crate) struct Gradient {
     pub filters: [Filter; 2],
     /// Whether the positions lie along one axis.
     pub is_line: bool,
-    pub matrices: Option<MatrixUnits>,
-    pub is_unrolled: bool,
+    pub machine: Machine,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -38,13 +36,15 @@ pub(crate) struct Tiling {
 impl Gradient {
     /// The channels of an item of `source`.
     fn item_len(self, source: Source) -> usize {
-        self.matrices.map_or(if source.channels < 4 { 1 } else { 4 }, |matrices| matrices.side)
+        self.machine
+            .matrices
+            .map_or(if source.channels < 4 { 1 } else { 4 }, |matrices| matrices.side)
     }
 
     /// Counts of items that tile the channels of `source` with little left over.
     fn tile_items(self, source: Source) -> impl Iterator<Item = usize> + Clone {
         let items = source.channels.div_ceil(self.item_len(source));
-        let most = if self.matrices.is_some() { 8 } else { 32 };
+        let most = if self.machine.matrices.is_some() { 8 } else { 32 };
         halvings(items.next_power_of_two().min(most)).map(move |most| balanced(items, most))
     }
 
@@ -53,19 +53,25 @@ impl Gradient {
         let [row_len, column_len] = [self.left, self.right].map(|source| self.item_len(source));
         let most_rows = if row_len == 1 { 3 } else { 2 };
         let rows = Side::shared_by(row_items.div_ceil(most_rows), row_items, row_len);
-        let most_columns = match self.matrices {
+        let most_columns = match self.machine.matrices {
             Some(_) => 10 / rows.items,
             // Nine take the 3x3 taps of a single channel.
             None => 9 / column_len,
         };
         let columns =
             Side::shared_by(column_items.div_ceil(most_columns), column_items, column_len);
-        Blocking { matrices: self.matrices, terms: Terms::Positions, rows, columns, slices: 1 }
+        Blocking {
+            matrices: self.machine.matrices,
+            terms: Terms::Positions,
+            rows,
+            columns,
+            slices: 1,
+        }
     }
 
     /// The tiling with the longest stage that fits, if any does.
     fn staged(self, blocking: Blocking, window: Window, channel_items: usize) -> Option<Tiling> {
-        let most_steps = if self.matrices.is_some() { 4 } else { 32 };
+        let most_steps = if self.machine.matrices.is_some() { 4 } else { 32 };
         let mut tilings =
             halvings(most_steps).map(|steps| self.tiling(blocking, window, channel_items, steps));
         tilings.find(|tiling| tiling.staging.fits())
@@ -80,7 +86,7 @@ impl Gradient {
     ) -> Tiling {
         let positions = blocking.slices * steps * blocking.step_terms();
         // A narrow box wastes little at the edge of a small image.
-        let narrowest = self.matrices.map_or(8, |matrices| matrices.depth);
+        let narrowest = self.machine.matrices.map_or(8, |matrices| matrices.depth);
         let width =
             if self.is_line { positions } else { narrowest.max(positions / 8).min(positions) };
         let height = positions / width;
@@ -96,7 +102,7 @@ impl Gradient {
             left: Loader::new(left, self.left, blocking.units()),
             right: Loader::new(right, self.right, blocking.units()),
             steps,
-            is_unrolled: self.is_unrolled,
+            machine: self.machine,
         };
         Tiling { staging, window, height, width }
     }
@@ -193,8 +199,10 @@ pub(crate) fn tile_items<A: Float>(
         let position = corner
             + tap / taps_across * comptime![(window.y.dilation * tiling.patch_width()) as u32]
             + tap % taps_across * comptime![window.x.dilation as u32];
-        starts[own] = item % groups * comptime![right.group_pitch() as u32]
-            + position * comptime![right.position_pitch() as u32];
+        starts[own] = known_small(
+            item % groups * comptime![right.group_pitch() as u32]
+                + position * comptime![right.position_pitch() as u32],
+        );
     }
     (rows, Items { starts, matrix_pitch: comptime![window.x.stride * right.group_len] })
 }
@@ -210,7 +218,7 @@ pub(crate) fn multiply_box<A: Float, F: Float, L: Size, R: Size>(
     #[comptime] tiling: Tiling,
 ) {
     let staging = comptime![tiling.staging];
-    #[unroll(comptime![staging.is_unrolled])]
+    #[unroll(comptime![staging.machine.unrolls])]
     for step in 0..comptime![staging.steps as u32] {
         let position = step * comptime![staging.blocking.step_terms() as u32];
         let left_shift = position * comptime![staging.left.panel.position_pitch() as u32];

@@ -8,7 +8,6 @@ use crate::block::{ABSENT, Accumulator, Items, Panel, Side, Stage, Staging, shar
 use crate::epilogue::{Channel, Epilogue, Results, finish_in};
 use crate::grid::take_digit;
 use crate::sparse::gather::Gather;
-use crate::split_k::add_own_partial_sums;
 
 kernel_argument! {
     /// Cubes are numbered by split, tile of rows and tile of columns, the last fastest.
@@ -34,7 +33,7 @@ struct Place {
     split: u32,
 }
 
-/// A launch with `adds_up` ends a split sum. It shares the shader, since only some sizes need it.
+/// Where the sums are split, it leaves `[splits, results]` in the partial sums.
 #[cube(launch_unchecked)]
 pub(super) fn masked<E: Float, A: Float, F: Float, W: Size, N: Size>(
     features: &Array<Vector<E, W>>,
@@ -45,19 +44,14 @@ pub(super) fn masked<E: Float, A: Float, F: Float, W: Size, N: Size>(
     results: &mut Results<E>,
     partial_sums: &mut Array<A>,
     layout: Layout,
-    adds_up: u32,
     #[comptime] staging: Staging,
     #[define(E, A, F)] _types: [StorageType; 3],
 ) {
-    if adds_up != 0 {
-        add_own_partial_sums::<A, E>(partial_sums, epilogue, results);
-        terminate!();
-    }
     let place = place(starts, layout, staging);
     if place.split >= layout.splits {
         terminate!();
     }
-    let mut sums = Accumulator::<A>::new(comptime![staging.blocking]);
+    let mut sums = Accumulator::<A>::new(comptime![staging]);
     if place.first_record < place.end_record {
         sum_taps::<E, A, F, W, N>(&mut sums, features, weight, records, layout, place, staging);
     }
@@ -74,7 +68,7 @@ pub(super) fn masked<E: Float, A: Float, F: Float, W: Size, N: Size>(
     }
     for own_row in 0..comptime![staging.blocking.unit_rows() as u32] {
         let row = records[(rows_of(place.own_record) + sums.row(own_row)) as usize];
-        let totals = sums.take_row();
+        let totals = sums.take_row(own_row);
         #[unroll]
         for own in 0..comptime![staging.blocking.unit_columns()] {
             let column = *columns.index(own);
@@ -153,7 +147,7 @@ fn sum_taps<E: Float, A: Float, F: Float, W: Size, N: Size>(
                 next.advance(records, layout, place);
                 next.fetch(features, weight, layout);
             }
-            #[unroll(comptime![staging.is_unrolled])]
+            #[unroll(comptime![staging.machine.unrolls])]
             for step in 0..comptime![staging.steps as u32] {
                 let row_shift = step * comptime![left.group_pitch() as u32];
                 let column_shift = step * comptime![right.group_pitch() as u32];

@@ -9,11 +9,12 @@ use super::kernel::{Layout, masked};
 use super::staging::staging;
 use super::table::{TILE_ROWS, can_tabulate, longest_records, table};
 use crate::allocation::Allocation;
-use crate::block::Staging;
+use crate::block::{Machine, Staging};
 use crate::context::{Context, Device};
 use crate::epilogue::Destination;
 use crate::gpu::{Buffer, Gpu};
 use crate::grid::cubes;
+use crate::split_k::add_up_any;
 use crate::types::U32;
 
 /// With fewer channels on either side, a stage in registers costs more to load than to multiply.
@@ -37,13 +38,13 @@ impl MaskedPlan {
         context: &Context,
     ) -> Option<Self> {
         let [sources, results] = channels;
-        let matrices = context.matrix_units_for(channels);
-        let pays = matrices.is_some() || sources.min(results) >= FEWEST_CHANNELS;
+        let machine = Machine::new(channels, context);
+        let pays = machine.matrices.is_some() || sources.min(results) >= FEWEST_CHANNELS;
         let records_len = longest_records(links);
         if !pays || context.device.check_len(records_len, U32).is_err() || !can_tabulate(links) {
             return None;
         }
-        let staging = staging(channels, matrices, context.unrolls_stages);
+        let staging = staging(channels, machine);
         let row_tiles = links.rows().div_ceil(TILE_ROWS);
         let tiles = row_tiles * results.div_ceil(staging.blocking.columns.len());
 
@@ -99,10 +100,10 @@ impl MaskedPlan {
         let partial_sums = gpu.empty(self.partial_len, gpu.accumulator);
         // SAFETY: a table names only rows and taps of its links, the kernel checks every channel, and
         // the partial sums hold a whole output for each split.
-        let launch = |count: usize, adds_up: bool| unsafe {
+        unsafe {
             masked::launch_unchecked(
                 &gpu.client,
-                cubes(count),
+                cubes(self.cubes),
                 staging.blocking.cube_dim(),
                 staging.left.load_width,
                 staging.left.panel.width(),
@@ -114,14 +115,10 @@ impl MaskedPlan {
                 destination.results_arg(),
                 partial_sums.arg(),
                 self.layout.arg(),
-                adds_up.into(),
                 staging,
                 [gpu.element, gpu.accumulator, staging.blocking.factor(gpu.accumulator)],
             );
-        };
-        launch(self.cubes, false);
-        if self.layout.splits > 1 {
-            launch(destination.output.len().div_ceil(staging.blocking.units()), true);
         }
+        add_up_any(gpu, &partial_sums, destination);
     }
 }

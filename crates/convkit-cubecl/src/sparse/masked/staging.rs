@@ -2,7 +2,7 @@
 
 use super::table::TILE_ROWS;
 use crate::block::{
-    Blocking, Loader, Panel, Side, Source, Staging, Terms, balanced, cheapest, halvings,
+    Blocking, Loader, Machine, Panel, Side, Source, Staging, Terms, balanced, cheapest, halvings,
 };
 use crate::matrix_units::MatrixUnits;
 
@@ -12,15 +12,10 @@ const MOST_COLUMNS: usize = 128;
 const MOST_STEPS: usize = 8;
 
 /// The left panel has the gathered rows. The right one has a tap's weights for each column.
-pub(super) fn staging(
-    [sources, results]: [usize; 2],
-    matrices: Option<MatrixUnits>,
-    is_unrolled: bool,
-) -> Staging {
-    let stagings = blockings(results, matrices).into_iter().flat_map(|blocking| {
+pub(super) fn staging([sources, results]: [usize; 2], machine: Machine) -> Staging {
+    let stagings = blockings(results, machine.matrices).into_iter().flat_map(|blocking| {
         let most_steps = sources.div_ceil(blocking.step_terms()).min(MOST_STEPS);
-        let stagings =
-            (1..=most_steps).map(move |steps| staged(blocking, sources, steps, is_unrolled));
+        let stagings = (1..=most_steps).map(move |steps| staged(blocking, sources, steps, machine));
         stagings.take_while(|staging| staging.fits())
     });
     cheapest(stagings, |staging| {
@@ -29,7 +24,7 @@ pub(super) fn staging(
     })
 }
 
-fn staged(blocking: Blocking, channels: usize, steps: usize, is_unrolled: bool) -> Staging {
+fn staged(blocking: Blocking, channels: usize, steps: usize, machine: Machine) -> Staging {
     let loader = |side: Side| {
         let panel =
             Panel { positions: side.len(), groups: steps, group_len: blocking.step_terms() };
@@ -40,7 +35,7 @@ fn staged(blocking: Blocking, channels: usize, steps: usize, is_unrolled: bool) 
         left: loader(blocking.rows),
         right: loader(blocking.columns),
         steps,
-        is_unrolled,
+        machine,
     }
 }
 
