@@ -49,6 +49,6 @@ fn ndarray_and_flex_reach_the_cpu_kernels() {
 #[ignore = "needs a GPU adapter"]
 fn wgpu_reaches_the_gpu_kernels_through_fusion() {
     assert!(std::any::type_name::<Wgpu>().contains("Fusion<"));
-    assert_kernels::<Wgpu>(strided(), ["Tiled"; 3]);
+    assert_kernels::<Wgpu>(strided(), ["Halo"; 3]);
     assert_kernels::<Wgpu>(depthwise(), ["Slide"; 3]);
 }

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use burn::backend::{Autodiff, Flex};
 use burn::prelude::*;
 use burn::tensor::DType;
+use burn_convkit::nn::{SparseConvConfig, SparseConvTransposeConfig, SparsePoolConfig};
 use burn_convkit::sparse::{
     Grid, KernelMap, Merge, PoolMode, SiteRule, Sites, SparseTensor, Voxels, Window,
 };
@@ -12,7 +13,7 @@ use burn_convkit::{ConvkitBackend, generic, ops};
 use convkit_harness::backward_from;
 use convkit_reference::Rng;
 
-use crate::plans::{assert_own_kernels, plans_on};
+use crate::plans::{assert_own_kernels, is_gpu, plans_on};
 use crate::support::*;
 
 pub fn sites(line: &[i32]) -> Sites {
@@ -241,8 +242,38 @@ fn large_clouds_match_a_plain_search<B: ConvkitBackend>() {
         });
         let kernels =
             assert_own_kernels::<B>(&plans, &["SparseConv", "SparseConv", "SparseWeightGrad"]);
-        assert_eq!(kernels, ["GatherProduct"; 3]);
+        let product = if is_gpu::<B>() && inputs >= 16 { "Masked" } else { "GatherProduct" };
+        let weight_grad = if is_gpu::<B>() { "Pairs" } else { "GatherProduct" };
+        assert_eq!(kernels, [product, product, weight_grad]);
     }
+}
+
+fn maps_prepared_in_another_thread_give_the_same_results<B: ConvkitBackend>() {
+    let device = Default::default();
+    let conv = SparseConvConfig::new([16, 16], [3]).init::<Autodiff<B>>(&device);
+    let pool = SparsePoolConfig::new(PoolMode::Max, [2]).with_stride([2]).init();
+    let up = SparseConvTransposeConfig::new([16, 2], [2]).with_stride([2]).init(&device);
+    let line = || Sites::new(&[0, 0, 0, 1, 0, 2, 0, 7], Grid::new(1)).unwrap();
+    let prepared = line();
+    let prepare = || {
+        let coarse = pool.prepare::<Autodiff<B>>(&conv.prepare(&prepared, None)?, None, &device)?;
+        assert_eq!(coarse.coordinates(), [0, 0, 0, 2, 0, 6]);
+        pool.prepare_unpool::<Autodiff<B>>(&coarse, &prepared, &device)?;
+        up.prepare(&coarse, Some(&prepared))
+    };
+    let last = std::thread::scope(|scope| scope.spawn(prepare).join().unwrap()).unwrap();
+    assert_eq!(last.coordinates(), prepared.coordinates());
+    assert!(!conv.weight.is_initialized(), "the thread must draw no random numbers");
+
+    let features = random::<B, 2>([4, 16]);
+    let results = |sites: Sites| {
+        let input = SparseTensor::new(sites.clone(), Tensor::from_inner(features.clone())).unwrap();
+        let coarse = pool.forward(&conv.forward(&input).unwrap()).unwrap();
+        let output = up.forward(&coarse, &sites).unwrap().features();
+        let grads = output.clone().sum().backward();
+        [values(output), values(conv.weight.grad(&grads).unwrap())]
+    };
+    assert_eq!(results(prepared), results(line()));
 }
 
 fn pools_reach_the_kernels<B: ConvkitBackend>() {
@@ -266,6 +297,7 @@ on_every_backend!(
     large_items_pool_and_broadcast_through_several_levels,
     points_merge_as_asked_and_get_their_gradients,
     large_clouds_match_a_plain_search,
+    maps_prepared_in_another_thread_give_the_same_results,
     pools_reach_the_kernels,
 );
 

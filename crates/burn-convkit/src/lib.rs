@@ -56,6 +56,8 @@ mod conv;
 pub mod cpu;
 mod empty;
 pub mod generic;
+#[cfg(feature = "cubecl")]
+pub mod gpu;
 pub mod nn;
 mod norm;
 mod operands;

@@ -60,8 +60,12 @@ impl Cloud {
 impl Voxelised {
     /// From raw coordinates, so that a timed step includes sorting them, as MinkowskiEngine's
     /// includes hashing them. Using `self.voxels.sites()` would skip that.
-    pub fn tensor<B: Backend>(&self, device: &B::Device) -> Result<SparseTensor<B>> {
-        let sites = Sites::new(self.voxels.sites().coordinates(), Grid::new(3))?;
+    pub fn sites(&self) -> Result<Sites> {
+        Ok(Sites::new(self.voxels.sites().coordinates(), Grid::new(3))?)
+    }
+
+    /// The features, on what [`Self::sites`] gave.
+    pub fn tensor<B: Backend>(&self, sites: Sites, device: &B::Device) -> Result<SparseTensor<B>> {
         let features =
             Tensor::from_data(TensorData::new(self.features.clone(), [sites.len(), 2]), device);
         Ok(SparseTensor::new(sites, features)?)

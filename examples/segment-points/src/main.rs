@@ -5,6 +5,7 @@
 mod cloud;
 mod generated;
 mod las_file;
+mod loader;
 mod model;
 mod picture;
 mod quantile;

@@ -5,7 +5,7 @@ use burn_convkit::nn::{
     BatchNorm, BatchNormConfig, SparseConv, SparseConvConfig, SparseConvTranspose,
     SparseConvTransposeConfig, SparsePool, SparsePoolConfig,
 };
-use burn_convkit::sparse::{PoolMode, SparseError, SparseTensor};
+use burn_convkit::sparse::{PoolMode, Sites, SparseError, SparseTensor};
 use burn_convkit::{Activation, ConvkitBackend};
 
 /// Channels on the finer and the coarser side of each level.
@@ -70,6 +70,20 @@ impl<B: ConvkitBackend> UNet<B> {
                 .with_bias(true)
                 .init(device),
         }
+    }
+
+    /// Builds every kernel map that [`Self::forward`] will need for `sites`, and uploads it to a GPU.
+    pub fn prepare(&self, sites: &Sites, device: &B::Device) -> Result<(), SparseError> {
+        let mut x = self.stem.conv.prepare(sites, None)?;
+        let mut skips = Vec::new();
+        for encode in &self.encode {
+            let coarse = encode.conv.prepare(&self.pool.prepare::<B>(&x, None, device)?, None)?;
+            skips.push(std::mem::replace(&mut x, coarse));
+        }
+        for ((up, decode), skip) in self.up.iter().zip(&self.decode).zip(skips.into_iter().rev()) {
+            x = decode.conv.prepare(&up.conv.prepare(&x, Some(&skip))?, None)?;
+        }
+        self.head.prepare(&x, None).map(drop)
     }
 
     /// Logits `[voxels, classes]`.

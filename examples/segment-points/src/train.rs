@@ -11,6 +11,7 @@ use burn::module::AutodiffModule;
 use burn::optim::{AdamConfig, GradientsParams, Optimizer};
 use burn::prelude::*;
 use burn::tensor::activation::log_softmax;
+use burn_convkit::sparse::Sites;
 use burn_convkit::{ConvkitAutodiffBackend, ConvkitBackend};
 use convkit_harness::{
     CONFIG_FILE, Job, Steps, WEIGHTS_FILE, cosine_decay, create_folder, save_bytes, save_model,
@@ -19,6 +20,7 @@ use convkit_harness::{
 use fastrand::Rng;
 
 use crate::cloud::Voxelised;
+use crate::loader::load_ahead;
 use crate::model::{UNet, UNetConfig};
 use crate::picture;
 use crate::tiles::{Tile, Tiles};
@@ -46,6 +48,10 @@ pub struct Train {
     /// Of the initial weights and the angles.
     #[arg(long, default_value_t = 0)]
     seed: u64,
+    /// Threads that build the kernel maps of later steps. The default is 2 on a GPU, and otherwise 0.
+    #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)]
+    #[arg(default_value_ifs([("backend", "wgpu", "2"), ("backend", "cuda", "2")]))]
+    loaders: u8,
 }
 
 impl Job for Train {
@@ -79,9 +85,10 @@ impl Job for Train {
         announce(&tiles, &config);
 
         B::seed(device, self.seed);
+        let angles: Vec<f64> = (0..self.steps.get()).map(|_| TAU * rng.f64()).collect();
         let (net, steps) =
-            train::<Autodiff<B>>(&tiles.training, &config, self.steps.get(), &mut rng, device)?;
-        let winners = net.forward(&test.tensor(device)?)?.argmax(1).into_data();
+            train::<Autodiff<B>>(&tiles.training, &config, &angles, self.loaders.into(), device)?;
+        let winners = net.forward(&test.tensor(test.sites()?, device)?)?.argmax(1).into_data();
         let predicted: Vec<u8> =
             winners.iter::<u32>().map(|logit| config.classes[logit as usize]).collect();
         steps.finish(&[("mean_iou", test.mean_iou(&predicted))], self.out.as_deref())?;
@@ -126,33 +133,64 @@ fn announce(tiles: &Tiles, config: &UNetConfig) {
     }
 }
 
-/// Adam with a cosine schedule, on the cross-entropy of every voxel.
+/// Adam with a cosine schedule. Each step takes the next tile, turned by the next of the `angles`.
 fn train<B: ConvkitAutodiffBackend>(
     tiles: &[Tile],
     config: &UNetConfig,
-    count: usize,
-    rng: &mut Rng,
+    angles: &[f64],
+    loaders: usize,
     device: &B::Device,
 ) -> Result<(UNet<B::InnerBackend>, Steps)> {
+    let count = angles.len();
+    let example = |step: usize| voxelise(&tiles[step % tiles.len()], config, angles[step]);
     let mut net = UNet::<B>::new(config, device);
     let mut optimizer = AdamConfig::new().with_epsilon(1e-8).init();
     let mut steps = Steps::new(count, count.div_ceil(10))?;
-    for (step, tile) in tiles.iter().cycle().take(count).enumerate() {
-        let example = voxelise(tile, config, TAU * rng.f64())?;
-        let one_hot = example
-            .classes
-            .iter()
-            .flat_map(|class| config.classes.iter().map(move |known| f32::from(known == class)));
-        let truth =
-            TensorData::new(one_hot.collect(), [example.classes.len(), config.classes.len()]);
-        let rate = LEARNING_RATE * cosine_decay(step, count);
-        net = steps.run(|| {
-            let log_p = log_softmax(net.forward(&example.tensor(device)?)?, 1);
-            let loss =
-                -(log_p * Tensor::from_data(truth, device)).sum() / example.classes.len() as f64;
-            let grads = GradientsParams::from_grads(loss.backward(), &net);
-            Ok((optimizer.step(rate, net, grads), loss))
-        })?;
+    let mut learn = |net: UNet<B>, step: usize, example: &Voxelised, sites: Sites| -> Result<_> {
+        let loss = cross_entropy(net.forward(&example.tensor(sites, device)?)?, example, config);
+        let grads = GradientsParams::from_grads(loss.backward(), &net);
+        Ok((optimizer.step(LEARNING_RATE * cosine_decay(step, count), net, grads), loss))
+    };
+    if loaders == 0 {
+        for step in 0..count {
+            let example = example(step)?;
+            net = steps.run(|| learn(net, step, &example, example.sites()?))?;
+        }
+        return Ok((net.valid(), steps));
     }
-    Ok((net.valid(), steps))
+
+    // The maps depend only on the layers' shapes, so this copy serves however the weights change.
+    let layers = net.clone();
+    let load = move |step| -> Result<(Voxelised, Sites)> {
+        let example = example(step)?;
+        let sites = example.sites()?;
+        layers.prepare(&sites, device)?;
+        Ok((example, sites))
+    };
+    std::thread::scope(|scope| {
+        let mut loaded = load_ahead(scope, loaders, count, load);
+        for step in 0..count {
+            // Any wait for a loader counts towards the step's time.
+            net = steps.run(|| {
+                let (example, sites) = loaded.next().context("a loader's thread has stopped")??;
+                learn(net, step, &example, sites)
+            })?;
+        }
+        Ok((net.valid(), steps))
+    })
+}
+
+/// The mean over all voxels.
+fn cross_entropy<B: Backend>(
+    logits: Tensor<B, 2>,
+    example: &Voxelised,
+    config: &UNetConfig,
+) -> Tensor<B, 1> {
+    let one_hot = example
+        .classes
+        .iter()
+        .flat_map(|class| config.classes.iter().map(move |known| f32::from(known == class)));
+    let truth =
+        Tensor::from_data(TensorData::new(one_hot.collect(), logits.dims()), &logits.device());
+    -(log_softmax(logits, 1) * truth).sum() / example.classes.len() as f64
 }

@@ -53,6 +53,17 @@ fn the_test_cloud_comes_back_whole_with_its_predicted_classes() {
     assert!(path("run/weights.mpk").exists());
 }
 
+#[test]
+fn loaders_change_no_weight() {
+    let data = folder(Tile::new(5), Tile::new(20));
+    let weights = |loaders: usize| {
+        let arguments = format!("--data . --out run{loaders} --steps 5 --loaders {loaders}");
+        testing::run(program(), data.path(), &arguments).unwrap();
+        testing::weights_without_ids(&data.path().join(format!("run{loaders}")))
+    };
+    assert!(weights(2) == weights(0));
+}
+
 /// Points that must make no difference. They come first, where they would stand for their voxel.
 fn spoiled(mut tile: Tile) -> Tile {
     let at = |[x, y, z]: [f64; 3], classification: Classification| Point {

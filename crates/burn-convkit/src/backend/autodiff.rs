@@ -23,6 +23,10 @@ impl<B: ConvkitBackend, C: CheckpointStrategy> ConvkitBackend for Autodiff<B, C>
         B::convkit_check(op, device, dtype)
     }
 
+    fn convkit_upload_maps(op: &Op, device: &Self::Device, dtype: DType) -> Result<(), String> {
+        B::convkit_upload_maps(op, device, dtype)
+    }
+
     fn convkit_run(op: &Op, inputs: Tensors<Self>) -> Tensors<Self> {
         match op.rule() {
             Some(rule) => run_as_step::<B, C>(op, rule, &inputs),

@@ -21,6 +21,12 @@ impl<R: CubeRuntime, F: FloatElement, I: IntElement, Bool: BoolElement> ConvkitB
         plan::<R>(op, device, dtype).map(drop).map_err(|error| error.to_string())
     }
 
+    fn convkit_upload_maps(op: &Op, device: &Self::Device, dtype: DType) -> Result<(), String> {
+        let plan = plan::<R>(op, device, dtype).map_err(|error| error.to_string())?;
+        plan.upload_maps::<R>(device);
+        Ok(())
+    }
+
     fn convkit_run(op: &Op, inputs: Tensors<Self>) -> Tensors<Self> {
         let CubeTensor { client, device, dtype, .. } = leading(&inputs).clone();
         let plan = or_panic(plan::<R>(op, &device, dtype));
@@ -39,7 +45,8 @@ impl<R: CubeRuntime, F: FloatElement, I: IntElement, Bool: BoolElement> ConvkitB
 }
 
 fn plan<R: CubeRuntime>(op: &Op, device: &R::Device, dtype: DType) -> Result<Plan, Unsupported> {
-    Plan::new(op, &Context::of::<R>(device, dtype.into()))
+    let context = Context::of::<R>(device, dtype.into());
+    Plan::new(op, &Context { allows_tf32: crate::gpu::allows_tf32(), ..context })
 }
 
 /// The tensor's buffer, or a dense copy if it is permuted, broadcast or pitched.

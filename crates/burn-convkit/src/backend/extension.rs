@@ -37,6 +37,12 @@ pub trait ConvkitBackend: Backend {
         Ok(())
     }
 
+    /// Copies what `op` will read of its kernel map to the device. It may fail as [`Self::convkit_check`].
+    #[doc(hidden)]
+    fn convkit_upload_maps(_op: &Op, _device: &Self::Device, _dtype: DType) -> Result<(), String> {
+        Ok(())
+    }
+
     /// The outputs of `op`, with the names, shapes and kinds that `op.outputs()` gives.
     #[doc(hidden)]
     fn convkit_run(op: &Op, inputs: Tensors<Self>) -> Tensors<Self> {

@@ -20,6 +20,10 @@ impl<B: FusionBackend + ConvkitBackend> ConvkitBackend for Fusion<B> {
         B::convkit_check(op, device, dtype)
     }
 
+    fn convkit_upload_maps(op: &Op, device: &Self::Device, dtype: DType) -> Result<(), String> {
+        B::convkit_upload_maps(op, device, dtype)
+    }
+
     fn convkit_run(op: &Op, inputs: Tensors<Self>) -> Tensors<Self> {
         let client = leading(&inputs).client.clone();
         let dtype = leading(&inputs).dtype;

@@ -16,6 +16,7 @@ use crate::backend::ConvkitBackend;
 use crate::operands::or_panic;
 use crate::sparse::functions::sparse_conv;
 use crate::sparse::kernel_map::KernelMap;
+use crate::sparse::prepare::prepare_conv;
 use crate::sparse::tensor::SparseTensor;
 
 /// The names by which visitors and burn-store's adapters know the layers.
@@ -242,6 +243,32 @@ impl<B: ConvkitBackend> SparseConv<B> {
         let map = KernelMap::conv(input.sites(), &self.window, Some(target))?;
         convolve(input, map, &self.weight, self.bias.as_ref())
     }
+
+    /// Builds the kernel map that [`Self::forward`] will need for `sites`, or [`Self::forward_onto`]
+    /// with a `target`, and returns the output sites.
+    ///
+    /// On a GPU it also uploads the map, for the backward pass too if `B` has one. The map is kept with
+    /// the sites, so a loader's thread can do this on a clone of the layer while the last batch trains.
+    ///
+    /// ```
+    /// use burn::{backend::Flex, prelude::*};
+    /// use burn_convkit::nn::SparseConvConfig;
+    /// use burn_convkit::sparse::{Grid, Sites, SparseTensor};
+    ///
+    /// let device = Default::default();
+    /// let conv = SparseConvConfig::new([1, 8], [2]).with_stride([2]).init::<Flex>(&device);
+    /// let for_loader = conv.clone();
+    /// let loader = std::thread::spawn(move || {
+    ///     let sites = Sites::new(&[0, 0, 0, 1, 0, 7], Grid::new(1))?;
+    ///     for_loader.prepare(&sites, None).map(|_| sites)
+    /// });
+    /// let input = SparseTensor::new(loader.join().unwrap()?, Tensor::ones([3, 1], &device))?;
+    /// assert_eq!(conv.forward(&input)?.sites().coordinates(), [0, 0, 0, 6]);
+    /// # Ok::<(), burn_convkit::sparse::SparseError>(())
+    /// ```
+    pub fn prepare(&self, sites: &Sites, target: Option<&Sites>) -> Result<Sites, SparseError> {
+        prepare_conv(KernelMap::conv(sites, &self.window, target)?, &self.weight)
+    }
 }
 
 /// Errors are those of [`KernelMap::conv_transpose`] and [`sparse_conv`].
@@ -260,5 +287,10 @@ impl<B: ConvkitBackend> SparseConvTranspose<B> {
     pub fn generate(&self, input: &SparseTensor<B>) -> Result<SparseTensor<B>, SparseError> {
         let map = KernelMap::conv_transpose(input.sites(), &self.window, None)?;
         convolve(input, map, &self.weight, self.bias.as_ref())
+    }
+
+    /// As [`SparseConv::prepare`]: for [`Self::forward`] with a `target`, and otherwise for [`Self::generate`].
+    pub fn prepare(&self, sites: &Sites, target: Option<&Sites>) -> Result<Sites, SparseError> {
+        prepare_conv(KernelMap::conv_transpose(sites, &self.window, target)?, &self.weight)
     }
 }

@@ -9,6 +9,8 @@ use super::sparse_window::window_methods;
 use crate::backend::ConvkitBackend;
 use crate::operands::or_panic;
 use crate::sparse::functions::PoolMode;
+use crate::sparse::kernel_map::KernelMap;
+use crate::sparse::prepare::prepare_pool;
 use crate::sparse::tensor::SparseTensor;
 
 config! {
@@ -93,5 +95,30 @@ impl SparsePool {
         target: &Sites,
     ) -> Result<SparseTensor<B>, SparseError> {
         input.unpool(&self.window, target)
+    }
+
+    /// As [`SparseConv::prepare`](super::SparseConv::prepare): for [`Self::forward`], or for
+    /// [`Self::forward_onto`] with a `target`.
+    pub fn prepare<B: ConvkitBackend>(
+        &self,
+        sites: &Sites,
+        target: Option<&Sites>,
+        device: &B::Device,
+    ) -> Result<Sites, SparseError> {
+        prepare_pool::<B>(KernelMap::pool(sites, &self.window, target)?, self.mode, device)
+    }
+
+    /// The same for [`Self::unpool`].
+    pub fn prepare_unpool<B: ConvkitBackend>(
+        &self,
+        sites: &Sites,
+        target: &Sites,
+        device: &B::Device,
+    ) -> Result<Sites, SparseError> {
+        prepare_pool::<B>(
+            KernelMap::unpool(sites, &self.window, Some(target))?,
+            PoolMode::Sum,
+            device,
+        )
     }
 }

@@ -121,7 +121,7 @@ pub(super) fn convolve<B: Backend>(
 }
 
 /// Checks the parameters' shapes against the map and the `channels` of the features.
-fn conv_geometry(
+pub(super) fn conv_geometry(
     map: &Map,
     channels: usize,
     weight @ [taps, inputs, outputs]: [usize; 3],
@@ -168,6 +168,6 @@ fn require_result(map: &Map, channels: usize) -> Result<(), SparseError> {
     require_tensor("result", &[map.output_rows(), channels]).map_err(internal::from_problem)
 }
 
-fn device_error(problem: String) -> SparseError {
+pub(super) fn device_error(problem: String) -> SparseError {
     sparse_error(SparseErrorKind::Device, None, problem)
 }

@@ -21,6 +21,7 @@ mod convert;
 pub(crate) mod functions;
 pub(crate) mod generic;
 pub(crate) mod kernel_map;
+pub(crate) mod prepare;
 pub(crate) mod tensor;
 
 // Released under these paths too. `checkpoint` documents them.

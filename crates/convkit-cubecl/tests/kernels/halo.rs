@@ -74,9 +74,12 @@ fn sums_too_long_for_a_cube_and_too_many_to_split_are_tiled() {
 #[test]
 #[ignore = "needs a GPU adapter"]
 fn an_infinity_reaches_only_the_sums_that_it_is_a_term_of() {
-    let shape = Shape { padding: [(0, 0); 3], ..Shape::new(1, [5, 6], [1, 6, 7], [1, 3, 3]) };
+    // No window reads the last row or column.
+    let shape = Shape::new(1, [5, 6], [1, 8, 10], [1, 3, 3]);
+    let shape = Shape { stride: [1, 2, 2], padding: [(0, 0); 3], ..shape };
     for op in passes(shape) {
         let mut sample = Sample::new(&mut Rng::with_seed(1), ops::with_bias(op.clone(), false));
+        sample.inputs["input"][22] = f64::INFINITY;
         *sample.inputs["input"].last_mut().unwrap() = f64::INFINITY;
         let finite = |values: &[f64]| values.iter().map(|x| x.is_finite()).collect::<Vec<_>>();
         let expected = compute(&sample.op, &sample.inputs);
