@@ -104,3 +104,28 @@ impl DepthwiseWeightGrad {
         unsafe { self.0.launch(gpu, [input, grad], None, output, None) }
     }
 }
+
+#[test]
+fn sizes_pick_no_shader() {
+    use convkit_reference::shapes::Shape;
+    use cubecl::ir::FloatKind;
+
+    let element = crate::types::float(FloatKind::F32);
+    let context = Context::new(Device {
+        element,
+        has_element: true,
+        buffer_bytes: u64::MAX,
+        matrix_units: None,
+    });
+    for kernel in [[1, 3, 3], [3, 3, 3], [1, 9, 1], [1, 31, 31]] {
+        let variants = |batch, size| {
+            let geometry =
+                Shape { groups: 8, ..Shape::new(batch, [8; 2], size, kernel) }.geometry();
+            let filter = |pass| Depthwise::new(&geometry, pass, &context).unwrap().0.variant;
+            let weight_grad = DepthwiseWeightGrad::new(&geometry, &context).unwrap().0.variant;
+            (filter(Pass::Forward), filter(Pass::InputGrad), weight_grad)
+        };
+        assert_eq!(variants(1, [1; 3]), variants(2, [3, 7, 50]));
+        assert_eq!(variants(1, [1; 3]), variants(64, [8, 400, 301]));
+    }
+}

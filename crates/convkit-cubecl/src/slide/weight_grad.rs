@@ -32,7 +32,7 @@ const MOST_BOXES: usize = 1 << 25;
 
 /// What picks the shader.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-struct Variant {
+pub(super) struct Variant {
     /// Its taps along x are those of one task.
     stencil: Stencil,
     has_bias: bool,
@@ -71,7 +71,7 @@ kernel_argument! {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct WeightGrad {
     work: Work,
-    variant: Variant,
+    pub(super) variant: Variant,
     splits: ParameterSplits,
     batch: usize,
 }

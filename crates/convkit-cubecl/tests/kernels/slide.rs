@@ -108,7 +108,7 @@ fn random_depthwise_layers_match_the_reference() {
 #[ignore = "needs a GPU adapter"]
 fn ragged_rows_match_the_reference_in_both_layouts() {
     for channels_first in [false, true] {
-        for (taps, stride, dilation) in [(37, 1, 1), (29, 3, 1), (3, 1, 21)] {
+        for (taps, stride, dilation) in [(35, 1, 1), (26, 3, 1), (3, 1, 21)] {
             let lengths = Some([700, 0, 333].into());
             let request =
                 RowRequest { stride, dilation, lengths, ..ops::causal(taps, channels_first) };
@@ -157,6 +157,23 @@ fn long_sums_stay_accurate() {
     let long_kernel = rows(ops::causal(1000, true), [1, 1, 1100], 1000);
     for op in [wide_forward, large_plane, many_items].into_iter().chain(long_kernel) {
         check(&context(), &Sample::constant(op, 0.1));
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU adapter"]
+fn gathered_rows_match_the_reference_and_keep_long_sums_accurate() {
+    let context = context().forcing("Gather");
+    for channels_first in [false, true] {
+        let lengths = Some([90, 0, 41].into());
+        let request =
+            RowRequest { stride: 6, dilation: 4, lengths, ..ops::causal(5, channels_first) };
+        for op in rows(request, [3, 19, 90], 5) {
+            check_in(&context, &Sample::new(&mut Rng::with_seed(7), op));
+        }
+    }
+    for op in rows(ops::causal(2, true), [2, 1, 50_000], 2) {
+        check_in(&with_full_boxes(context.clone()), &Sample::constant(op, 0.1));
     }
 }
 
