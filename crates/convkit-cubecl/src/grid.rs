@@ -22,11 +22,6 @@ pub(crate) fn vector_width(len: usize) -> usize {
     [4, 2].into_iter().find(|&width| len.is_multiple_of(width)).unwrap_or(1)
 }
 
-/// How many neighbouring units take neighbouring `columns` of a matrix whose rows a cube sums.
-pub(crate) fn units_across(columns: usize) -> usize {
-    columns.next_power_of_two().min(32)
-}
-
 pub(crate) fn units() -> CubeDim {
     CubeDim::new_1d(UNITS as u32)
 }
