@@ -3,7 +3,7 @@
 import json
 import math
 import subprocess
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,8 @@ class Shader:
     name: str
     source: str
     units: int
-    shared_bytes: int
+    # On CUDA, the padding between arrays changes with their random order.
+    shared_bytes: int = field(compare=False)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ TARGET = re.compile(r"\.L_x_\d+")
 JUMPS = ("BRA", "BRX", "CALL")
 ENDS = ("EXIT", "RET")
 # Where no instruction adds floats atomically, the compiler loops on a compare-and-swap.
-FLOAT_ATOMIC = re.compile(r"\b(?:ATOM[GS]?|REDG?)(?:\.\w+)*\.(?:B?F16|F32|F64|CAST)")
+FLOAT_ATOMIC = re.compile(r"\b(?:ATOM[GS]?|REDG?)(?:\.\w+)*\.(?:B?F16|F32|F64|CAS)")
 
 
 @dataclass

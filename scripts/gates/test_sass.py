@@ -57,8 +57,9 @@ class InnerLoop(unittest.TestCase):
 class Listing(unittest.TestCase):
     def test_only_atomics_on_floats_count(self) -> None:
         floats = ["REDG.E.ADD.F32.FTZ.RN.STRONG.GPU", "ATOM.E.ADD.F16x2.RN", "ATOMS.CAST.SPIN"]
+        floats += ["ATOM.E.CAS.STRONG.GPU"]
         others = ["REDG.E.MIN.STRONG.GPU", "ATOMS.ADD", "HMMA.16816.F32", "REDUX.SUM"]
-        self.assertEqual(sass.float_atomics(listing(*(f"{x} R1, R2" for x in floats + others))), 3)
+        self.assertEqual(sass.float_atomics(listing(*(f"{x} R1, R2" for x in floats + others))), 4)
 
     def test_the_log_gives_registers_spills_and_stack(self) -> None:
         log = (
