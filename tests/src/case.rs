@@ -7,20 +7,23 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use burn::prelude::*;
 use burn::tensor::DType;
 use burn_convkit::Activation;
-use convkit_harness::activation_named;
 use convkit_reference::relative_error;
+use convkit_workloads::activation_named;
 use safetensors::{Dtype, SafeTensors};
 use serde::de::DeserializeOwned;
+
+use crate::precision::Precision;
 
 pub(crate) struct Case<B: Backend> {
     options: serde_json::Value,
     tensors: HashMap<String, TensorData>,
     device: B::Device,
     dtype: DType,
+    precision: Precision,
 }
 
 impl<B: Backend> Case<B> {
-    pub(crate) fn read(path: &Path, device: &B::Device, dtype: DType) -> Result<Self> {
+    pub(crate) fn read(path: &Path, device: &B::Device, precision: Precision) -> Result<Self> {
         let bytes = std::fs::read(path)?;
         let (_, header) = SafeTensors::read_metadata(&bytes)?;
         let options = header
@@ -56,7 +59,7 @@ impl<B: Backend> Case<B> {
         {
             *output = output.clone().convert::<f32>();
         }
-        Ok(Self { options, tensors, device: device.clone(), dtype })
+        Ok(Self { options, tensors, device: device.clone(), dtype: precision.dtype(), precision })
     }
 
     pub(crate) fn op(&self) -> &str {
@@ -134,7 +137,7 @@ impl<B: Backend> Case<B> {
         self.expect(name, Some(ordered), f32_tolerance)
     }
 
-    /// `f32_tolerance` applies unless the type under test is f64.
+    /// `f32_tolerance` applies in exact f32.
     pub(crate) fn expect<const D: usize>(
         &self,
         name: &str,
@@ -157,7 +160,7 @@ impl<B: Backend> Case<B> {
         let [got, want] =
             [&got.into_data(), want].map(|data| data.iter::<f64>().collect::<Vec<_>>());
         let error = relative_error(&got, &want);
-        let tolerance = if self.dtype == DType::F64 { 1e-11 } else { f32_tolerance };
+        let tolerance = self.precision.tolerance(f32_tolerance);
         ensure!(
             error <= tolerance,
             "{name} is off by {error:.1e} of its largest value; {tolerance:e} is allowed"

@@ -7,6 +7,7 @@ mod columns;
 mod conv;
 mod norm;
 mod pool;
+mod precision;
 mod report;
 mod results;
 mod row;
@@ -15,22 +16,12 @@ mod sparse;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
-use burn::tensor::DType;
 use burn_convkit::{ConvkitBackend, ops};
-use convkit_harness::{Job, visible_files};
+use convkit_harness::{Job, allow_tf32, visible_files};
 
 use case::Case;
+pub use precision::Precision;
 pub use report::Report;
-
-/// The number type to compute in.
-#[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
-pub enum Precision {
-    /// Tolerance 1e-5, or 1e-4 where Winograd F(4) runs.
-    #[default]
-    F32,
-    /// Tolerance 1e-11.
-    F64,
-}
 
 /// Which cases to run, and how.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -52,18 +43,18 @@ impl Job for &Conformance {
     type Output = Report;
 
     fn run<B: ConvkitBackend>(self, device: &B::Device) -> Result<Report> {
-        let dtype = match self.dtype {
-            Precision::F32 => DType::F32,
-            Precision::F64 => DType::F64,
-        };
+        let dtype = self.dtype.dtype();
         ensure!(B::supports_dtype(device, dtype), "this device has no {}", dtype.name());
+        if let Precision::Tf32 = self.dtype {
+            allow_tf32()?;
+        }
         let mut report = Report::default();
         for path in visible_files(&self.folder)? {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             if !name.ends_with(".safetensors") || !name.contains(&self.filter) {
                 continue;
             }
-            match Case::<B>::read(&path, device, dtype) {
+            match Case::<B>::read(&path, device, self.dtype) {
                 Ok(case) => run_case(&case, self.generic, &name, &mut report),
                 Err(error) => report.record(&name, || Err(error)),
             }

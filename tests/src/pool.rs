@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use burn_convkit::ops::{self, AvgPoolOptions, MaxPoolOptions, ResizeOptions};
 use burn_convkit::{ConvkitBackend, generic};
-use convkit_harness::interpolate_mode_named;
+use convkit_workloads::interpolate_mode_named;
 
 use crate::case::Case;
 use crate::results::check_unary;

@@ -32,6 +32,19 @@ fn cpu_kernels_pass_in_f64() {
     passes::<Flex>(false, Precision::F64);
 }
 
+/// These are the cases that `scripts/check-gpu` runs in f16 and TF32.
+#[test]
+fn convolutions_pass_in_f16() {
+    for folder in ["cases/dense", "cases/sparse"].map(fixture) {
+        let filter = "conv".to_owned();
+        let report = Conformance { folder, generic: false, dtype: Precision::F16, filter }
+            .run::<Flex>(&Default::default())
+            .unwrap();
+        assert!(report.failures.is_empty(), "{:#?}", report.failures);
+        assert!(report.passed > 20);
+    }
+}
+
 #[test]
 fn the_generic_path_passes() {
     for dtype in [Precision::F32, Precision::F64] {

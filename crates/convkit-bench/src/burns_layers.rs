@@ -4,8 +4,7 @@ use burn::nn as theirs;
 use burn::prelude::*;
 use burn::tensor::activation as burns;
 use burn_convkit::Activation;
-
-use crate::norm::NormKind;
+use convkit_workloads::layer::NormKind;
 
 #[derive(Module, Debug)]
 pub enum BurnsNorm<B: Backend> {

@@ -5,18 +5,10 @@ use burn::prelude::*;
 use burn::tensor::{module, ops::UnfoldOptions as BurnOptions};
 use burn_convkit::ConvkitBackend;
 use burn_convkit::ops::{self, FoldOptions, UnfoldOptions};
-use serde::Deserialize;
+use convkit_workloads::layer::Columns;
 
 use crate::operator::{DENSE_PASSES, Tensors, array, bytes, operator};
 use crate::timing::{Operator, Subject, Work};
-
-#[derive(Deserialize)]
-pub struct Columns {
-    image: Vec<usize>,
-    kernel: Vec<usize>,
-    stride: Vec<usize>,
-    padding: Vec<usize>,
-}
 
 /// A workload checked to have `N` axes, and so an image of rank `D`.
 struct Shapes<const D: usize, const N: usize> {
@@ -27,28 +19,30 @@ struct Shapes<const D: usize, const N: usize> {
     padding: [usize; N],
 }
 
-impl Columns {
-    pub fn subject<B: ConvkitBackend>(&self, fold: bool, device: &B::Device) -> Result<Subject> {
-        match self.kernel.len() {
-            1 => self.shapes::<3, 1>()?.subject::<B>(fold, device),
-            2 => {
-                let shapes = self.shapes::<4, 2>()?;
-                let burn = (!fold).then(|| shapes.by_unfold4d::<B>(device));
-                Ok(Subject { burn, ..shapes.subject::<B>(fold, device)? })
-            }
-            3 => self.shapes::<5, 3>()?.subject::<B>(fold, device),
-            axes => bail!("the kernel has {axes} axes; it must have 1 to 3"),
+pub fn subject<B: ConvkitBackend>(
+    layer: &Columns,
+    fold: bool,
+    device: &B::Device,
+) -> Result<Subject> {
+    match layer.kernel.len() {
+        1 => shapes::<3, 1>(layer)?.subject::<B>(fold, device),
+        2 => {
+            let shapes = shapes::<4, 2>(layer)?;
+            let burn = (!fold).then(|| shapes.by_unfold4d::<B>(device));
+            Ok(Subject { burn, ..shapes.subject::<B>(fold, device)? })
         }
+        3 => shapes::<5, 3>(layer)?.subject::<B>(fold, device),
+        axes => bail!("the kernel has {axes} axes; it must have 1 to 3"),
     }
+}
 
-    fn shapes<const D: usize, const N: usize>(&self) -> Result<Shapes<D, N>> {
-        let image = array("image", &self.image)?;
-        let kernel = array("kernel", &self.kernel)?;
-        let stride = array("stride", &self.stride)?;
-        let padding = array("padding", &self.padding)?;
-        let options = UnfoldOptions::new(kernel).with_stride(stride).with_padding(padding);
-        Ok(Shapes { image, columns: options.output_shape(image)?, kernel, stride, padding })
-    }
+fn shapes<const D: usize, const N: usize>(layer: &Columns) -> Result<Shapes<D, N>> {
+    let image = array("image", &layer.image)?;
+    let kernel = array("kernel", &layer.kernel)?;
+    let stride = array("stride", &layer.stride)?;
+    let padding = array("padding", &layer.padding)?;
+    let options = UnfoldOptions::new(kernel).with_stride(stride).with_padding(padding);
+    Ok(Shapes { image, columns: options.output_shape(image)?, kernel, stride, padding })
 }
 
 impl<const D: usize, const N: usize> Shapes<D, N> {

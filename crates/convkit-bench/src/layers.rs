@@ -8,32 +8,14 @@ use burn::module::AutodiffModule;
 use burn::prelude::*;
 use burn::tensor::activation as burns;
 use burn_convkit::{ConvkitBackend, ops};
-use convkit_harness::{activation_named, backward_from};
-use serde::Deserialize;
+use convkit_harness::backward_from;
+use convkit_workloads::activation_named;
+use convkit_workloads::layer::{ActivationLayer, Glu, Norm};
 
 use crate::burns_layers::{BurnsNorm, burns_activation};
-use crate::norm::{NormKind, NormLayer};
+use crate::norm::NormLayer;
 use crate::operator::{DENSE_PASSES, Tensors, bytes, leaf, operator, random};
 use crate::timing::{Operator, Subject, Work};
-
-#[derive(Deserialize)]
-pub struct Norm {
-    input: Vec<usize>,
-    norm: NormKind,
-    groups: Option<usize>,
-}
-
-#[derive(Deserialize)]
-pub struct ActivationLayer {
-    input: Vec<usize>,
-    activation: String,
-}
-
-#[derive(Deserialize)]
-pub struct Glu {
-    input: Vec<usize>,
-    axis: usize,
-}
 
 /// The axes before `axis`, that one, and those after it.
 fn around(shape: &[usize], axis: usize) -> Result<[usize; 3]> {
@@ -47,16 +29,14 @@ fn subject(ours: Operator, burn: Operator, input: &[usize], output: &[usize]) ->
     Subject { passes: DENSE_PASSES, ours, burn: Some(burn), work }
 }
 
-impl Norm {
-    pub fn subject<B: ConvkitBackend>(&self, device: &B::Device) -> Result<Subject> {
-        let shape @ [_, channels, _] = around(&self.input, 1)?;
-        let groups = self.groups.unwrap_or(1);
-        let ours = NormLayer::<Autodiff<B>>::new(self.norm, channels, groups, device);
-        let ours = layer_operator(ours, NormLayer::forward, NormLayer::forward, shape, device);
-        let burn = BurnsNorm::<Autodiff<B>>::new(self.norm, channels, groups, device);
-        let burn = layer_operator(burn, BurnsNorm::forward, BurnsNorm::forward, shape, device);
-        Ok(subject(ours, burn, &shape, &shape))
-    }
+pub fn norm_subject<B: ConvkitBackend>(layer: &Norm, device: &B::Device) -> Result<Subject> {
+    let shape @ [_, channels, _] = around(&layer.input, 1)?;
+    let groups = layer.groups.unwrap_or(1);
+    let ours = NormLayer::<Autodiff<B>>::new(layer.norm, channels, groups, device);
+    let ours = layer_operator(ours, NormLayer::forward, NormLayer::forward, shape, device);
+    let burn = BurnsNorm::<Autodiff<B>>::new(layer.norm, channels, groups, device);
+    let burn = layer_operator(burn, BurnsNorm::forward, BurnsNorm::forward, shape, device);
+    Ok(subject(ours, burn, &shape, &shape))
 }
 
 type Forward<M, B> = fn(&M, Tensor<B, 3>) -> Tensor<B, 3>;
@@ -80,25 +60,24 @@ fn layer_operator<B: Backend, M: AutodiffModule<Autodiff<B>> + 'static>(
     })
 }
 
-impl ActivationLayer {
-    pub fn subject<B: ConvkitBackend>(&self, device: &B::Device) -> Result<Subject> {
-        let shape = around(&self.input, 0)?;
-        let activation = activation_named(Some(&self.activation))?;
-        let tensors = Tensors::<B, _, _, _>::random([shape], None, shape, device);
-        let ours = operator!(tensors, move |[x], _| ops::activate(x, activation));
-        let burn = operator!(tensors, move |[x], _| burns_activation(x, activation));
-        Ok(subject(ours, burn, &shape, &shape))
-    }
+pub fn activation_subject<B: ConvkitBackend>(
+    layer: &ActivationLayer,
+    device: &B::Device,
+) -> Result<Subject> {
+    let shape = around(&layer.input, 0)?;
+    let activation = activation_named(Some(&layer.activation))?;
+    let tensors = Tensors::<B, _, _, _>::random([shape], None, shape, device);
+    let ours = operator!(tensors, move |[x], _| ops::activate(x, activation));
+    let burn = operator!(tensors, move |[x], _| burns_activation(x, activation));
+    Ok(subject(ours, burn, &shape, &shape))
 }
 
-impl Glu {
-    pub fn subject<B: ConvkitBackend>(&self, device: &B::Device) -> Result<Subject> {
-        let input @ [outer, len, inner] = around(&self.input, self.axis)?;
-        ensure!(len.is_multiple_of(2), "the axis is {len} long; it must be even");
-        let output = [outer, len / 2, inner];
-        let tensors = Tensors::<B, _, _, _>::random([input], None, output, device);
-        let ours = operator!(tensors, |[x], _| ops::glu(x, 1));
-        let burn = operator!(tensors, |[x], _| burns::glu(x, 1));
-        Ok(subject(ours, burn, &input, &output))
-    }
+pub fn glu_subject<B: ConvkitBackend>(glu: &Glu, device: &B::Device) -> Result<Subject> {
+    let input @ [outer, len, inner] = around(&glu.input, glu.axis)?;
+    ensure!(len.is_multiple_of(2), "the axis is {len} long; it must be even");
+    let output = [outer, len / 2, inner];
+    let tensors = Tensors::<B, _, _, _>::random([input], None, output, device);
+    let ours = operator!(tensors, |[x], _| ops::glu(x, 1));
+    let burn = operator!(tensors, |[x], _| burns::glu(x, 1));
+    Ok(subject(ours, burn, &input, &output))
 }

@@ -24,11 +24,11 @@ use anyhow::{Context, Result, ensure};
 use burn::tensor::{DType, set_default_dtypes};
 use burn_convkit::ConvkitBackend;
 use clap::Parser;
-use convkit_harness::{BackendChoice, Job, save_bytes};
+use convkit_harness::{BackendChoice, Job, allow_tf32, save_bytes};
+use convkit_workloads::layer::Workload;
 
 use network::Networks;
-use timing::{Subject, Timer, copy_ms};
-use workload::Workload;
+use timing::{Pass, Subject, Timer, copy_ms, device_copy_ms};
 
 /// Times the workloads whose name contains FILTER, and reports medians.
 #[derive(Parser)]
@@ -39,11 +39,20 @@ struct Arguments {
     /// Makes the JSON lines those of Burn's own operators, for the workloads that have one.
     #[arg(long, requires = "json")]
     burn: bool,
+    /// Makes the JSON lines those of a copy on the device, for the workloads that memory bounds.
+    #[arg(long, requires = "json", conflicts_with_all = ["burn", "networks"])]
+    copy: bool,
     #[arg(long, value_enum, default_value_t)]
     backend: BackendChoice,
     /// Computes in this half type instead of f32. Not every backend has each.
     #[arg(long, value_enum, conflicts_with = "weights")]
     half: Option<Half>,
+    /// Lets our GPU kernels round the factors of f32 products to TF32.
+    #[arg(long, conflicts_with_all = ["half", "weights"])]
+    tf32: bool,
+    /// Makes so many calls between two waits for the device, and reports the time of one.
+    #[arg(long, value_name = "CALLS", default_value = "1")]
+    queue: NonZeroUsize,
     /// Keeps convolutions on the direct path, instead of the automatic algorithm.
     #[arg(long)]
     gemm: bool,
@@ -103,12 +112,17 @@ impl Job for &Arguments {
         if let Some(half) = self.half {
             half.make_default::<B>(device)?;
         }
+        if self.tf32 {
+            allow_tf32()?;
+        }
+        let timer = Timer::<B>::new(device, self.queue);
         if let Some(count) = self.sweep {
-            return sweep::run::<B>(count.get(), device);
+            return sweep::run(count.get(), timer);
         }
         if let Some(file) = &self.networks {
-            let Arguments { json, profile, burn, .. } = *self;
-            let networks = Networks { weights: self.weights.as_deref(), json, profile, burn };
+            let Arguments { json, profile, burn, queue, .. } = *self;
+            let networks =
+                Networks { weights: self.weights.as_deref(), json, profile, burn, queue };
             return networks.run::<B>(file, &self.filter, device);
         }
         let workloads = self.selected_workloads()?;
@@ -118,11 +132,10 @@ impl Job for &Arguments {
                 "workload", "pass", "ms", "rate", "CPU copy ms", "Burn's ms", "speed-up"
             );
         }
-        let timer = Timer::<B>::new(device);
         for (name, workload) in workloads {
-            let subject = workload
-                .subject::<B>(self.gemm, self.scans.as_deref(), device)
-                .with_context(|| format!("workload {name}"))?;
+            let subject =
+                workload::subject::<B>(&workload, self.gemm, self.scans.as_deref(), device)
+                    .with_context(|| format!("workload {name}"))?;
             if self.json {
                 self.print_json_lines(&name, &subject, &timer)?;
             } else {
@@ -153,13 +166,27 @@ impl Arguments {
         subject: &Subject,
         timer: &Timer<B>,
     ) -> Result<()> {
-        let operator = if self.burn { subject.burn.as_ref() } else { Some(&subject.ours) };
-        let Some(operator) = operator else { return Ok(()) };
         for &pass in subject.passes {
-            let ms = timer.median_ms(|| operator(pass))?;
-            println!("{}", serde_json::json!({ "name": name, "pass": pass.name(), "ms": ms }));
+            if let Some(ms) = self.chosen_side_ms(subject, pass, timer)? {
+                println!("{}", serde_json::json!({ "name": name, "pass": pass.name(), "ms": ms }));
+            }
         }
         Ok(())
+    }
+
+    /// Nothing if the side that the options choose has no such pass.
+    fn chosen_side_ms<B: ConvkitBackend>(
+        &self,
+        subject: &Subject,
+        pass: Pass,
+        timer: &Timer<B>,
+    ) -> Result<Option<f64>> {
+        if self.copy {
+            let bytes = subject.work.bytes(pass).filter(|_| !pass.builds_map());
+            return bytes.map(|bytes| device_copy_ms(bytes, timer)).transpose();
+        }
+        let operator = if self.burn { subject.burn.as_ref() } else { Some(&subject.ours) };
+        operator.map(|operator| timer.median_ms(|| operator(pass))).transpose()
     }
 }
 

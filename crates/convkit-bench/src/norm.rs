@@ -7,16 +7,7 @@ use burn_convkit::nn::{
     InstanceNorm, InstanceNormConfig,
 };
 use burn_convkit::ops::Then;
-use serde::Deserialize;
-
-#[derive(Clone, Copy, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum NormKind {
-    Batch,
-    Instance,
-    Group,
-    Channel,
-}
+use convkit_workloads::layer::NormKind;
 
 #[derive(Module, Debug)]
 pub enum NormLayer<B: Backend> {

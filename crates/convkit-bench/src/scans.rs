@@ -4,54 +4,35 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use convkit_reference::Rng;
+use convkit_workloads::scan::{COLUMNS, Scan};
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
-use serde::Deserialize;
 
-/// A voxel is its batch index, then x, y and z.
-pub const COLUMNS: usize = 4;
-/// About as many as an aerial survey's tile has.
-const SURVEY_VOXELS: usize = 380_000;
-/// About as many as one sweep of a car's lidar has.
-const SWEEP_VOXELS: usize = 28_000;
-
-#[derive(Deserialize)]
-pub struct Scan {
-    #[serde(rename = "scan")]
-    name: String,
-    /// Generates a scan of about this many voxels, even if there is a file of scans.
-    voxels: Option<usize>,
+/// [`COLUMNS`] numbers for each voxel.
+pub fn coordinates(scan: &Scan, file: Option<&Path>) -> Result<Vec<i32>> {
+    match file.filter(|_| scan.voxels.is_none()) {
+        Some(path) => {
+            read(path, &scan.name).with_context(|| format!("cannot read {}", path.display()))
+        }
+        None => Ok(scan.generated()),
+    }
 }
 
-impl Scan {
-    /// [`COLUMNS`] numbers for each voxel.
-    pub fn coordinates(&self, file: Option<&Path>) -> Result<Vec<i32>> {
-        match (self.voxels, file) {
-            (None, Some(path)) => {
-                read(path, &self.name).with_context(|| format!("cannot read {}", path.display()))
-            }
-            (Some(voxels), _) => Ok(generate(voxels)),
-            (None, None) if self.name == "survey" => Ok(generate(SURVEY_VOXELS)),
-            (None, None) => Ok(generate(SWEEP_VOXELS)),
-        }
-    }
-
-    /// Its tensor's name in a saved file.
-    fn key(&self) -> String {
-        match self.voxels {
-            Some(voxels) => format!("{}-{voxels}", self.name),
-            None => self.name.clone(),
-        }
+/// Its tensor's name in a saved file.
+fn key(scan: &Scan) -> String {
+    match scan.voxels {
+        Some(voxels) => format!("{}-{voxels}", scan.name),
+        None => scan.name.clone(),
     }
 }
 
 /// A safetensors file of the very voxels that these scans have with `--scans source`.
 pub fn serialize(scans: &[&Scan], source: Option<&Path>) -> Result<Vec<u8>> {
-    let distinct: BTreeMap<_, _> = scans.iter().map(|scan| (scan.key(), scan)).collect();
+    let distinct: BTreeMap<_, _> = scans.iter().map(|scan| (key(scan), scan)).collect();
     let mut contents = Vec::new();
     for (key, scan) in distinct {
-        let bytes = i16_bytes(&scan.coordinates(source)?).with_context(|| format!("scan {key}"))?;
+        let bytes =
+            i16_bytes(&coordinates(scan, source)?).with_context(|| format!("scan {key}"))?;
         contents.push((key, bytes));
     }
     let mut tensors = Vec::new();
@@ -85,29 +66,13 @@ fn parse(file: &[u8], name: &str) -> Result<Vec<i32>> {
     Ok(scan.data().as_chunks().0.iter().map(|&value| i16::from_le_bytes(value).into()).collect())
 }
 
-/// Rough, rolling ground with gaps, in the order that a scanner sweeps it.
-fn generate(voxels: usize) -> Vec<i32> {
-    const FILLED: f64 = 0.7;
-    let mut rng = Rng::with_seed(0);
-    let side = (voxels as f64 / FILLED).sqrt() as i32;
-    let mut coordinates = Vec::new();
-    for (x, y) in (0..side).flat_map(|y| (0..side).map(move |x| (x, y))) {
-        if rng.f64() < FILLED {
-            let height =
-                20.0 * (f64::from(x) / 47.0).sin() * (f64::from(y) / 31.0).cos() + 1.5 * rng.f64();
-            coordinates.extend([0, x, y, height.floor() as i32]);
-        }
-    }
-    coordinates
-}
-
 #[test]
 fn a_saved_file_holds_the_voxels_that_are_timed() {
     let sweep = Scan { name: "lidar".into(), voxels: None };
     let sized = Scan { name: "lidar".into(), voxels: Some(500) };
     let file = serialize(&[&sweep, &sized, &sweep], None).unwrap();
-    assert_eq!(parse(&file, "lidar").unwrap(), sweep.coordinates(None).unwrap());
-    assert_eq!(parse(&file, "lidar-500").unwrap(), sized.coordinates(None).unwrap());
+    assert_eq!(parse(&file, "lidar").unwrap(), sweep.generated());
+    assert_eq!(parse(&file, "lidar-500").unwrap(), sized.generated());
 }
 
 #[test]

@@ -8,65 +8,55 @@ use burn::prelude::*;
 use burn_convkit::sparse::{Grid, KernelMap, PoolMode, Sites, SparseError, Window};
 use burn_convkit::{ConvkitBackend, ops};
 use convkit_harness::backward_from;
-use serde::Deserialize;
+use convkit_workloads::layer::Sparse;
+use convkit_workloads::scan::COLUMNS;
 
 use crate::operator::{bytes, leaf, random};
-use crate::scans::{COLUMNS, Scan};
+use crate::scans::coordinates;
 use crate::timing::{Pass, Subject, Work};
 
-#[derive(Deserialize)]
-pub struct Sparse {
-    #[serde(flatten)]
-    pub scan: Scan,
-    channels: usize,
-    kernel: usize,
-    stride: usize,
-}
+pub fn subject<B: ConvkitBackend>(
+    sparse: &Sparse,
+    convolve: bool,
+    scans: Option<&Path>,
+    device: &B::Device,
+) -> Result<Subject> {
+    let coordinates = coordinates(&sparse.scan, scans)?;
+    let channels = sparse.channels;
+    let input = [coordinates.len() / COLUMNS, channels];
+    let window = Window::new([sparse.kernel; 3]).with_stride([sparse.stride; 3]);
+    // New sites each time, because sites keep the maps that were found for them.
+    let find_map = move || -> Result<_, SparseError> {
+        let sites = Sites::new(&coordinates, Grid::new(3))?;
+        if convolve {
+            KernelMap::conv(&sites, &window, None)
+        } else {
+            KernelMap::pool(&sites, &window, None)
+        }
+    };
+    let map = find_map()?;
+    let output = [map.output_rows(), channels];
 
-impl Sparse {
-    pub fn subject<B: ConvkitBackend>(
-        &self,
-        convolve: bool,
-        scans: Option<&Path>,
-        device: &B::Device,
-    ) -> Result<Subject> {
-        let coordinates = self.scan.coordinates(scans)?;
-        let channels = self.channels;
-        let input = [coordinates.len() / COLUMNS, channels];
-        let window = Window::new([self.kernel; 3]).with_stride([self.stride; 3]);
-        // New sites each time, because sites keep the maps that were found for them.
-        let find_map = move || -> Result<_, SparseError> {
-            let sites = Sites::new(&coordinates, Grid::new(3))?;
-            if convolve {
-                KernelMap::conv(&sites, &window, None)
-            } else {
-                KernelMap::pool(&sites, &window, None)
-            }
-        };
-        let map = find_map()?;
-        let output = [map.output_rows(), channels];
-
-        let layer = Layer::<B> {
-            features: random(input, device),
-            weight: convolve.then(|| random([self.kernel.pow(3), channels, channels], device)),
-            output_grad: random(output, device),
-        };
-        let work = match convolve {
-            true => Work::Flops(2.0 * (map.pair_count() * channels * channels) as f64),
-            false => Work::Bytes(bytes([&input, &output])),
-        };
-        let ours = move |pass: Pass| {
-            let new_map = pass.builds_map().then(|| find_map().expect("found before"));
-            let map = new_map.as_ref().unwrap_or(&map);
-            if pass.has_gradients() { layer.train(map) } else { layer.forward(map) }
-        };
-        Ok(Subject {
-            passes: &[Pass::Cold, Pass::Forward, Pass::Train, Pass::ColdTrain],
-            ours: Box::new(ours),
-            burn: None,
-            work,
-        })
-    }
+    let layer = Layer::<B> {
+        features: random(input, device),
+        weight: convolve.then(|| random([sparse.kernel.pow(3), channels, channels], device)),
+        output_grad: random(output, device),
+    };
+    let work = match convolve {
+        true => Work::Flops(2.0 * (map.pair_count() * channels * channels) as f64),
+        false => Work::Bytes(bytes([&input, &output])),
+    };
+    let ours = move |pass: Pass| {
+        let new_map = pass.builds_map().then(|| find_map().expect("found before"));
+        let map = new_map.as_ref().unwrap_or(&map);
+        if pass.has_gradients() { layer.train(map) } else { layer.forward(map) }
+    };
+    Ok(Subject {
+        passes: &[Pass::Cold, Pass::Forward, Pass::Train, Pass::ColdTrain],
+        ours: Box::new(ours),
+        burn: None,
+        work,
+    })
 }
 
 /// A convolution if it has a weight, otherwise an average pool.

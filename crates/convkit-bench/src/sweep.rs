@@ -7,7 +7,7 @@ use burn_convkit::ConvkitBackend;
 use convkit_reference::shapes::Shape;
 use convkit_reference::{Rng, realistic};
 
-use crate::conv::Conv;
+use crate::conv::{conv_of, conv2d, conv3d};
 use crate::timing::{Operator, Pass, Timer};
 
 const PASSES: [Pass; 2] = [Pass::Forward, Pass::Train];
@@ -16,8 +16,8 @@ const ROUNDS: usize = 3;
 const CLIFF: f64 = 1.0 / 1.1;
 
 /// Prints a line for each of `count` layers, and a summary of each pass.
-pub fn run<B: ConvkitBackend>(count: usize, device: &B::Device) -> Result<()> {
-    let mut timer = Timer::<B>::new(device);
+pub fn run<B: ConvkitBackend>(count: usize, mut timer: Timer<B>) -> Result<()> {
+    let device = timer.device;
     timer.budget = Duration::from_millis(10);
     let mut rng = Rng::with_seed(2);
     let mut speed_ups = PASSES.map(|_| Vec::new());
@@ -26,8 +26,8 @@ pub fn run<B: ConvkitBackend>(count: usize, device: &B::Device) -> Result<()> {
     );
     for shape in std::iter::repeat_with(|| realistic::layer(&mut rng)).take(count) {
         let subject = match shape.size[0] {
-            1 => Conv::of(&shape, 2).conv2d::<B>(false, device)?,
-            _ => Conv::of(&shape, 3).conv3d::<B>(false, device)?,
+            1 => conv2d::<B>(&conv_of(&shape, 2), false, device)?,
+            _ => conv3d::<B>(&conv_of(&shape, 3), false, device)?,
         };
         let burn = subject.burn.as_ref().expect("Burn has convolutions");
         print!("{:58}", describe(&shape));

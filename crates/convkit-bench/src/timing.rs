@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::hint::black_box;
+use std::num::NonZeroUsize;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
@@ -86,6 +87,14 @@ pub fn copy_ms(bytes: f64) -> f64 {
     })
 }
 
+/// The same on any device: one elementwise kernel on as many values as `bytes` hold in f32.
+pub fn device_copy_ms<B: Backend>(bytes: f64, timer: &Timer<B>) -> Result<f64> {
+    // Whole vectors, so that the backend takes its widest loads.
+    let len = (bytes as usize / 2 / size_of::<f32>()).next_multiple_of(16);
+    let source = Tensor::<B, 1>::ones([len], timer.device);
+    timer.median_ms(|| Box::new(-source.clone()))
+}
+
 /// Starts a pass and returns its results, which a lazy backend must then compute.
 pub type Operator = Box<dyn Fn(Pass) -> Box<dyn Any>>;
 
@@ -99,22 +108,35 @@ pub struct Subject {
 }
 
 pub struct Timer<'a, B: Backend> {
-    device: &'a B::Device,
+    pub device: &'a B::Device,
+    /// Calls between two waits for the device. A GPU overlaps them with their launches.
+    queue: usize,
     /// For the calls of one median.
     pub budget: Duration,
 }
 
 impl<'a, B: Backend> Timer<'a, B> {
-    pub fn new(device: &'a B::Device) -> Self {
-        Self { device, budget: Duration::from_millis(400) }
+    pub fn new(device: &'a B::Device, queue: NonZeroUsize) -> Self {
+        Self { device, queue: queue.get(), budget: Duration::from_millis(400) }
     }
 
+    /// Starts the call with this place in the queue.
+    fn start(&self, index: usize, call: impl Fn() -> Box<dyn Any>) -> Box<dyn Any> {
+        if index > 0 {
+            // Fusion would merge the calls, and read their shared input once. Seeding makes it
+            // launch what it holds, and is the only way to do so without waiting for the device.
+            B::seed(self.device, 0);
+        }
+        call()
+    }
+
+    /// Of one call.
     pub fn median_ms(&self, call: impl Fn() -> Box<dyn Any>) -> Result<f64> {
         /// Some of Burn's CPU operators take longer than so many budgets, and are then timed just once.
         const SLOW_BUDGETS: u32 = 5;
         let mut synced = Ok(());
         let mut finish = || {
-            let results = call();
+            let results: Vec<_> = (0..self.queue).map(|index| self.start(index, &call)).collect();
             synced = std::mem::replace(&mut synced, Ok(())).and(B::sync(self.device));
             drop(results);
         };
@@ -126,6 +148,24 @@ impl<'a, B: Backend> Timer<'a, B> {
             once if once > SLOW_BUDGETS * self.budget => once.as_secs_f64() * 1e3,
             _ => convkit_reference::median_ms(self.budget, finish),
         };
-        synced.map(|()| ms).map_err(|error| anyhow!("the device failed: {error}"))
+        synced
+            .map(|()| ms / self.queue as f64)
+            .map_err(|error| anyhow!("the device failed: {error}"))
     }
+}
+
+#[test]
+fn a_time_is_that_of_one_call_however_many_are_queued() {
+    let device = Default::default();
+    let mut timer = Timer::<burn::backend::Flex>::new(&device, NonZeroUsize::new(50).unwrap());
+    timer.budget = Duration::from_millis(100);
+    let calls = std::cell::Cell::new(0);
+    let call = || -> Box<dyn Any> {
+        calls.set(calls.get() + 1);
+        std::thread::sleep(Duration::from_millis(1));
+        Box::new(())
+    };
+    let ms = timer.median_ms(call).unwrap();
+    assert_eq!(calls.get() % 50, 0);
+    assert!((1.0..50.0).contains(&ms), "{ms}");
 }

@@ -2,72 +2,38 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use burn_convkit::ConvkitBackend;
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use convkit_workloads::layer::Workload;
+use convkit_workloads::{entries, read_entries};
 
-use crate::columns::Columns;
-use crate::conv::Conv;
-use crate::layers::{ActivationLayer, Glu, Norm};
-use crate::pools::{Pool, Resize};
-use crate::row::Row;
-use crate::scans::Scan;
-use crate::sparse::Sparse;
 use crate::timing::Subject;
+use crate::{columns, conv, layers, pools, row, sparse};
 
-#[derive(Deserialize)]
-#[serde(tag = "op", rename_all = "snake_case")]
-pub enum Workload {
-    Conv2d(Conv),
-    Conv3d(Conv),
-    ConvTranspose3d(Conv),
-    RowConv(Row),
-    Im2col(Columns),
-    Col2im(Columns),
-    MaxPool(Pool),
-    AvgPool(Pool),
-    AdaptiveAvgPool(Resize),
-    Resize(Resize),
-    Norm(Norm),
-    Activation(ActivationLayer),
-    Glu(Glu),
-    SparseConv(Sparse),
-    SparsePool(Sparse),
-}
-
-impl Workload {
-    /// `gemm` keeps convolutions on the direct path, and `scans` replaces the generated scans.
-    pub fn subject<B: ConvkitBackend>(
-        &self,
-        gemm: bool,
-        scans: Option<&Path>,
-        device: &B::Device,
-    ) -> Result<Subject> {
-        match self {
-            Self::Conv2d(conv) => conv.conv2d::<B>(gemm, device),
-            Self::Conv3d(conv) => conv.conv3d::<B>(gemm, device),
-            Self::ConvTranspose3d(conv) => conv.conv_transpose3d::<B>(device),
-            Self::RowConv(row) => row.subject::<B>(device),
-            Self::Im2col(columns) => columns.subject::<B>(false, device),
-            Self::Col2im(columns) => columns.subject::<B>(true, device),
-            Self::MaxPool(pool) => pool.subject::<B>(true, device),
-            Self::AvgPool(pool) => pool.subject::<B>(false, device),
-            Self::AdaptiveAvgPool(resize) | Self::Resize(resize) => resize.subject::<B>(device),
-            Self::Norm(norm) => norm.subject::<B>(device),
-            Self::Activation(layer) => layer.subject::<B>(device),
-            Self::Glu(glu) => glu.subject::<B>(device),
-            Self::SparseConv(sparse) => sparse.subject::<B>(true, scans, device),
-            Self::SparsePool(sparse) => sparse.subject::<B>(false, scans, device),
+/// `gemm` keeps convolutions on the direct path, and `scans` replaces the generated scans.
+pub fn subject<B: ConvkitBackend>(
+    workload: &Workload,
+    gemm: bool,
+    scans: Option<&Path>,
+    device: &B::Device,
+) -> Result<Subject> {
+    match workload {
+        Workload::Conv2d(layer) => conv::conv2d::<B>(layer, gemm, device),
+        Workload::Conv3d(layer) => conv::conv3d::<B>(layer, gemm, device),
+        Workload::ConvTranspose3d(layer) => conv::conv_transpose3d::<B>(layer, device),
+        Workload::RowConv(layer) => row::subject::<B>(*layer, device),
+        Workload::Im2col(layer) => columns::subject::<B>(layer, false, device),
+        Workload::Col2im(layer) => columns::subject::<B>(layer, true, device),
+        Workload::MaxPool(layer) => pools::pool_subject::<B>(layer, true, device),
+        Workload::AvgPool(layer) => pools::pool_subject::<B>(layer, false, device),
+        Workload::AdaptiveAvgPool(layer) | Workload::Resize(layer) => {
+            pools::resize_subject::<B>(layer, device)
         }
-    }
-
-    /// The voxels that a sparse workload runs on.
-    pub fn scan(&self) -> Option<&Scan> {
-        match self {
-            Self::SparseConv(sparse) | Self::SparsePool(sparse) => Some(&sparse.scan),
-            _ => None,
-        }
+        Workload::Norm(layer) => layers::norm_subject::<B>(layer, device),
+        Workload::Activation(layer) => layers::activation_subject::<B>(layer, device),
+        Workload::Glu(layer) => layers::glu_subject::<B>(layer, device),
+        Workload::SparseConv(layer) => sparse::subject::<B>(layer, true, scans, device),
+        Workload::SparsePool(layer) => sparse::subject::<B>(layer, false, scans, device),
     }
 }
 
@@ -79,28 +45,6 @@ pub fn load(path: Option<&Path>, filter: &str) -> Result<Vec<(String, Workload)>
     }
 }
 
-/// The entries of a JSON file whose name contains `filter`.
-pub fn read_entries<T: DeserializeOwned>(path: &Path, filter: &str) -> Result<Vec<(String, T)>> {
-    let text =
-        std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
-    entries(&text, filter)
-}
-
-fn entries<T: DeserializeOwned>(text: &str, filter: &str) -> Result<Vec<(String, T)>> {
-    let all: Vec<serde_json::Value> =
-        serde_json::from_str(text).context("the workloads are not a JSON list")?;
-    let mut selected = Vec::new();
-    for entry in all {
-        let name =
-            entry["name"].as_str().with_context(|| format!("a workload has no name: {entry}"))?;
-        if name.contains(filter) {
-            let workload = T::deserialize(&entry).with_context(|| format!("workload {name}"))?;
-            selected.push((name.to_owned(), workload));
-        }
-    }
-    Ok(selected)
-}
-
 #[test]
 fn the_listed_layers_are_workloads() {
     assert!(entries::<Workload>(include_str!("../layers.json"), "").unwrap().len() > 20);
@@ -110,7 +54,7 @@ fn the_listed_layers_are_workloads() {
 fn every_built_in_workload_can_be_set_up() {
     for (name, workload) in load(None, "").unwrap() {
         if let Err(error) =
-            workload.subject::<burn::backend::Flex>(false, None, &Default::default())
+            subject::<burn::backend::Flex>(&workload, false, None, &Default::default())
         {
             panic!("{name}: {error:#}");
         }

@@ -102,7 +102,7 @@ impl Report {
 
     fn run(&mut self, op: &Op, call: &mut Call) -> Result<()> {
         let plan = Plan::new(op, &self.context)?;
-        let client = Recorder::client(&self.target);
+        let client = <Recorder>::client(&self.target);
         let element_bytes = self.context.device.element.size();
         let inputs = op.inputs().map(|_, spec| {
             let buffer = |bytes: usize| client.empty(spec.len().max(1) * bytes);

@@ -61,6 +61,19 @@ impl BackendChoice {
     }
 }
 
+/// Lets the GPU kernels round the factors of f32 products to TF32, in the whole process.
+#[cfg(any(feature = "wgpu", feature = "cuda"))]
+pub fn allow_tf32() -> Result<()> {
+    burn_convkit::gpu::allow_tf32(true);
+    Ok(())
+}
+
+/// Fails, since only the GPU kernels have TF32.
+#[cfg(not(any(feature = "wgpu", feature = "cuda")))]
+pub fn allow_tf32() -> Result<()> {
+    Err(not_built("cuda").context("TF32 needs a GPU"))
+}
+
 /// Names the adapter, since a software one is easily mistaken for a slow GPU.
 #[cfg(feature = "wgpu")]
 fn wgpu_device() -> burn::backend::wgpu::WgpuDevice {

@@ -5,16 +5,14 @@ mod files;
 mod gradient;
 #[cfg(any(test, doctest))]
 mod markdown;
-mod names;
 mod palette;
 mod save;
 mod steps;
 pub mod testing;
 
-pub use backend::{BackendChoice, Job, run_example};
+pub use backend::{BackendChoice, Job, allow_tf32, run_example};
 pub use files::{read_image, visible_files};
 pub use gradient::backward_from;
-pub use names::{activation_named, interpolate_mode_named};
 pub use palette::class_colour;
 pub use save::{
     CONFIG_FILE, WEIGHTS_FILE, create_folder, save_bytes, save_model, save_png, save_weights,

@@ -29,7 +29,7 @@ impl Scan {
 }
 
 /// Rough, rolling ground with gaps, in the order that a scanner sweeps it.
-pub fn generate(voxels: usize) -> Vec<i32> {
+fn generate(voxels: usize) -> Vec<i32> {
     const FILLED: f64 = 0.7;
     let mut rng = Rng::with_seed(0);
     let side = (voxels as f64 / FILLED).sqrt() as i32;

@@ -5,10 +5,11 @@ use burn::prelude::*;
 use burn::tensor::ops::{ConvOptions, ConvTransposeOptions, InterpolateMode, InterpolateOptions};
 use burn::tensor::{TensorPrimitive, module};
 use burn_convkit::ConvkitBackend;
-use convkit_harness::activation_named;
+use convkit_workloads::activation_named;
+use convkit_workloads::network::{ConvSpec, GROUPS, NodeOp, NodeSpec, Spec};
 
-use super::model::{GROUPS, Model, without_parameters};
-use super::spec::{ConvSpec, NodeOp, NodeSpec, Spec};
+use super::conv::per_axis;
+use super::model::{Model, without_parameters};
 use crate::burns_layers::{BurnsNorm, burns_activation};
 use crate::operator::{array, random};
 
@@ -90,7 +91,7 @@ fn convolve<B: Backend, const D: usize>(
 ) -> Result<Tensor<B, D>> {
     macro_rules! with_axes {
         ($axes:literal, $conv:ident, $conv_transpose:ident) => {{
-            let [_, stride, dilation, padding] = spec.per_axis::<$axes>()?;
+            let [_, stride, dilation, padding] = per_axis::<$axes>(spec)?;
             let x = as_rank(x.clone());
             let weight = Tensor::from_primitive(weight.clone());
             as_rank(if transposed {

@@ -5,8 +5,8 @@ use burn::prelude::*;
 use burn_convkit::ConvkitBackend;
 use burn_convkit::nn::*;
 use burn_convkit::ops::{Padding, Then};
+use convkit_workloads::network::ConvSpec;
 
-use super::spec::ConvSpec;
 use crate::operator::array;
 
 #[derive(Module, Debug)]
@@ -19,16 +19,14 @@ pub enum ConvLayer<B: Backend> {
     TransposedVolume(ConvTranspose3d<B>),
 }
 
-impl ConvSpec {
-    /// The kernel, the stride, the dilation and the padding.
-    pub fn per_axis<const N: usize>(&self) -> Result<[[usize; N]; 4]> {
-        Ok([
-            array("kernel", &self.kernel)?,
-            array("stride", &self.stride)?,
-            array("dilation", &self.dilation)?,
-            array("padding", &self.padding)?,
-        ])
-    }
+/// The kernel, the stride, the dilation and the padding.
+pub fn per_axis<const N: usize>(spec: &ConvSpec) -> Result<[[usize; N]; 4]> {
+    Ok([
+        array("kernel", &spec.kernel)?,
+        array("stride", &spec.stride)?,
+        array("dilation", &spec.dilation)?,
+        array("padding", &spec.padding)?,
+    ])
 }
 
 impl<B: ConvkitBackend> ConvLayer<B> {
@@ -53,31 +51,31 @@ impl<B: ConvkitBackend> ConvLayer<B> {
         let channels = [inputs, spec.channels];
         Ok(match (spec.kernel.len(), transposed) {
             (1, false) => {
-                let [[kernel], [stride], [dilation], padding] = spec.per_axis()?;
+                let [[kernel], [stride], [dilation], padding] = per_axis(spec)?;
                 let config = Conv1dConfig::new(inputs, spec.channels, kernel);
                 Self::Line(init!(config, stride, dilation, Padding::from(padding)))
             }
             (2, false) => {
-                let [kernel, stride, dilation, padding] = spec.per_axis()?;
+                let [kernel, stride, dilation, padding] = per_axis(spec)?;
                 let config = Conv2dConfig::new(channels, kernel);
                 Self::Image(init!(config, stride, dilation, Padding::from(padding)))
             }
             (3, false) => {
-                let [kernel, stride, dilation, padding] = spec.per_axis()?;
+                let [kernel, stride, dilation, padding] = per_axis(spec)?;
                 Self::Volume(init!(Conv3dConfig::new(channels, kernel), stride, dilation, padding))
             }
             (1, true) => {
-                let [[kernel], [stride], [dilation], [padding]] = spec.per_axis()?;
+                let [[kernel], [stride], [dilation], [padding]] = per_axis(spec)?;
                 let config = ConvTranspose1dConfig::new(channels, kernel);
                 Self::TransposedLine(init!(config, stride, dilation, padding))
             }
             (2, true) => {
-                let [kernel, stride, dilation, padding] = spec.per_axis()?;
+                let [kernel, stride, dilation, padding] = per_axis(spec)?;
                 let config = ConvTranspose2dConfig::new(channels, kernel);
                 Self::TransposedImage(init!(config, stride, dilation, padding))
             }
             (3, true) => {
-                let [kernel, stride, dilation, padding] = spec.per_axis()?;
+                let [kernel, stride, dilation, padding] = per_axis(spec)?;
                 let config = ConvTranspose3dConfig::new(channels, kernel);
                 Self::TransposedVolume(init!(config, stride, dilation, padding))
             }

@@ -5,6 +5,5 @@ mod conv;
 mod model;
 mod profile;
 mod run;
-mod spec;
 
 pub use run::Networks;

@@ -4,15 +4,12 @@ use anyhow::{Context, Result};
 use burn::prelude::*;
 use burn_convkit::ConvkitBackend;
 use burn_convkit::ops::{self, MaxPoolOptions, ResizeOptions, Then};
-use convkit_harness::{activation_named, interpolate_mode_named};
+use convkit_workloads::network::{GROUPS, NodeOp, NodeSpec, Spec};
+use convkit_workloads::{activation_named, interpolate_mode_named};
 
 use super::conv::ConvLayer;
-use super::spec::{NodeOp, NodeSpec, Spec};
 use crate::norm::NormLayer;
 use crate::operator::array;
-
-/// Of every group norm.
-pub const GROUPS: usize = 8;
 
 /// A network in one library's layers.
 pub trait Model<B: Backend>: Sized {

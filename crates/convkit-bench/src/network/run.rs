@@ -1,6 +1,7 @@
 //! Checks and times each network of a file.
 
 use std::any::Any;
+use std::num::NonZeroUsize;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -11,14 +12,14 @@ use burn_convkit::checkpoint::{Origin, load_file};
 use burn_convkit::store::{ModuleStore, SafetensorsStore};
 use convkit_harness::backward_from;
 use convkit_reference::relative_error;
+use convkit_workloads::network::Spec;
+use convkit_workloads::read_entries;
 
 use super::burns_model::BurnsNetwork;
 use super::model::{Model, Network};
 use super::profile;
-use super::spec::Spec;
 use crate::operator::{array, random};
 use crate::timing::Timer;
-use crate::workload::read_entries;
 
 /// Of an output, relative to the largest expected value.
 const TOLERANCE: f64 = 1e-3;
@@ -31,6 +32,8 @@ pub struct Networks<'a> {
     pub profile: bool,
     /// Whether to time Burn's own operators instead of ours.
     pub burn: bool,
+    /// Calls between two waits for the device.
+    pub queue: NonZeroUsize,
 }
 
 impl Networks<'_> {
@@ -110,7 +113,7 @@ impl Networks<'_> {
         device: &B::Device,
         call: impl Fn() -> Box<dyn Any>,
     ) -> Result<()> {
-        let ms = Timer::<B>::new(device).median_ms(&call)?;
+        let ms = Timer::<B>::new(device, self.queue).median_ms(&call)?;
         if self.json {
             println!("{}", serde_json::json!({ "name": name, "pass": pass, "ms": ms }));
         } else {

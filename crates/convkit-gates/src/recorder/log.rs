@@ -61,6 +61,13 @@ impl Launch {
         self.kernel.name()
     }
 
+    /// That path without its modules and generic arguments.
+    pub fn kernel_name(&self) -> &'static str {
+        let path = self.kernel_path();
+        let path = path.split_once('<').map_or(path, |(plain, _)| plain);
+        path.rsplit_once("::").map_or(path, |(_, name)| name)
+    }
+
     /// Its shader. WGSL is also validated.
     pub fn compile(&self) -> Result<Shader> {
         let Self { mut target, ref kernel, mode, .. } = *self;

@@ -1,5 +1,6 @@
 //! The recorder as a CubeCL runtime.
 
+use std::marker::PhantomData;
 use std::sync::Mutex;
 
 use cubecl::Runtime;
@@ -14,8 +15,10 @@ use super::server::Server;
 use super::target::Target;
 
 /// The runtime. Its devices are the [`Target`]s, and each has one log for the whole process.
+///
+/// `D` can be another type with a target's id. Burn needs one that has its traits.
 #[derive(Clone, Debug)]
-pub struct Recorder;
+pub struct Recorder<D = Target>(PhantomData<D>);
 
 impl Recorder {
     /// What `target` was asked to do since this was last called.
@@ -26,13 +29,13 @@ impl Recorder {
     }
 }
 
-impl Runtime for Recorder {
+impl<D: Device> Runtime for Recorder<D> {
     type Compiler = Target;
     type Server = Server;
-    type Device = Target;
+    type Device = D;
 
-    fn client(target: &Target) -> ComputeClient<Self> {
-        ComputeClient::load(target)
+    fn client(device: &D) -> ComputeClient<Self> {
+        ComputeClient::load(device)
     }
 
     fn name(_: &ComputeClient<Self>) -> &'static str {
