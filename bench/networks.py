@@ -9,9 +9,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from worker import Timer
+
 Spec = dict[str, Any]
 
 GROUPS = 8
+CHANNELS_LAST = {4: [torch.channels_last], 5: [torch.channels_last_3d]}
 ACTIVATIONS: dict[str | None, Callable[[Tensor], Tensor]] = {
     None: lambda x: x,
     "relu": functional.relu,
@@ -115,3 +118,20 @@ def with_input(spec: Spec) -> tuple[Network, Tensor]:
         # This sets the running moments, so that values keep their scale from layer to layer.
         network(torch.randn(2, *spec["input"][1:]))
     return network.eval(), x
+
+
+def fastest_ms(network: Network, x: Tensor, trains: bool, timer: Timer) -> float:
+    """Of one step, in the faster of the memory formats."""
+
+    def step() -> None:
+        y = network(x)
+        if trains:
+            torch.autograd.grad(y, list(network.parameters()), torch.ones_like(y))
+
+    times = []
+    for layout in [torch.contiguous_format, *CHANNELS_LAST.get(x.dim(), [])]:
+        network.to(memory_format=layout).train(trains)
+        x = x.contiguous(memory_format=layout)
+        with torch.set_grad_enabled(trains):
+            times.append(timer(step))
+    return min(times)

@@ -10,6 +10,7 @@ import statistics
 import time
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +23,6 @@ from safetensors.torch import save_file
 import machine
 import networks
 
-CHANNELS_LAST = {4: [torch.channels_last], 5: [torch.channels_last_3d]}
-
 
 def median_ms(call: Callable[[], Any], runs: int) -> float:
     times = []
@@ -35,20 +34,8 @@ def median_ms(call: Callable[[], Any], runs: int) -> float:
 
 
 def pytorch_ms(network: networks.Network, x: torch.Tensor, trains: bool) -> float:
-    """In the faster of the memory formats."""
-
-    def step() -> None:
-        y = network(x)
-        if trains:
-            torch.autograd.grad(y, list(network.parameters()), torch.ones_like(y))
-
-    times = []
-    for layout in [torch.contiguous_format, *CHANNELS_LAST.get(x.dim(), [])]:
-        network.to(memory_format=layout).train(trains)
-        x = x.contiguous(memory_format=layout)
-        with torch.set_grad_enabled(trains):
-            times.append(median_ms(step, 3 if trains else 7))
-    return min(times)
+    timer = partial(median_ms, runs=3 if trains else 7)
+    return networks.fastest_ms(network, x, trains, timer)
 
 
 def onnx_runtime(model: bytes, x: Any) -> Callable[[], Any]:

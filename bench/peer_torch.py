@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from machine import core_count
-from worker import Times, fastest, median_ms, serve
+from worker import Timer, Times, fastest, median_ms, serve
 from workloads import (
     COLUMN_OPS,
     Columns,
@@ -107,12 +107,12 @@ def variants_of(workload: Workload) -> list[Variant]:
     return conv_variants(cast(Conv, workload))
 
 
-def time_variant(variant: Variant) -> Times:
+def time_variant(variant: Variant, timer: Timer = median_ms) -> Times:
     with torch.no_grad():
-        forward = median_ms(lambda: variant.function(*variant.operands))
+        forward = timer(lambda: variant.function(*variant.operands))
     leaves = [operand.detach().requires_grad_() for operand in variant.operands]
     output_grad = torch.randn_like(variant.function(*leaves))
-    train = median_ms(lambda: torch.autograd.grad(variant.function(*leaves), leaves, output_grad))
+    train = timer(lambda: torch.autograd.grad(variant.function(*leaves), leaves, output_grad))
     return {"forward": forward, "train": train}
 
 

@@ -21,6 +21,8 @@ BUDGET_SECONDS = 0.4
 
 # The milliseconds of each pass.
 Times = dict[str, float]
+# Gives the milliseconds of a call.
+Timer = Callable[[Callable[[], object]], float]
 
 
 def median_ms(call: Callable[[], object]) -> float:
