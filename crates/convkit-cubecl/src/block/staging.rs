@@ -54,7 +54,7 @@ impl Staging {
     /// Whether it stays within a cube's shared memory, a unit's registers and the instruction cache.
     pub(crate) fn fits(self) -> bool {
         let (most_registers, most_terms) = match self.machine {
-            Machine { matrices: Some(_), .. } => (96, 320),
+            Machine { matrices: Some(_), .. } => (68, 320),
             Machine { shares_totals: true, .. } => (64, 40),
             _ => (44, 40),
         };
