@@ -11,7 +11,7 @@ use crate::gpu::{Buffer, Gpu};
 use crate::grid::units;
 use crate::levels::Levels;
 use crate::norm::formulas::{Scaling, factor_of, finished, normalised};
-use crate::teams::{Teams, term_at};
+use crate::teams::{Teams, member};
 
 impl Positions {
     pub(in crate::norm) fn moments<R: Runtime>(
@@ -166,8 +166,8 @@ fn normalise_set<E: Float, A: Float, N: Size>(
     mean: A,
     factor: A,
 ) {
-    for turn in 0..set.turns {
-        let vector = term_at(teams, turn);
+    // A counted loop would be unrolled, and its four loads of each turn would spill registers.
+    for vector in range_stepped(member(teams), set.turns * teams.size, teams.size) {
         let at = place_of(set, vector);
         let parameter = (set.first_parameter + vector) as usize;
         let gamma = Vector::<A, N>::cast_from(operands.gamma[parameter]);
