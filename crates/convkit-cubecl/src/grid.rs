@@ -32,6 +32,15 @@ pub(crate) fn unit_number() -> u32 {
     CUBE_POS as u32 * CUBE_DIM + UNIT_POS
 }
 
+/// An `offset` into shared memory, unchanged, but now known to the compiler to be small.
+///
+/// Adding a constant to it then cannot wrap, so the constant becomes part of a load or a store.
+/// Without this, each of those takes two more instructions.
+#[cube]
+pub(crate) fn known_small(offset: u32) -> u32 {
+    offset & 0xffff
+}
+
 /// Removes the lowest digit of a number whose digit counts to `len`, and returns it.
 #[cube]
 pub(crate) fn take_digit(number: &mut u32, len: u32) -> u32 {

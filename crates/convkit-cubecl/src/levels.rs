@@ -9,6 +9,8 @@ use std::ops::AddAssign;
 
 use cubecl::prelude::*;
 
+use crate::grid::read_if;
+
 /// The most that each level adds up before it is carried. Both are powers of two.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Runs {
@@ -127,12 +129,22 @@ impl<T: CubePrimitive + AddAssign> Sums<T> {
     }
 }
 
+/// The loads that [`sum_stepped`] has in flight together.
+pub(crate) const STEPPED_LOADS: usize = 8;
+
 /// The sum of every `step`th of `values[first..end]`.
 #[cube]
 pub(crate) fn sum_stepped<A: Float>(values: &Array<A>, first: usize, end: usize, step: usize) -> A {
     let mut sum = Sums::<A>::new(1usize, comptime![Levels::ANY_LENGTH]);
-    for at in range_stepped(first, end, step) {
-        sum.add_term(0usize, values[at]);
+    let count = (end.max(first) - first).div_ceil(step);
+    for batch in range_stepped(0usize, count, STEPPED_LOADS) {
+        let mut batch_sum = A::from_int(0);
+        #[unroll]
+        for load in 0..STEPPED_LOADS {
+            let term = batch + load;
+            batch_sum += read_if::<A, A>(values, (first + term * step) as u32, term < count);
+        }
+        sum.add_term(0usize, batch_sum);
         sum.end_step();
     }
     sum.total(0usize)

@@ -6,13 +6,7 @@ use cubecl::prelude::*;
 use super::blocking::{Blocking, Side, Terms};
 use super::staging::Staging;
 use super::totals::Totals;
-
-/// An `offset` into shared memory, unchanged. The compiler then knows that adding a constant to it
-/// cannot wrap, and folds the constant into the load.
-#[cube]
-pub(crate) fn known_small(offset: u32) -> u32 {
-    offset & 0xffff
-}
+use crate::grid::known_small;
 
 /// Where a worker finds its items in a panel.
 #[derive(CubeType)]

@@ -28,7 +28,8 @@ impl Machine {
         let for_registers = (context.shared_bytes / widening).max(WEBGPU_SHARED_BYTES);
         Self {
             matrices,
-            unrolls: context.unrolls_stages,
+            // Written out, the loads of TF32 matrices all start early and run out of registers.
+            unrolls: context.unrolls_stages && matrices.is_none_or(|units| units.factor.size() < 4),
             shares_totals: matrices.is_none() && for_registers >= ROOM_FOR_TOTALS,
             shared_bytes: matrices.map_or(for_registers, |_| MatrixUnits::SHARED_BYTES),
         }

@@ -13,7 +13,7 @@ mod stage;
 mod staging;
 mod totals;
 
-pub(crate) use accumulator::{Accumulator, Items, item_start, known_small};
+pub(crate) use accumulator::{Accumulator, Items, item_start};
 pub(crate) use blocking::{Blocking, Side, Terms};
 pub(crate) use machine::Machine;
 pub(crate) use panel::{Loader, Panel, Source, shared_panel};

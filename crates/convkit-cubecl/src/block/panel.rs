@@ -51,15 +51,26 @@ pub(crate) struct Source {
     pub channels_last: bool,
 }
 
+/// What a unit's loads may reach of the channels past the source's last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Tail {
+    None,
+    /// Only whole vectors.
+    Vectors,
+    /// Part of a vector too.
+    Channels,
+}
+
 /// Units form a grid over a panel, in the order of its source, and cover it in rounds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Loader {
     pub panel: Panel,
     /// Channels in one load from global memory.
     pub load_width: usize,
+    /// Those of a vector that are loaded: all, unless the source has fewer channels than that.
+    pub(super) lanes: usize,
     pub(super) channels_last: bool,
-    /// Whether a load may lie past the source's channels.
-    pub(super) checks_channels: bool,
+    pub(super) tail: Tail,
     pub(super) position_lanes: usize,
     pub(super) vector_lanes: usize,
     pub(super) units: usize,
@@ -77,12 +88,23 @@ impl Loader {
             (position_lanes, vectors.min(units / position_lanes))
         };
         let loads_vectors = channels_last && channels.is_multiple_of(panel.width());
+        let lanes = panel.width().min(channels);
+        let tail = if !channels.is_multiple_of(lanes) {
+            Tail::Channels
+        } else if channels.is_multiple_of(panel.channels())
+            && vectors.is_multiple_of(vector_lanes)
+            && position_lanes * vector_lanes == units
+        {
+            Tail::None
+        } else {
+            Tail::Vectors
+        };
         Self {
             panel,
             load_width: if loads_vectors { panel.width() } else { 1 },
+            lanes,
             channels_last,
-            checks_channels: !channels.is_multiple_of(panel.channels())
-                || !vectors.is_multiple_of(vector_lanes),
+            tail,
             position_lanes,
             vector_lanes,
             units,
@@ -101,7 +123,7 @@ impl Loader {
 
     /// The loads that fill one vector.
     pub(super) fn vector_loads(self) -> usize {
-        self.panel.width() / self.load_width
+        self.lanes / self.load_width
     }
 
     /// The vectors that a unit stores in a stage.

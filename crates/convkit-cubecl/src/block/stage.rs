@@ -2,18 +2,22 @@
 
 use cubecl::prelude::*;
 
-use super::panel::Loader;
+use super::panel::{Loader, Tail};
 
 /// The offset of a position that is all zeros: padding, or a missing neighbour.
 pub(crate) const ABSENT: u32 = u32::MAX;
 
 /// Values keep their type until they are stored, so that nothing waits for a load before then.
+///
+/// No load has a branch. One that is not wanted reads some other entry, and zeros are stored for it.
 #[derive(CubeType)]
 pub(crate) struct Stage<E: Float, W: Size> {
     /// Of each round's position, in loads.
     offsets: Array<u32>,
     /// `[round, vector, load]`.
     values: Array<Vector<E, W>>,
+    /// Of the source, from this unit's first of the last fetch on.
+    channels_left: u32,
     first_position: u32,
     first_vector: u32,
     #[cube(comptime)]
@@ -38,6 +42,7 @@ impl<E: Float, W: Size> Stage<E, W> {
         Stage::<E, W> {
             offsets: Array::<u32>::new(comptime![loader.rounds()]),
             values: Array::<Vector<E, W>>::new(comptime![loader.loads()]),
+            channels_left: 0u32,
             first_position,
             first_vector,
             loader,
@@ -66,18 +71,12 @@ impl<E: Float, W: Size> Stage<E, W> {
 
     /// Has later fetches take the position of `round` from `offset`, or zeros if it is not `present`.
     pub(crate) fn aim(&mut self, #[comptime] round: usize, offset: u32, present: bool) {
-        let loader = comptime![self.loader];
-        let loads = comptime![loader.loads() / loader.rounds()];
         self.offsets[round] = select(present && self.has(round), offset, ABSENT.runtime());
-        #[unroll]
-        for load in 0..loads {
-            self.values[comptime![round * loads + load]] = Vector::new(E::cast_from(0.0f32));
-        }
     }
 
     /// Starts to load the panel's channels, from `first_channel` on. Those from `channels` on are zeros.
     ///
-    /// The loads of neighbouring channels lie `pitch` apart.
+    /// The loads of neighbouring channels lie `pitch` apart, and the `source` must have them all from 0 on.
     pub(crate) fn fetch(
         &mut self,
         source: &Array<Vector<E, W>>,
@@ -89,28 +88,25 @@ impl<E: Float, W: Size> Stage<E, W> {
         let load_width = comptime![loader.load_width as u32];
         let vector_loads = comptime![loader.vector_loads()];
         let loads = comptime![loader.loads() / loader.rounds()];
-        let first_load =
-            first_channel / load_width + self.first_vector * comptime![vector_loads as u32];
+        let own_first = first_channel + self.first_vector * comptime![loader.panel.width() as u32];
+        self.channels_left = channels.max(own_first) - own_first;
         #[unroll]
-        for round in 0..comptime![loader.rounds()] {
-            let offset = self.offsets[round];
-            if offset != ABSENT {
-                let start = offset + first_load * pitch;
-                #[unroll]
-                for load in 0..loads {
-                    let vector = comptime![load / vector_loads * loader.vector_lanes];
-                    let skipped = comptime![(vector * vector_loads + load % vector_loads) as u32];
-                    let at = (start + skipped * pitch) as usize;
-                    let own = comptime![round * loads + load];
-                    if comptime![loader.checks_channels] {
-                        self.values[own] = Vector::new(E::cast_from(0.0f32));
-                        if first_load + skipped < channels / load_width {
-                            self.values[own] = source[at];
-                        }
-                    } else {
-                        self.values[own] = source[at];
-                    }
-                }
+        for load in 0..loads {
+            let vector = comptime![load / vector_loads * loader.vector_lanes];
+            let mut first = own_first / load_width + comptime![(vector * vector_loads) as u32];
+            let mut lane = comptime![(load % vector_loads) as u32].runtime();
+            if comptime![loader.tail == Tail::Vectors] {
+                first = first.min(channels / load_width - comptime![vector_loads as u32]);
+            }
+            if comptime![loader.tail == Tail::Channels] {
+                first = (first + lane).min(channels - 1);
+                lane = 0;
+            }
+            #[unroll]
+            for round in 0..comptime![loader.rounds()] {
+                let offset = select(self.offsets[round] != ABSENT, self.offsets[round], 0u32);
+                let at = offset + first * pitch + lane * pitch;
+                self.values[comptime![round * loads + load]] = source[at as usize];
             }
         }
     }
@@ -132,19 +128,37 @@ impl<E: Float, W: Size> Stage<E, W> {
             if is_inside {
                 let group = vector / pitch * comptime![panel.group_pitch() as u32];
                 let at = group + self.position(round) * pitch + vector % pitch;
-                shared[at as usize] = self.vector::<F, N>(own);
+                let channel = comptime![(skipped * panel.width()) as u32];
+                let mut is_wanted = self.offsets[round] != ABSENT;
+                if comptime![loader.tail == Tail::Vectors] {
+                    is_wanted = is_wanted && channel < self.channels_left;
+                }
+                shared[at as usize] = self.vector::<F, N>(own, channel);
+                // A second store is one instruction, and choosing zeros would be one for each lane.
+                if !is_wanted {
+                    shared[at as usize] = Vector::new(F::cast_from(0.0f32));
+                }
             }
         }
     }
 
-    fn vector<F: Float, N: Size>(&self, #[comptime] own: usize) -> Vector<F, N> {
+    /// The `own`th that this unit fetched, which starts so many channels after its first.
+    fn vector<F: Float, N: Size>(
+        &self,
+        #[comptime] own: usize,
+        #[comptime] channel: u32,
+    ) -> Vector<F, N> {
         let loader = comptime![self.loader];
-        let width = comptime![loader.panel.width()];
-        let mut vector = Vector::<F, N>::empty();
+        let mut vector = Vector::<F, N>::new(F::cast_from(0.0f32));
         #[unroll]
-        for lane in 0..width {
-            let loaded = self.values[comptime![(own * width + lane) / loader.load_width]];
-            vector[lane] = F::cast_from(loaded[comptime![lane % loader.load_width]]);
+        for lane in 0..comptime![loader.lanes] {
+            let loaded = self.values[comptime![(own * loader.lanes + lane) / loader.load_width]];
+            let mut value = loaded[comptime![lane % loader.load_width]];
+            if comptime![loader.tail == Tail::Channels] {
+                let is_real = comptime![channel + lane as u32] < self.channels_left;
+                value = select(is_real, value, E::cast_from(0.0f32));
+            }
+            vector[lane] = F::cast_from(value);
         }
         vector
     }

@@ -47,14 +47,17 @@ impl Staging {
     /// How many of a sum's `stages` one cube takes, when the unsplit sums would fill so many `cubes`.
     pub(crate) fn split_stages(self, stages: usize, cubes: usize, tuning: &Tuning) -> usize {
         let for_speed = stages / tuning.full_cubes.div_ceil(cubes);
-        let worthwhile = (tuning.split_k_fewest_terms / self.terms()).max(1);
+        // Each slice leaves a copy of the tile to be added up, so a sliced cube should sum more.
+        let slices = self.blocking.slices;
+        let worthwhile =
+            (tuning.split_k_fewest_terms * slices.min(2) / (self.terms() * slices)).max(1);
         balanced(stages, for_speed.max(worthwhile).min(self.most_stages()))
     }
 
     /// Whether it stays within a cube's shared memory, a unit's registers and the instruction cache.
     pub(crate) fn fits(self) -> bool {
         let (most_registers, most_terms) = match self.machine {
-            Machine { matrices: Some(_), .. } => (68, 320),
+            Machine { matrices: Some(_), .. } => (88, 320),
             Machine { shares_totals: true, .. } => (64, 40),
             _ => (44, 40),
         };
@@ -84,7 +87,9 @@ impl Staging {
     /// What holds the next stage and its addresses.
     fn fetch_registers(self) -> usize {
         let registers = |loader: Loader| {
-            loader.loads() * (loader.load_width * self.factor_bytes()).div_ceil(4) + loader.rounds()
+            // Gathered rows have their numbers read ahead too.
+            let offsets = loader.rounds() * if loader.channels_last { 2 } else { 1 };
+            loader.loads() * (loader.load_width * self.factor_bytes()).div_ceil(4) + offsets
         };
         registers(self.left) + registers(self.right)
     }

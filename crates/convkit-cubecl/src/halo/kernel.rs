@@ -6,9 +6,9 @@ use super::boxes::{Boxes, coordinates};
 use super::line::Line;
 use super::variant::Variant;
 use crate::argument::kernel_argument;
-use crate::block::{ABSENT, Accumulator, Items, Stage, item_start, known_small, shared_panel};
+use crate::block::{ABSENT, Accumulator, Items, Stage, item_start, shared_panel};
 use crate::epilogue::{Channel, Epilogue, Results, finish_in};
-use crate::grid::take_digit;
+use crate::grid::{known_small, take_digit};
 use crate::windows::{Axes, Slide};
 
 kernel_argument! {
@@ -140,55 +140,58 @@ fn sum_stages<E: Float, A: Float, F: Float, W: Size, N: Size>(
     let stage_channels = comptime![variant.channels() as u32];
     let run_stages = comptime![staging.run_stages() as u32];
     let volume = place.z.image_len * place.y.image_len * place.x.image_len;
-    let window_stages = channels.div_ceil(stage_channels);
+    let prefetches = comptime![variant.prefetches];
+    let window_stages = if prefetches { channels.div_ceil(stage_channels) } else { 1u32.runtime() };
     let windows =
         place.z.taps * place.y.taps * place.x.taps / comptime![variant.window.taps() as u32];
     let first = place.split * layout.split_stages;
     let end = (first + layout.split_stages).min(windows * window_stages);
-    let mut stage = first;
-    while stage < end {
-        let window = stage / window_stages;
-        let mut channel = stage % window_stages * stage_channels;
-        if stage == first || channel == 0 {
-            aim_at_window::<E, W>(
-                &mut next_weights,
-                &mut next_patch,
-                window,
-                layout,
-                place,
-                variant,
-            );
-            next_weights.fetch(weight, channel, channels, layout.weight.channel);
-            next_patch.fetch(image, channel, channels, volume);
-        }
-        let run_end = (stage / run_stages + 1) * run_stages;
-        let stop = end.min(run_end).min((window + 1) * window_stages);
-        for _ in stage..stop {
-            sync_cube();
-            next_weights.store::<F, N>(&mut weights);
-            next_patch.store::<F, N>(&mut patch);
-            sync_cube();
-            if comptime![variant.prefetches] {
-                channel += stage_channels;
-                if channel < channels {
-                    next_weights.fetch(weight, channel, channels, layout.weight.channel);
-                    next_patch.fetch(image, channel, channels, volume);
-                }
+    for run in range_stepped(first, end, run_stages) {
+        let run_end = end.min(run + run_stages);
+        let mut stage = run;
+        while stage < run_end {
+            let window = stage / window_stages;
+            let mut channel = stage % window_stages * stage_channels;
+            // Any other stage was fetched during the one before it.
+            if stage == first || channel == 0 {
+                aim_at_window::<E, W>(
+                    &mut next_weights,
+                    &mut next_patch,
+                    window,
+                    layout,
+                    place,
+                    variant,
+                );
+                next_weights.fetch(weight, channel, channels, layout.weight.channel);
+                next_patch.fetch(image, channel, channels, volume);
             }
-            multiply_window::<A, F, N>(
-                sums,
-                &weights,
-                &rows,
-                &patch,
-                &columns,
-                layout.boxes,
-                variant,
-            );
+            let window_rest = run_end.min((window + 1) * window_stages) - stage;
+            let count = if prefetches { window_rest } else { 1u32.runtime() };
+            for _ in 0..count {
+                sync_cube();
+                next_weights.store::<F, N>(&mut weights);
+                next_patch.store::<F, N>(&mut patch);
+                sync_cube();
+                channel += stage_channels;
+                if prefetches {
+                    if channel < channels {
+                        next_weights.fetch(weight, channel, channels, layout.weight.channel);
+                        next_patch.fetch(image, channel, channels, volume);
+                    }
+                }
+                multiply_window::<A, F, N>(
+                    sums,
+                    &weights,
+                    &rows,
+                    &patch,
+                    &columns,
+                    layout.boxes,
+                    variant,
+                );
+            }
+            stage += count;
         }
-        stage = stop;
-        if stage == run_end || stage == end {
-            sums.carry();
-        }
+        sums.carry();
     }
 }
 

@@ -8,15 +8,13 @@ use super::UNITS;
 use super::boxes::Boxes;
 use super::layer::Layer;
 use super::shape::{Direction, Shape, shared_vectors};
-use super::staging::{
-    Bounds, Corner, Entry, Place, Start, item_end, load, locate, slot_of, small_index, stage,
-};
+use super::staging::{Bounds, Corner, Entry, Place, Start, item_end, load, locate, slot_of, stage};
 use super::stencil::{Stencil, Taps, VECTOR};
 use crate::argument::kernel_argument;
 use crate::context::Context;
 use crate::divisor::{Divisor, divide};
 use crate::gpu::Buffer;
-use crate::grid::{cubes, read_if};
+use crate::grid::{cubes, known_small, read_if};
 use crate::levels::{Levels, Runs, Sums};
 
 /// What picks the shader.
@@ -179,7 +177,8 @@ pub(crate) fn filter_box<S: Float, E: Float, A: Float>(
         let sums =
             sum_strip::<A>(&shared, boxes, Place::of_row(boxes, row, stencil), strip, variant);
         let first =
-            small_index(row * boxes.result.shared_row_pitch + strip * comptime![strip_len as u32]);
+            known_small(row * boxes.result.shared_row_pitch + strip * comptime![strip_len as u32])
+                as usize;
         #[unroll]
         for result in 0..strip_len {
             values[first + result] = sums.total(result);

@@ -8,7 +8,7 @@ use super::UNITS;
 use super::boxes::{Boxes, Edge, Side};
 use super::stencil::{Stencil, VECTOR};
 use crate::divisor::{Divisor, divide};
-use crate::grid::read_if;
+use crate::grid::{known_small, read_if};
 
 /// Which box a cube works on.
 #[derive(CubeType, Clone, Copy)]
@@ -247,15 +247,6 @@ pub(super) fn stage<E: Float, A: Float>(
     }
 }
 
-/// A `slot` of shared memory, as an index that the compiler knows to be small.
-///
-/// An offset from it then cannot wrap, and so becomes part of the load or the store. Without this,
-/// each of them takes two more instructions.
-#[cube]
-pub(super) fn small_index(slot: u32) -> usize {
-    (slot & 0xffff) as usize
-}
-
 /// At least `len` entries from `shared[first..]`, in registers.
 #[cube]
 pub(super) fn load<A: Float>(
@@ -263,7 +254,7 @@ pub(super) fn load<A: Float>(
     first: u32,
     #[comptime] len: usize,
 ) -> Array<A> {
-    let first = small_index(first);
+    let first = known_small(first) as usize;
     let vectors = comptime![len.div_ceil(VECTOR)];
     let mut entries = Array::<A>::new(comptime![vectors * VECTOR]);
     #[unroll]

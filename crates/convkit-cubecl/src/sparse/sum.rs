@@ -6,13 +6,13 @@ use convkit_geometry::operator::{Input, Output};
 use convkit_geometry::sparse::{PoolGeometry, Scale, SparseSum};
 use cubecl::prelude::*;
 
-use super::lists::{self, ByRow, map_allocation};
+use super::lists::{self, ByRow, longest_row, map_allocation};
 use crate::allocation::Allocation;
 use crate::context::{Context, Device};
 use crate::gpu::{Buffer, Gpu};
 use crate::grid::{cubes_for, unit_number, units, vector_width};
 use crate::kernel::Kernel;
-use crate::levels::{Levels, Sums};
+use crate::levels::{Levels, Runs, Sums};
 
 #[derive(Clone, Debug)]
 pub(crate) struct SumPlan {
@@ -20,6 +20,7 @@ pub(crate) struct SumPlan {
     scale: Scale,
     /// Channels in a vector.
     width: usize,
+    levels: Levels,
 }
 
 impl SumPlan {
@@ -35,7 +36,15 @@ impl Kernel for SumPlan {
     type Operator = SparseSum;
 
     fn plan(SparseSum { geometry, scale }: &SparseSum, _: &Context) -> Self {
-        Self { geometry: geometry.clone(), scale: *scale, width: vector_width(geometry.channels) }
+        /// Rows of up to this many pairs all get one shader.
+        const USUAL_PAIRS: usize = 1 << 13;
+        let levels = Runs::LONG.levels(longest_row(geometry.map.links()).max(USUAL_PAIRS), 1);
+        Self {
+            geometry: geometry.clone(),
+            scale: *scale,
+            width: vector_width(geometry.channels),
+            levels,
+        }
     }
 
     fn name(&self) -> &'static str {
@@ -70,6 +79,7 @@ impl Kernel for SumPlan {
             output.arg(),
             (channels / self.width) as u32,
             self.scale,
+            self.levels,
             [gpu.element, gpu.accumulator],
         );
     }
@@ -84,6 +94,7 @@ fn sum<E: Float, A: Float, N: Size>(
     result: &mut Array<Vector<E, N>>,
     row_len: u32,
     #[comptime] scale: Scale,
+    #[comptime] levels: Levels,
     #[define(E, A)] _types: [StorageType; 2],
 ) {
     let row = (unit_number() / row_len) as usize;
@@ -93,14 +104,13 @@ fn sum<E: Float, A: Float, N: Size>(
     }
     let first = starts[row];
     let end = starts[row + 1];
-    let mut sum = Sums::<Vector<A, N>>::new(1usize, comptime![Levels::ANY_LENGTH]);
+    let mut sum = Sums::<Vector<A, N>>::new(1usize, levels);
     for pair in first..end {
         let source = sources[pair as usize];
         let mut term = Vector::<A, N>::cast_from(features[(source * row_len + column) as usize]);
         if comptime![scale == Scale::BySource] {
-            term /= Vector::new(A::cast_from(
-                source_starts[source as usize + 1] - source_starts[source as usize],
-            ));
+            let results = source_starts[source as usize + 1] - source_starts[source as usize];
+            term *= Vector::new(A::from_int(1) / A::cast_from(results));
         }
         sum.add_term(0usize, term);
         sum.end_step();

@@ -9,10 +9,10 @@ use crate::block::Accumulator;
 use crate::context::{Context, Device};
 use crate::gpu::{Buffer, Gpu};
 use crate::grid::{UNITS, cubes, sum_along, take_digit, units};
-use crate::levels::sum_stepped;
+use crate::levels::{STEPPED_LOADS, sum_stepped};
 
-/// The most units that add up one result together. Fewer would wait long for many splits.
-const MOST_ADDERS: usize = 8;
+/// The most units that add up one result together. More would read less than a memory sector each.
+const MOST_ADDERS: usize = 32;
 
 kernel_argument! {
     /// The weight as `[groups, rows, channels, taps]`, in any order.
@@ -96,7 +96,7 @@ impl Jobs {
     ) {
         let partial_sums = gpu.empty(self.batch_len(), gpu.accumulator);
         let copies = self.splits * self.tiling.staging.blocking.slices;
-        let across = UNITS / copies.next_power_of_two().min(MOST_ADDERS);
+        let across = UNITS / copies.div_ceil(STEPPED_LOADS).next_power_of_two().min(MOST_ADDERS);
         for first_job in (0..self.count).step_by(self.batch_jobs) {
             let jobs = self.batch_jobs.min(self.count - first_job);
             let batch = Batch {

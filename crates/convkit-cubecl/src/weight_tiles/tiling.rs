@@ -4,8 +4,9 @@ use cubecl::prelude::*;
 
 use crate::block::{
     Accumulator, Blocking, Items, Loader, Machine, Panel, Side, Source, Staging, Terms, balanced,
-    cheapest, halvings, known_small,
+    cheapest, halvings,
 };
+use crate::grid::known_small;
 use crate::tap_window::{Filter, Window};
 
 /// The most taps in a window. They are columns of the tile, so they cost no code.
