@@ -22,7 +22,7 @@ kernel_argument! {
 impl Planes {
     /// Of `count` planes that have so many `results` each, where `job_units` share a job.
     pub(crate) fn new(count: usize, results: usize, job_units: usize, tuning: &Tuning) -> Self {
-        let grids = count * results * job_units / (tuning.full_grid * UNITS);
+        let grids = count * results * job_units / (tuning.full_cubes * UNITS);
         let per_job = grids.clamp(1, tuning.unit_planes);
         Self {
             count: count as u32,

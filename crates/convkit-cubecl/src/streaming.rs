@@ -24,7 +24,7 @@ pub(crate) fn channel_width(channels: usize, element: StorageType) -> usize {
 
 /// How many of `vectors` each unit takes: up to `most`, and at least `wanted` if the grid stays full.
 pub(crate) fn steps_per_unit(vectors: usize, [wanted, most]: [usize; 2], tuning: &Tuning) -> usize {
-    let in_a_full_grid = vectors / (tuning.full_grid * UNITS);
+    let in_a_full_grid = vectors / (tuning.full_cubes * UNITS);
     (in_a_full_grid / RESIDENT_GRIDS).min(most).max(wanted).min(in_a_full_grid).max(FEWEST_STEPS)
 }
 

@@ -8,7 +8,7 @@ use crate::tile::Tiles;
 pub struct Tuning {
     /// Cubes that keep a large GPU busy. With fewer, sums are split.
     pub busy_cubes: usize,
-    /// The same for the large cubes of the halo and sparse products: two for each multiprocessor.
+    /// The same for the halo and sparse products, norms and pools: two for each multiprocessor.
     pub full_cubes: usize,
     /// The most partial sums that split-K keeps.
     pub split_k_sums: usize,
@@ -29,9 +29,6 @@ pub struct Tuning {
     pub slide: SlideTuning,
     /// The most planes that a unit folds, pools or resizes together. They share the index arithmetic.
     pub unit_planes: usize,
-    /// The fewest cubes of a norm or a pool that has the work for them: two for each multiprocessor
-    /// of a large GPU.
-    pub full_grid: usize,
 }
 
 impl Default for Tuning {
@@ -48,7 +45,6 @@ impl Default for Tuning {
             winograd_round_bytes: 44 << 20,
             slide: SlideTuning::default(),
             unit_planes: 4,
-            full_grid: 264,
         }
     }
 }

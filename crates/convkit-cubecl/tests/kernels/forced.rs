@@ -31,7 +31,7 @@ fn every_product_kernel_computes_every_pass() {
 #[test]
 #[ignore = "needs a GPU adapter"]
 fn other_block_sizes_match_the_reference() {
-    let mut tuning = Tuning { unit_planes: 3, full_grid: 1, ..Tuning::default() };
+    let mut tuning = Tuning { unit_planes: 3, full_cubes: 1, ..Tuning::default() };
     tuning.tiles.few_columns = Tile::new([8, 64, 4], [4, 4]);
     let context = Context { tuning, ..context() };
 

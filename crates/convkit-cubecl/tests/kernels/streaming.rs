@@ -13,7 +13,7 @@ use crate::device::{check_in, context, context_for, run_in};
 /// Plans small tensors as it would large ones, with many steps and planes for each unit.
 fn tiny_gpu(kind: FloatKind) -> Context {
     let mut context = context_for(kind);
-    context.tuning.full_grid = 1;
+    context.tuning.full_cubes = 1;
     context
 }
 

@@ -52,7 +52,7 @@ impl Positions {
             let across = vectors.next_power_of_two().min(FEWEST_ACROSS);
             Teams::contiguous(wanted_size.clamp(across, UNITS))
         } else {
-            let for_a_full_grid = (context.tuning.full_grid * UNITS).div_ceil(sets);
+            let for_a_full_grid = (context.tuning.full_cubes * UNITS).div_ceil(sets);
             let size = for_a_full_grid.next_power_of_two().min(wanted_size);
             Teams::interleaved(size.clamp(smallest_size, UNITS / FEWEST_ACROSS))
         };
