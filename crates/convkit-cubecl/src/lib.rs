@@ -30,6 +30,7 @@ mod halo;
 mod kernel;
 mod kernels;
 mod levels;
+mod map_streams;
 mod matrix_units;
 mod non_finite;
 mod norm;

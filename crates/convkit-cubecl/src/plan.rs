@@ -12,6 +12,7 @@ use crate::context::{Context, Device};
 use crate::error::{ShortBuffer, Unsupported};
 use crate::gpu::{Buffer, Gpu};
 use crate::kernels::AnyKernel;
+use crate::map_streams::{note_reader, on_last_reader};
 use crate::types::storage_type;
 use crate::zeros::fill_with_zeros;
 
@@ -62,7 +63,8 @@ impl Plan {
     /// Puts its kernel map on `device`, from any thread. Otherwise [`Self::run`] does, when it first needs it.
     pub fn upload_maps<R: Runtime>(&self, device: &R::Device) {
         if let Some(kernel) = &self.kernel {
-            kernel.upload_maps(&Gpu::<R>::new(device, self.element));
+            let gpu = Gpu::<R>::new(device, self.element);
+            on_last_reader(&gpu, || kernel.upload_maps(&gpu));
         }
     }
 
@@ -84,6 +86,9 @@ impl Plan {
         let inputs = self.input_buffers(&gpu, inputs)?;
         let outputs = self.op.outputs().map(|_, spec| operand(spec.kind, gpu.output(&spec)));
         self.summary().report(&self.op);
+        if bytes_for(Purpose::KernelMap, &self.allocations) > 0 {
+            note_reader(&gpu);
+        }
         match &self.kernel {
             Some(kernel) => kernel.launch(&gpu, inputs, outputs.clone()),
             None => {

@@ -47,13 +47,16 @@ fn a_size_that_needs_split_sums_finds_its_shaders_compiled() {
 }
 
 #[test]
-fn nothing_is_left_to_upload_once_the_maps_are() {
+fn a_loader_leaves_nothing_to_upload() {
+    // This thread becomes the one that maps are uploaded for.
+    run(&ops::sparse(&line(20), [1, 1])[0], Target::H100);
     // Masked products, and listed ones.
     for channels in [[32, 32], [3, 5]] {
         for number in 0..ops::sparse(&line(1), channels).len() {
             // A new map for each operator, which no other has uploaded.
             let op = ops::sparse(&line(100), channels).swap_remove(number);
-            plan(&op, Target::H100).upload_maps::<Recorder>(&Target::H100);
+            let upload = || plan(&op, Target::H100).upload_maps::<Recorder>(&Target::H100);
+            std::thread::scope(|scope| scope.spawn(upload).join().unwrap());
             drop(Recorder::take_log(Target::H100));
             assert_eq!(run(&op, Target::H100).uploads, 0, "{op}");
         }

@@ -7,6 +7,7 @@ use cubecl::prelude::Runtime;
 
 use crate::allocation::Allocation;
 use crate::gpu::{Buffer, Gpu};
+use crate::map_streams::upload_key;
 
 /// The key of what a map keeps for plans, which is the same for every device.
 pub(super) const ANY_DEVICE: u64 = 0;
@@ -34,21 +35,21 @@ pub(super) struct ByTap {
 }
 
 pub(super) fn by_row<R: Runtime>(gpu: &Gpu<R>, links: &Links) -> Arc<ByRow> {
-    links.attachment(gpu.key, || ByRow {
+    links.attachment(upload_key(gpu), || ByRow {
         starts: gpu.upload(links.starts()),
         sources: gpu.upload(links.sources()),
     })
 }
 
 pub(super) fn taps<R: Runtime>(gpu: &Gpu<R>, links: &Links) -> Arc<Taps> {
-    links.attachment(gpu.key, || {
+    links.attachment(upload_key(gpu), || {
         let taps: Vec<u32> = links.taps().iter().map(|&tap| tap.into()).collect();
         Taps(gpu.upload(&taps))
     })
 }
 
 pub(super) fn by_tap<R: Runtime>(gpu: &Gpu<R>, links: &Links) -> Arc<ByTap> {
-    links.attachment(gpu.key, || {
+    links.attachment(upload_key(gpu), || {
         let lists = links.by_tap(0..links.rows());
         ByTap {
             starts: gpu.upload(&lists.starts),

@@ -79,6 +79,11 @@ fn download(output: Operand<Handle, Handle>, spec: &Spec, element: StorageType) 
     }
 }
 
+/// The first `len` values of a buffer of f32.
+pub fn download_floats(buffer: Handle, len: usize) -> Vec<f64> {
+    f32::from_bytes(&client().read_one(buffer).unwrap())[..len].iter().map(|&x| x.into()).collect()
+}
+
 /// The outputs of `op`, as `context` plans it.
 pub fn run_in(context: &Context, op: &Op, inputs: &Values) -> Values {
     let _shared = MEMORY.read().unwrap_or_else(PoisonError::into_inner);

@@ -7,6 +7,7 @@ mod forced;
 mod geometries;
 mod half;
 mod halo;
+mod loader;
 mod long_sums;
 mod masked;
 mod norm_range;

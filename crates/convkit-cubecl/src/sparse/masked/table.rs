@@ -8,6 +8,7 @@ use cubecl::prelude::Runtime;
 
 use crate::block::ABSENT;
 use crate::gpu::{Buffer, Gpu};
+use crate::map_streams::upload_key;
 use crate::sparse::lists::{ANY_DEVICE, tap_lens};
 
 /// Every layer has tiles of this many rows, so that all the layers of a map share one table.
@@ -43,7 +44,7 @@ pub(super) fn longest_records(links: &Links) -> usize {
 /// It is built and uploaded on first use, and freed with the map.
 pub(super) fn table<R: Runtime>(gpu: &Gpu<R>, links: &Links) -> Arc<Table<Buffer>> {
     let tap_lens = tap_lens(links);
-    links.attachment(gpu.key, || {
+    links.attachment(upload_key(gpu), || {
         let Table { starts, records } = tabulate(links, &tap_lens.0);
         Table { starts: gpu.upload(&starts), records: gpu.upload(&records) }
     })
