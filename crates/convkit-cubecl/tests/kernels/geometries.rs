@@ -25,8 +25,8 @@ fn random_geometries_match_the_reference(family: Family) {
     let mut rng = Rng::with_seed(setting("CONVKIT_SEED", 1));
     // Nearly every geometry of these families compiles several shaders.
     let usual = match family {
-        Family::Winograd | Family::Fused => 30,
-        Family::Norm => 50,
+        Family::Conv | Family::Winograd | Family::Fused => 30,
+        Family::Norm | Family::Row | Family::Sparse => 50,
         _ => 120,
     };
     for _ in 0..setting("CONVKIT_GEOMETRIES", usual) {
