@@ -37,7 +37,8 @@ fn the_shaders_of_cuda_match_the_reference() {
     // One cube takes each whole sum, which is several runs long.
     let mut context = as_on_cuda();
     context.tuning.full_cubes = 1;
-    let [forward, input_grad, _] = passes(Shape::new(2, [200, 3], [1, 1, 300], [1, 1, 3]));
+    let [forward, ..] = passes(Shape::new(2, [200, 3], [1, 1, 300], [1, 1, 3]));
+    let [_, input_grad, _] = passes(Shape::new(2, [3, 200], [1, 1, 300], [1, 1, 3]));
     let [.., weight_grad] = passes(Shape::new(2, [1, 2], [1, 1, 20_000], [1, 1, 3]));
     for op in [forward, input_grad, weight_grad] {
         check_picked(&context, "Halo", op);
