@@ -67,7 +67,6 @@ fn gathering(rows: usize) -> Map {
 fn narrow_products() {
     check([
         conv(unpadded(1, [1875, 1], [4; 3], [4; 3]), Pass::Forward),
-        // One channel cannot be split.
         conv(unpadded(1, [1, 2], [1, 300, 300], [1, 300, 300]), Pass::Forward),
         conv(unpadded(1, [3, 30_000], [1; 3], [1; 3]), Pass::InputGrad),
         conv(Shape { stride: [2; 3], ..Shape::new(1, [1, 2000], [5; 3], [3; 3]) }, Pass::InputGrad),
@@ -88,7 +87,7 @@ fn split_narrow_products_match_the_reference() {
 
 #[test]
 #[ignore = "needs a GPU adapter"]
-fn tiled_products() {
+fn wide_products() {
     // So many groups fill the GPU without split-K, and each unit sums all 2,000 terms.
     let grouped = |channels: [usize; 2], width| Shape {
         groups: 512,
@@ -101,6 +100,15 @@ fn tiled_products() {
         conv(grouped([2000, 5], 1), Pass::Forward),
         conv(grouped([1, 5], 2000), Pass::WeightGrad),
     ]);
+}
+
+#[test]
+#[ignore = "needs a GPU adapter"]
+fn the_tiled_product_in_one_split() {
+    let mut context = context().forcing("Tiled");
+    context.tuning.split_k_sums = 1;
+    let op = conv(unpadded(1, [1875, 8], [4; 3], [4; 3]), Pass::Forward);
+    check_in(&context, &Sample::constant(op, 0.1));
 }
 
 #[test]
