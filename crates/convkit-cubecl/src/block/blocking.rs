@@ -7,6 +7,7 @@ use cubecl::ir::StorageType;
 use cubecl::prelude::CubeDim;
 
 use super::search::halvings;
+use crate::grid::UNITS;
 use crate::matrix_units::MatrixUnits;
 
 /// Of a cube that multiplies in registers: a warp for each of a multiprocessor's four schedulers.
@@ -66,6 +67,11 @@ impl Blocking {
 
     pub(crate) fn units(self) -> usize {
         self.workers() * self.worker_units()
+    }
+
+    /// With more planes, only one cube would fit a multiprocessor's registers.
+    pub(super) fn most_units(self) -> usize {
+        self.matrices.map_or(UNITS, |matrices| USUAL_PLANES * matrices.plane)
     }
 
     /// The counts of slices worth trying, from the one that fills a usual cube down to one.

@@ -4,7 +4,6 @@ use super::blocking::{Blocking, USUAL_UNITS};
 use super::machine::Machine;
 use super::panel::Loader;
 use super::search::balanced;
-use crate::grid::UNITS;
 use crate::tuning::Tuning;
 
 /// A unit adds up to this many terms in one running sum, and then carries it into a second.
@@ -57,12 +56,13 @@ impl Staging {
     /// Whether it stays within a cube's shared memory, a unit's registers and the instruction cache.
     pub(crate) fn fits(self) -> bool {
         let (most_registers, most_terms) = match self.machine {
-            Machine { matrices: Some(_), .. } => (88, 320),
+            Machine { matrices: Some(_), .. } if self.factor_bytes() < 4 => (88, 320),
+            Machine { matrices: Some(_), .. } => (48, 320),
             Machine { shares_totals: true, .. } => (64, 40),
             _ => (44, 40),
         };
         self.shared_bytes() <= self.machine.shared_bytes
-            && self.blocking.units() <= UNITS
+            && self.blocking.units() <= self.blocking.most_units()
             && self.fetch_registers() <= most_registers
             && self.terms() <= most_terms
     }

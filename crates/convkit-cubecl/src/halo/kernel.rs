@@ -52,6 +52,7 @@ struct Place {
 }
 
 /// Where the sums are split, it leaves `[splits, results]` in the partial sums.
+#[allow(clippy::collapsible_if, reason = "only the outer test is known at compile time")]
 #[cube(launch_unchecked)]
 pub(super) fn halo<E: Float, A: Float, F: Float, W: Size, N: Size>(
     image: &Array<Vector<E, Const<1>>>,
@@ -119,6 +120,7 @@ fn line(rest: &mut u32, axis: Slide, #[comptime] variant: Variant) -> Line {
 }
 
 /// The stages run through the channels of each window in turn.
+#[allow(clippy::collapsible_if, reason = "only the outer test is known at compile time")]
 #[cube]
 fn sum_stages<E: Float, A: Float, F: Float, W: Size, N: Size>(
     sums: &mut Accumulator<A>,

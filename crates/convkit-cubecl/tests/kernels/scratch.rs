@@ -2,7 +2,7 @@
 
 use std::sync::PoisonError;
 
-use convkit_cubecl::{Context, Plan, Unsupported};
+use convkit_cubecl::{Context, MatrixUnits, Plan, Unsupported};
 use convkit_geometry::conv::{ConvWeightGrad, Pass};
 use convkit_geometry::norm::{Moments, Norm, NormByOwnMoments, NormGrad, Sets};
 use convkit_geometry::sparse::Map;
@@ -10,7 +10,7 @@ use convkit_geometry::winograd::Tiling;
 use convkit_geometry::{Activation, Op};
 use convkit_reference::shapes::Shape;
 use convkit_reference::{Family, Rng, ops};
-use cubecl::ir::FloatKind::{F16, F32, F64};
+use cubecl::ir::FloatKind::{F16, F32, F64, TF32};
 use cubecl::wgpu::WgpuRuntime;
 
 use crate::described;
@@ -69,6 +69,36 @@ fn huge_geometries_keep_the_promise_or_are_refused(family: Family) {
         }
     }
     assert!(planned > count, "only {planned} were planned");
+}
+
+/// The search for a tile must find one on each of them, whatever the layer.
+#[test]
+fn products_keep_the_promise_on_every_kind_of_device() {
+    let with_matrices = |element, factor, [side, depth, plane]: [usize; 3]| {
+        let mut context = Context { allows_tf32: true, ..described::context(element) };
+        let factor = described::float(factor);
+        context.device.matrix_units = Some(MatrixUnits { factor, side, depth, plane });
+        context
+    };
+    let contexts = [
+        Context { shared_bytes: 113 << 10, ..described::context(F32) },
+        with_matrices(F32, TF32, [16, 8, 32]),
+        with_matrices(F16, F16, [16, 16, 32]),
+        with_matrices(F16, F16, [16, 16, 64]),
+        with_matrices(F16, F16, [8, 8, 32]),
+        with_matrices(F16, F16, [8, 8, 8]),
+    ];
+    let mut rng = Rng::with_seed(2);
+    let mut planned = 0;
+    for family in [Family::Conv, Family::Sparse].repeat(100) {
+        for op in [family.huge(&mut rng), family.random(&mut rng)].concat() {
+            for plan in contexts.iter().filter_map(|context| Plan::new(&op, context).ok()) {
+                assert!(plan.scratch_bytes() <= PROMISE + allowance(&op) * 4, "{op:?}");
+                planned += 1;
+            }
+        }
+    }
+    assert!(planned > 5000, "only {planned} were planned");
 }
 
 convkit_reference::for_every_family!(huge_geometries_keep_the_promise_or_are_refused);

@@ -43,7 +43,7 @@ fn staged(blocking: Blocking, channels: usize, steps: usize, machine: Machine) -
 fn blockings(results: usize, matrices: Option<MatrixUnits>) -> Vec<Blocking> {
     let (item_len, step_terms) = matrices.map_or((1, 4), |units| (units.side, units.depth));
     let workers: &[[usize; 2]] = match matrices {
-        Some(_) => &[[2, 2], [4, 1], [4, 2]],
+        Some(_) => &[[2, 2], [4, 1]],
         None => &[[8, 16], [8, 8], [16, 8], [16, 4]],
     };
     let mut blockings = Vec::new();
