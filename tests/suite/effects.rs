@@ -12,7 +12,7 @@ use crate::support::{bits, random, values};
 /// What the thread pool may allocate for good when it is first used.
 const POOL_STATE: usize = 64 << 10;
 
-/// Its tensors are under 1 MiB together, and it transforms its weight into 1 MiB of scratch.
+/// Its tensors are under 1 MiB together, and each thread that joins it takes some 400 KiB of scratch or more.
 fn small_convolution() -> Tensor<Flex, 4> {
     let options = ConvOptions::new().with_algorithm(Algorithm::WinogradF2);
     conv2d(random([1, 128, 12, 12]), random([128, 128, 3, 3]), None, options)
@@ -48,7 +48,8 @@ fn by_default_the_first_call_spikes_and_scratch_is_kept_until_released() {
         || {
             let before = HEAP.current_usage();
             let first = growth_of_a_call();
-            assert!(has_spike(&first) && first.kept > MIB / 2, "{first:?}");
+            // The second thread may wake too late to take any.
+            assert!(has_spike(&first) && first.kept > 4 * POOL_STATE, "{first:?}");
             let second = growth_of_a_call();
             assert!(!has_spike(&second), "{second:?}");
 
