@@ -50,24 +50,6 @@ pub(crate) fn take_digit(number: &mut u32, len: u32) -> u32 {
     digit
 }
 
-/// Adds up each of `count` runs of [`UNITS`] values into the run's first entry, in a fixed order.
-#[cube]
-pub(crate) fn sum_across_units<A: Float>(values: &mut SharedMemory<A>, #[comptime] count: usize) {
-    #[unroll]
-    for level in 1..=comptime![UNITS.ilog2() as usize] {
-        let half = comptime![UNITS >> level];
-        sync_cube();
-        if (UNIT_POS as usize) < half {
-            #[unroll]
-            for run in 0..count {
-                let at = run * UNITS + UNIT_POS as usize;
-                values[at] = values[at] + values[at + half];
-            }
-        }
-    }
-    sync_cube();
-}
-
 /// Gives each of the first `across` units the sum over every `across`th, in a fixed order.
 #[cube]
 pub(crate) fn sum_along<A: Float, N: Size>(
@@ -87,20 +69,6 @@ pub(crate) fn sum_along<A: Float, N: Size>(
     }
     sync_cube();
     shared[own]
-}
-
-/// As [`read_if`].
-#[cube]
-pub(crate) fn read_vector_if<E: Float, A: Float, N: Size>(
-    values: &Array<Vector<E, N>>,
-    at: u32,
-    wanted: bool,
-) -> Vector<A, N> {
-    select(
-        wanted,
-        Vector::cast_from(values[select(wanted, at, 0u32) as usize]),
-        Vector::new(A::from_int(0)),
-    )
 }
 
 /// Has no branch, so that a unit's loads are all in flight together.
