@@ -1,5 +1,7 @@
 //! The taps that one stage multiplies, and the patch of an image that they read.
 
+use convkit_geometry::Axis;
+
 /// How a filter moves along one axis of the image that it reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Filter {
@@ -29,8 +31,9 @@ impl Span {
         if taps == 1 {
             return Self { taps, step: filter.stride, stride: 1, dilation: 0 };
         }
-        let step = greatest_common_divisor(filter.stride, filter.dilation);
-        Self { taps, step, stride: filter.stride / step, dilation: filter.dilation / step }
+        let axis = Axis { stride: filter.stride, dilation: filter.dilation, ..Axis::identity(1) };
+        let [stride, dilation] = axis.tap_and_output_steps();
+        Self { taps, step: filter.stride / stride, stride, dilation }
     }
 
     /// Entries of the patch that so many `results` read.
@@ -75,8 +78,4 @@ impl Window {
     pub(crate) fn patch_len(self, [height, width]: [usize; 2]) -> usize {
         self.y.reach(height) * self.x.reach(width)
     }
-}
-
-pub(crate) fn greatest_common_divisor(a: usize, b: usize) -> usize {
-    if b == 0 { a } else { greatest_common_divisor(b, a % b) }
 }
