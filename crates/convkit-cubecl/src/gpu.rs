@@ -1,9 +1,11 @@
 //! What a launch needs: a device's client, and buffers of known lengths.
 
+// Only on Burn 0.21.
 use std::any::TypeId;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use convkit_geometry::operator::Spec;
+// Only on Burn 0.21.
 use cubecl::device::Device;
 use cubecl::prelude::*;
 use cubecl::server::Handle;
@@ -31,7 +33,9 @@ pub(crate) struct Buffer {
 impl<R: Runtime> Gpu<R> {
     pub(crate) fn new(device: &R::Device, element: StorageType) -> Self {
         let mut hasher = DefaultHasher::new();
+        // Only on Burn 0.21.
         (TypeId::of::<R>(), device.to_id()).hash(&mut hasher);
+        // On Burn 0.22: device.hash(&mut hasher);
         let key = hasher.finish();
         Self { client: R::client(device), key, element, accumulator: accumulator(element) }
     }

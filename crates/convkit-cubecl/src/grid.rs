@@ -5,6 +5,9 @@ use cubecl::prelude::*;
 /// Units in a cube: WebGPU's default limit.
 pub(crate) const UNITS: usize = 256;
 
+/// A unit's own array, as a function borrows it. A borrowed `Array` is a buffer.
+pub(crate) type Local<T> = Array<T>;
+
 /// At least `count` cubes. The grid may overshoot, so kernels check their `CUBE_POS`.
 pub(crate) fn cubes(count: usize) -> CubeCount {
     const AXIS_LIMIT: usize = 65_535;

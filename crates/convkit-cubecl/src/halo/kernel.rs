@@ -8,7 +8,7 @@ use super::variant::Variant;
 use crate::argument::kernel_argument;
 use crate::block::{ABSENT, Accumulator, Items, Stage, item_start, shared_panel};
 use crate::epilogue::{Channel, Epilogue, Results, finish_in};
-use crate::grid::{known_small, take_digit};
+use crate::grid::{Local, known_small, take_digit};
 use crate::windows::{Axes, Slide};
 
 kernel_argument! {
@@ -135,8 +135,8 @@ fn sum_stages<E: Float, A: Float, F: Float, W: Size, N: Size>(
     let mut patch = shared_panel::<F, N>(comptime![staging.right.panel]);
     let mut next_weights = Stage::<E, W>::new(comptime![staging.left]);
     let mut next_patch = Stage::<E, Const<1>>::new(comptime![staging.right]);
-    let rows = row_items::<A>(sums, variant);
-    let columns = column_items::<A>(sums, layout.boxes, variant);
+    let rows = row_items(sums.row_worker, variant);
+    let columns = column_items(sums.column_worker, layout.boxes, variant);
 
     let channels = layout.channels;
     let stage_channels = comptime![variant.channels() as u32];
@@ -198,21 +198,17 @@ fn sum_stages<E: Float, A: Float, F: Float, W: Size, N: Size>(
 }
 
 #[cube]
-fn row_items<A: Float>(sums: &Accumulator<A>, #[comptime] variant: Variant) -> Items {
+fn row_items(worker: u32, #[comptime] variant: Variant) -> Items {
     let side = comptime![variant.staging.blocking.rows];
     let panel = comptime![variant.staging.left.panel];
     let item_pitch = comptime![side.item_len * variant.row_pitch * panel.position_pitch()];
     let matrix_pitch = comptime![variant.row_pitch * panel.group_len];
-    Items::evenly(0u32, sums.row_worker, side, item_pitch, matrix_pitch)
+    Items::evenly(0u32, worker, side, item_pitch, matrix_pitch)
 }
 
 /// Where the window of each item's first column starts in the patch.
 #[cube]
-fn column_items<A: Float>(
-    sums: &Accumulator<A>,
-    boxes: Boxes,
-    #[comptime] variant: Variant,
-) -> Items {
+fn column_items(worker: u32, boxes: Boxes, #[comptime] variant: Variant) -> Items {
     let side = comptime![variant.staging.blocking.columns];
     let panel = comptime![variant.staging.right.panel];
     let window = comptime![variant.window];
@@ -220,21 +216,13 @@ fn column_items<A: Float>(
     let matrix_pitch = comptime![window.x.stride * panel.group_len];
     if comptime![window.taps() == 1] {
         // The patch is the box itself.
-        Items::evenly(
-            0u32,
-            sums.column_worker,
-            side,
-            comptime![side.item_len * pitch],
-            matrix_pitch,
-        )
+        Items::evenly(0u32, worker, side, comptime![side.item_len * pitch], matrix_pitch)
     } else {
         let mut starts = Array::<u32>::new(comptime![side.items]);
         #[unroll]
         for item in 0..comptime![side.items] {
-            let (plane, y, x) = coordinates(
-                item_start(sums.column_worker, comptime![item as u32], side),
-                boxes.results,
-            );
+            let (plane, y, x) =
+                coordinates(item_start(worker, comptime![item as u32], side), boxes.results);
             let row = plane * boxes.patch.height.value + y * comptime![window.y.stride as u32];
             let position = row * boxes.patch.width.value + x * comptime![window.x.stride as u32];
             // Columns past the box repeat its first.
@@ -322,7 +310,7 @@ fn multiply_window<A: Float, F: Float, N: Size>(
 /// Where each of a unit's columns is in the group's first row of the result, unless it is [`ABSENT`].
 #[cube]
 fn locate_columns<A: Float>(
-    offsets: &mut Array<u32>,
+    offsets: &mut Local<u32>,
     sums: &Accumulator<A>,
     layout: Layout,
     place: Place,
@@ -355,7 +343,7 @@ fn result_volume(place: Place) -> u32 {
 #[cube]
 fn store_partial_sums<A: Float>(
     sums: &mut Accumulator<A>,
-    offsets: &Array<u32>,
+    offsets: &Local<u32>,
     partial_sums: &mut Array<A>,
     start: u32,
     layout: Layout,
@@ -379,7 +367,7 @@ fn store_partial_sums<A: Float>(
 #[cube]
 fn store_results<E: Float, A: Float>(
     sums: &mut Accumulator<A>,
-    offsets: &Array<u32>,
+    offsets: &Local<u32>,
     epilogue: &Epilogue<A, E>,
     results: &mut Results<E>,
     layout: Layout,

@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 use convkit_geometry::conv::Conv;
-use cubecl::prelude::*;
+use cubecl::prelude::Runtime;
 
 use super::boxes::Boxes;
 use super::kernel::{Layout, WeightPitches, halo};

@@ -87,9 +87,12 @@ pub(super) fn tiled<E: Float, A: Float, O: Float>(
         for fetch in 0..matrix_fetches {
             let mut four = Four::<A>::empty();
             #[unroll]
-            for i in 0..4usize {
-                four[i] =
-                    read_if::<E, A>(matrix, offset + row_offsets[comptime![4 * fetch + i]], wanted);
+            for lane in 0..4usize {
+                four[lane] = read_if::<E, A>(
+                    matrix,
+                    offset + row_offsets[comptime![4 * fetch + lane]],
+                    wanted,
+                );
             }
             next_matrix[fetch] = four;
         }
@@ -99,10 +102,10 @@ pub(super) fn tiled<E: Float, A: Float, O: Float>(
         for fetch in 0..image_fetches {
             let mut four = Four::<A>::empty();
             #[unroll]
-            for i in 0..4usize {
-                four[i] = view.read::<E, A>(
+            for lane in 0..4usize {
+                four[lane] = view.read::<E, A>(
                     image,
-                    address + column_addresses[comptime![4 * fetch + i]],
+                    address + column_addresses[comptime![4 * fetch + lane]],
                     wanted,
                 );
             }
@@ -156,7 +159,8 @@ pub(super) fn tiled<E: Float, A: Float, O: Float>(
                 if own_row + (row as u32) < product.rows {
                     let four = sums.total(comptime![row * unit_column_fours + i / 4]);
                     let at = offset + (own_row + row as u32) * product.result_row_pitch;
-                    let sum = four[comptime![i % 4]];
+                    let lane = comptime![i % 4];
+                    let sum = four[lane];
                     finish::<A, O>(epilogue, results, at as usize, sum, biases[row]);
                 }
             }
@@ -188,7 +192,8 @@ fn multiply_slices<A: Float>(
             let rows = matrix[own_row_four + comptime![term * (tile.rows / 4 + 1) + row_four]];
             #[unroll]
             for i in 0..comptime![4 * column_fours] {
-                let row = Four::<A>::new(rows[comptime![i / column_fours]]);
+                let lane = comptime![i / column_fours];
+                let row = Four::<A>::new(rows[lane]);
                 let at = comptime![4 * row_four * column_fours + i];
                 sums.add_product(at, row, columns[comptime![i % column_fours]]);
             }

@@ -19,7 +19,7 @@ use crate::argument::kernel_argument;
 use crate::context::{Context, Device};
 use crate::divisor::{Divisor, divide};
 use crate::gpu::{Buffer, Gpu};
-use crate::grid::cubes;
+use crate::grid::{Local, cubes};
 use crate::levels::{Levels, Runs, Sums};
 use crate::split_k::Reduction;
 use crate::tuning::Tuning;
@@ -243,7 +243,8 @@ fn slide_weight_grad<E: Float, G: Float, A: Float, O: Float>(
         sync_cube();
     }
 
-    let totals = add_shares::<A>(&mut shared, &sums, work, task.share, comptime![variant.sums()]);
+    let slot = add_shares::<A>(&mut shared, &sums, work, task.share, comptime![variant.sums()]);
+    let totals = load::<A>(&shared, slot, comptime![variant.sums()]);
     let channel = block * boxes.box_channels.value + task.channel;
     if task.share == 0 && channel < boxes.channels {
         store::<A, O>(parameters, &totals, split * boxes.channels + channel, work, task, variant);
@@ -315,7 +316,7 @@ fn first_source(boxes: &Boxes, row: u32, #[comptime] stencil: Stencil) -> u32 {
     }
 }
 
-/// Gives each unit of the first share the sums of its task, in a fixed order.
+/// Adds up the sums of each task, in a fixed order. A unit of the first share gets their slot.
 #[cube]
 fn add_shares<A: Float>(
     shared: &mut SharedMemory<Vector<A, Const<VECTOR>>>,
@@ -323,7 +324,7 @@ fn add_shares<A: Float>(
     work: &Work,
     share: u32,
     #[comptime] len: usize,
-) -> Array<A> {
+) -> u32 {
     let vectors = comptime![len.div_ceil(VECTOR)];
     let own = UNIT_POS * comptime![vectors as u32];
     #[unroll]
@@ -349,7 +350,7 @@ fn add_shares<A: Float>(
         }
         left = half;
     }
-    load::<A>(shared, own, len)
+    own
 }
 
 /// `channel` is counted through all the splits.
@@ -357,7 +358,7 @@ fn add_shares<A: Float>(
 #[allow(clippy::collapsible_if, reason = "the outer test is settled before the shader is built")]
 fn store<A: Float, O: Float>(
     parameters: &mut ParameterSums<O>,
-    totals: &Array<A>,
+    totals: &Local<A>,
     channel: u32,
     work: &Work,
     task: Task,

@@ -4,7 +4,7 @@
 
 use convkit_geometry::operator::Output;
 use convkit_geometry::sparse::{Map, SparseConv, SparseConvInputs, SparseGeometry};
-use cubecl::prelude::*;
+use cubecl::prelude::Runtime;
 
 use super::listed::ListedPlan;
 use super::lists::map_allocation;

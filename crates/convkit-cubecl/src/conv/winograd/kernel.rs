@@ -5,7 +5,7 @@ use cubecl::prelude::*;
 
 use crate::argument::{Quad, kernel_argument};
 use crate::epilogue::{Epilogue, Results, bias_of, finish};
-use crate::grid::unit_number;
+use crate::grid::{Local, unit_number};
 
 kernel_argument! {
     /// Where a transform reads or writes. Entry `k` of a tile has, on each axis, the coordinate
@@ -181,7 +181,7 @@ pub(super) fn transform<I: Float, A: Float, O: Float>(
 /// One row of an axis's matrix times every `pitch`th of `values` from `first`.
 #[cube]
 fn combine<A: Float>(
-    values: &Array<A>,
+    values: &Local<A>,
     #[comptime] first: usize,
     #[comptime] pitch: usize,
     #[comptime] stage: Stage,

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use convkit_geometry::conv::{ConvGeometry, Pass};
 use convkit_geometry::winograd::{Tile, TiledImage, Tiling, Transform};
-use cubecl::prelude::*;
+use cubecl::prelude::Runtime;
 
 use super::kernel::{self, Batch, Side, Stage};
 use crate::argument::Quad;

@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 use convkit_geometry::sparse::Links;
-use cubecl::prelude::*;
+use cubecl::prelude::Runtime;
 
 use super::kernel::{Layout, masked};
 use super::staging::staging;
