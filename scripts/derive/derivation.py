@@ -35,7 +35,8 @@ class Derivation:
 
     def sources(self, root: Path) -> list[Path]:
         folder = root / self.source
-        return sorted(set(matching(folder, self.only)) - set(matching(folder, self.but)))
+        left_out = {path for glob in self.but for path in folder.glob(glob)}
+        return sorted(set(matching(folder, self.only)) - left_out)
 
     def derive(self, text: str) -> str:
         text = without_old_items(text)

@@ -1,5 +1,108 @@
-"""The rules for the layers, functions and adapters."""
+"""The rules for the layers, the functions and the adapters of the backends."""
 
-from derivation import Derivation
+from derivation import Derivation, replace
+from erasure import ERASE_B, MODULES, TENSOR_DATA, gone, moved
 
-DERIVATIONS: list[Derivation] = []
+SOURCE = "crates/burn-convkit/src"
+
+# These differ throughout, so burn-0.22/ has its own.
+WRITTEN_TWICE = [
+    "compat.rs",
+    "backend/extension.rs",
+    "backend/runner.rs",
+    "checkpoint/record.rs",
+    "checkpoint/state_dict/snapshots.rs",
+]
+ONLY_OLD = ["backend/ndarray.rs", "backend/without_kernels.rs"]
+
+# Flex and autodiff are always built, because Burn 0.22 panics on a backend that an operator lacks.
+FEATURES = [
+    replace(r'(?m)^#\[cfg\(feature = "(autodiff|flex)"\)\]\n', ""),
+    replace(r'(?m)^#\[cfg(_attr)?\(.*any\(feature = "ndarray", feature = "flex"\).*\n', ""),
+    replace(r'all\(test, feature = "flex"\)', "test"),
+]
+
+IMPORTS = [
+    moved("FloatTensor", "burn::tensor::ops", "crate::compat"),
+    moved("IntTensor", "burn::tensor::ops", "crate::compat"),
+    moved("TensorMetadata", "burn::tensor", "burn::backend"),
+    replace(r"use burn::tensor::backend::", "use burn::backend::"),
+]
+
+# The adapters lie below Burn's dispatch, where a backend is still a type parameter.
+ADAPTERS = [
+    replace(r"B::float_device\(&?(\w+)\)", r"\1.device()"),
+    # Autodiff.
+    replace(r"\.node\.clone\(\)", ".node()"),
+    replace(r"\.primitive\.", ".primitive()."),
+    # Flex.
+    replace(r"dense\.into_vec\(", "dense.try_into_vec("),
+    # One CubeCL backend serves every runtime.
+    replace(r"impl<R: CubeRuntime, [^>]*> ", "impl "),
+    replace(r"<R: CubeRuntime>|(::)?<R(, F, I, Bool)?>", ""),
+    replace(r"use burn_cubecl::\{BoolElement.*", "use burn_cubecl::{CubeBackend, CubeDevice};"),
+    replace(r"R::Device", "CubeDevice"),
+    replace(r"dtype\.into\(\)(?=\);\n +Plan)", "burn::backend::cubecl::dtype_to_elem_type(dtype)"),
+    # Fusion.
+    moved("Operation", "burn_fusion::stream", "burn_fusion::custom"),
+    replace(r"use burn_fusion::stream::\{OperationStreams\}", "use burn_fusion::custom::StreamId"),
+    replace(r"use burn_ir::", "use burn_fusion::custom::"),
+    replace(r"OperationStreams::with_inputs\(.*\)", "StreamId::current()"),
+    replace(
+        r"(?s)(fn execute\(.*?\)) \{(.*?)\n    \}",
+        r"\1 -> Result<(), burn_fusion::ExecutionError> {\2\nOk(())}",
+    ),
+]
+
+DOCS = [
+    # A paragraph on backend bounds has no meaning here.
+    replace(r"(?m)^ *//[/!]\n( *//[/!] .*\n)*? *//[/!] .*`(Convkit)?Backend`.*\n( *//[/!] .*\n)*", ""),
+    # The examples name Flex as a device.
+    replace(r"use burn::\{backend::Flex, prelude::\*\};", "use burn::prelude::*;"),
+    replace(r"(::)?<Flex>|(?<=<)Flex, ", ""),
+    replace(r"(&|device = )Default::default\(\)", r"\1Device::flex()"),
+]
+
+# Each module has one record type, which needs no help from a layer.
+RECORDS = [
+    replace(r"(?m)^use burn::(nn::conv|record)::.*Record\}?;\n", ""),
+    replace(r"(?m)^ *(record|empty_entries): .*,\n", ""),
+    replace(r"(?m)^/// - `empty_entries`.*\n", ""),
+]
+
+PRIMITIVES = [
+    replace(r"\.into_primitive\(\)\.tensor\(\)", ".dequantize().into_dispatch()"),
+    replace(r"TensorPrimitive::Float\((\w+)\)", r"\1"),
+    replace(r"\b(into|from)_primitive\b", r"\1_dispatch"),
+    gone("TensorPrimitive", "burn::tensor"),
+    replace(r"\bTensorPrimitive<B>", "burn::backend::DispatchTensor"),
+    moved("BasicOps", "burn::tensor", "burn::tensor::kind"),
+    replace(r"\bBasicOps\b", "Basic"),
+    replace(r"B::ad_enabled\(", "Device::is_autodiff("),
+    replace(r"\bB::(?=float_|int_)", "crate::compat::"),
+    replace(r"algorithm_for::<B>\(", "algorithm_for(&device, "),
+]
+
+STORES = [
+    replace(r"get_(all_)?snapshot(s?)\b", r"get_\1tensor\2"),
+    # A store's tensors may be read on any thread.
+    replace(r"\brc::Rc\b", "sync::Arc"),
+    replace(r"\bRc<dyn (.*)>,", r"Arc<dyn \1 + Send + Sync>,"),
+    replace(r"\bRc::", "Arc::"),
+]
+
+FRONT = [*FEATURES, *IMPORTS, *DOCS, *RECORDS, *PRIMITIVES, *STORES, *MODULES, *TENSOR_DATA, *ERASE_B]
+
+# The overview is all about the backend parameter, so burn-0.22/ has its own.
+WITHOUT_OVERVIEW = replace(r"(?m)^//!.*\n", "")
+
+DERIVATIONS = [
+    Derivation(SOURCE, [WITHOUT_OVERVIEW, *FRONT], only=["lib.rs"]),
+    Derivation(SOURCE, FRONT, but=["lib.rs", "backend/*.rs", "wrapper/**/*.rs", *WRITTEN_TWICE]),
+    Derivation(
+        SOURCE,
+        [*FEATURES, *IMPORTS, *ADAPTERS],
+        only=["backend/*.rs"],
+        but=[*WRITTEN_TWICE, *ONLY_OLD],
+    ),
+]

@@ -62,6 +62,8 @@ impl<B: Backend> Case<B> {
         Ok(Self { options, tensors, device: device.clone(), dtype: precision.dtype(), precision })
     }
 
+    // On Burn 0.22: pub(crate) fn device(&self) -> &Device { &self.device }
+
     pub(crate) fn op(&self) -> &str {
         self.options["op"].as_str().unwrap_or_default()
     }
@@ -148,7 +150,7 @@ impl<B: Backend> Case<B> {
         let want = self.data(name)?;
         ensure!(got.dtype() == self.dtype, "{name} is {:?}, not {:?}", got.dtype(), self.dtype);
         ensure!(
-            got.shape() == want.shape,
+            got.dims()[..] == want.shape[..],
             "{name} has shape {:?}, not {:?}",
             got.dims(),
             want.shape

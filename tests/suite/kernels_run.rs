@@ -41,6 +41,7 @@ fn cpu_layers_reach_their_kernels<B: ConvkitBackend>() {
 
 #[test]
 fn ndarray_and_flex_reach_the_cpu_kernels() {
+    // Only on Burn 0.21.
     cpu_layers_reach_their_kernels::<NdArray>();
     cpu_layers_reach_their_kernels::<Flex>();
 }
@@ -48,6 +49,8 @@ fn ndarray_and_flex_reach_the_cpu_kernels() {
 #[test]
 #[ignore = "needs a GPU adapter"]
 fn wgpu_reaches_the_gpu_kernels_through_fusion() {
+    // On Burn 0.22: assert!(std::any::type_name::<burn::backend::Cube>().contains("Fusion<"));
+    // Only on Burn 0.21.
     assert!(std::any::type_name::<Wgpu>().contains("Fusion<"));
     assert_kernels::<Wgpu>(strided(), ["Halo"; 3]);
     assert_kernels::<Wgpu>(depthwise(), ["Slide"; 3]);

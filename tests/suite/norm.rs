@@ -4,7 +4,6 @@ use burn::backend::{Autodiff, Flex};
 use burn::module::{AutodiffModule, Param};
 use burn::nn as theirs;
 use burn::prelude::*;
-use burn::record::{BinBytesRecorder, FullPrecisionSettings, Recorder};
 use burn::tensor::DType;
 use burn::tensor::activation::{leaky_relu, relu};
 use burn_convkit::nn::{BatchNormConfig, GroupNormConfig};
@@ -14,16 +13,6 @@ use convkit_harness::backward_from;
 
 use crate::plans::{assert_own_kernels, plans_on};
 use crate::support::*;
-
-/// Burn's layers run here, since NdArray's division has an approximate backward.
-type Exact = Autodiff<Flex>;
-
-/// Through the bytes of a positional recorder, which is the strictest about a record's form.
-fn copied<A: Backend, B: Backend, M: Module<B>>(from: impl Module<A>, into: M) -> M {
-    let recorder = BinBytesRecorder::<FullPrecisionSettings>::new();
-    let saved = Recorder::<A>::record(&recorder, from.into_record(), ()).unwrap();
-    into.load_record(Recorder::<B>::load(&recorder, saved, &Default::default()).unwrap())
-}
 
 /// The output, then the gradients of the input, gamma and beta.
 fn results<B: Backend, const D: usize>(
@@ -43,8 +32,9 @@ fn assert_same(got: Vec<Vec<f64>>, want: Vec<Vec<f64>>) {
     got.iter().zip(&want).for_each(|(got, want)| assert_close(got, want, 1e-5));
 }
 
+/// Burn's layers run on Flex, since NdArray's division has an approximate backward.
 fn group_norm_matches_burns<B: ConvkitBackend>() {
-    let mut burns = theirs::GroupNormConfig::new(3, 6).init::<Exact>(&Default::default());
+    let mut burns = theirs::GroupNormConfig::new(3, 6).init::<Autodiff<Flex>>(&Default::default());
     [burns.gamma, burns.beta] =
         [random([6]), random([6]).flip([0])].map(|values| Some(Param::from_tensor(values)));
     let config = GroupNormConfig::new(3, 6).with_activation(Activation::LeakyRelu(0.01));
@@ -77,8 +67,9 @@ fn group_norm_matches_burns<B: ConvkitBackend>() {
 }
 
 fn batch_norm_matches_burns_in_training_and_after<B: ConvkitBackend>() {
-    let mut burns =
-        theirs::BatchNormConfig::new(5).with_momentum(0.3).init::<Exact>(&Default::default());
+    let mut burns = theirs::BatchNormConfig::new(5)
+        .with_momentum(0.3)
+        .init::<Autodiff<Flex>>(&Default::default());
     [burns.gamma, burns.beta] = [random([5]), random([5]).flip([0])].map(Param::from_tensor);
     let config = BatchNormConfig::new(5).with_momentum(0.3).with_activation(Activation::Relu);
     let ours = copied(burns.clone(), config.init::<Autodiff<B>>(&Default::default()));

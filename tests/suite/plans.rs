@@ -20,6 +20,8 @@ pub fn plans_on(shapes: &[&[usize]], call: impl FnOnce()) -> Plans {
     plans
 }
 
+// On Burn 0.22: pub use crate::devices::is_gpu;
+// Only on Burn 0.21.
 pub fn is_gpu<B: Backend>() -> bool {
     std::any::type_name::<B>().contains("CubeBackend")
 }

@@ -5,7 +5,6 @@ use burn::module::Param;
 use burn::nn::PaddingConfig1d;
 use burn::nn::conv::Conv1dConfig;
 use burn::prelude::*;
-use burn::record::{BinBytesRecorder, FullPrecisionSettings, Recorder};
 use burn::tensor::DType;
 use burn_convkit::checkpoint::{Origin, load_file};
 use burn_convkit::nn::{RowConv, RowConvConfig, RowConvState, RowLayout, RowPadding};
@@ -190,7 +189,6 @@ fn a_detached_state_keeps_its_values_and_stops_gradients() {
 #[test]
 fn a_depthwise_conv1d_of_burn_or_pytorch_loads() {
     let device = Default::default();
-    let recorder = BinBytesRecorder::<FullPrecisionSettings>::new();
     let theirs = Conv1dConfig::new(5, 5, 4)
         .with_groups(5)
         .with_dilation(2)
@@ -201,8 +199,7 @@ fn a_depthwise_conv1d_of_burn_or_pytorch_loads() {
         .with_padding(RowPadding::Causal)
         .with_layout(RowLayout::ChannelsFirst);
     let expected = values(theirs.forward(random([2, 5, 9])));
-    let saved = recorder.record(theirs.into_record(), ()).unwrap();
-    let mut ours = config.init::<Flex>(&device).load_record(recorder.load(saved, &device).unwrap());
+    let mut ours = copied(theirs, config.init::<Flex>(&device));
     assert_close(&values(ours.forward(random([2, 5, 9]))), &expected, 1e-6);
 
     load_file(&mut ours, fixture("fixtures/depthwise.pt"), Origin::PyTorch).unwrap();

@@ -3,7 +3,6 @@
 use burn::backend::{Autodiff, Flex};
 use burn::module::{ModuleVisitor, Param};
 use burn::prelude::*;
-use burn::record::{BinBytesRecorder, FullPrecisionSettings, Recorder};
 use burn::tensor::backend::AutodiffBackend;
 use burn_convkit::nn::*;
 use burn_convkit::sparse::{
@@ -123,15 +122,8 @@ fn a_minkowski_engine_checkpoint_reproduces_its_output_and_survives_a_record() {
         .unwrap();
     assert_close(&values(net.forward(&input).unwrap().features()), &expected, 1e-4);
 
-    let recorder = BinBytesRecorder::<FullPrecisionSettings>::new();
-    let record = recorder
-        .load(recorder.record(net.into_record(), ()).unwrap(), &Default::default())
-        .unwrap();
-    assert_close(
-        &values(MinkUNet::new(3).load_record(record).forward(&input).unwrap().features()),
-        &expected,
-        1e-4,
-    );
+    let copy = copied(net, MinkUNet::<Flex>::new(3));
+    assert_close(&values(copy.forward(&input).unwrap().features()), &expected, 1e-4);
 }
 
 #[test]
@@ -209,7 +201,8 @@ fn a_minkunet_takes_a_gradient() {
 
 #[test]
 fn seconds_backbone_takes_a_gradient() -> Result<(), SparseError> {
-    let submanifold = |channels| unit::<Autodiff<Flex>>(SparseConvConfig::new(channels, [3; 3]));
+    let unit = |config| unit::<Autodiff<Flex>>(config);
+    let submanifold = |channels| unit(SparseConvConfig::new(channels, [3; 3]));
     let down = |channels, padding: [usize; 3]| {
         unit(
             SparseConvConfig::new(channels, [3; 3])

@@ -16,7 +16,9 @@ use burn_convkit::store::{ModuleSnapshot, SafetensorsStore};
 
 use crate::support::*;
 
+// Only on Burn 0.21.
 type Named = NamedMpkFileRecorder<FullPrecisionSettings>;
+// Only on Burn 0.21.
 type Positional = BinFileRecorder<FullPrecisionSettings>;
 
 /// The configs set their options away from the defaults, so one that is lost changes the output.
@@ -28,10 +30,17 @@ fn assert_loads<C: Config + std::fmt::Display, M: Module<Flex>>(
     let path = |extension: &str| fixture(&format!("fixtures/stored/{name}.{extension}"));
     let config = C::load(path("json")).unwrap();
     let expected: Vec<f64> = serde_json::from_slice(&fs::read(path("output")).unwrap()).unwrap();
-    let named = init(&config).load_file(path("mpk"), &Named::new(), &Default::default()).unwrap();
-    let positional =
-        init(&config).load_file(path("bin"), &Positional::new(), &Default::default()).unwrap();
-    [named, positional].iter().for_each(|layer| assert_close(&forward(layer), &expected, 1e-5));
+    let mut checked = init(&config);
+    load_file(&mut checked, path("mpk"), Origin::Burn).unwrap();
+    assert_close(&forward(&checked), &expected, 1e-5);
+    // Only on Burn 0.21.
+    {
+        let device = Default::default();
+        let named = init(&config).load_file(path("mpk"), &Named::new(), &device).unwrap();
+        assert_close(&forward(&named), &expected, 1e-5);
+        let positional = init(&config).load_file(path("bin"), &Positional::new(), &device).unwrap();
+        assert_close(&forward(&positional), &expected, 1e-5);
+    }
 
     let [saved, loaded] = [fs::read_to_string(path("json")).unwrap(), config.to_string()]
         .map(|text| serde_json::from_str::<serde_json::Map<_, _>>(&text).unwrap());
@@ -150,6 +159,7 @@ fn output(net: &Net<Flex>) -> Vec<f64> {
     )
 }
 
+// Only on Burn 0.21.
 #[test]
 fn a_checkpoint_that_is_cut_or_does_not_fit_names_the_tensor_and_changes_nothing() {
     let folder = tempfile::tempdir().unwrap();
@@ -224,6 +234,8 @@ fn a_weight_that_is_saved_transposed_loads() {
     let path = folder.path().join("linear.mpk");
     let [saved, mut loaded] = [(); 2].map(|()| config.init::<Flex>(&Default::default()));
     let expected = values(saved.forward(random([3, 2])));
+    // On Burn 0.22: saved.save_file(&path).unwrap();
+    // Only on Burn 0.21.
     saved.save_file(&path, &Named::new()).unwrap();
     // Fresh, then in use.
     for _ in 0..2 {

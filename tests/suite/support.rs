@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use burn::backend::wgpu::WgpuDevice;
 use burn::backend::{Autodiff, Wgpu};
 use burn::prelude::*;
+use burn::record::{BinBytesRecorder, FullPrecisionSettings, Recorder};
 use burn::tensor::DType;
 use burn_convkit::ops::{ConvOptions, conv3d};
 use burn_convkit::store::{ModuleStore, SafetensorsStore};
@@ -16,6 +17,7 @@ use convkit_reference::conv::compute;
 use convkit_reference::shapes::Shape;
 use convkit_reference::{Rng, random_values, relative_error};
 
+// Only on Burn 0.21.
 /// Makes a test of each generic function on each backend.
 macro_rules! on_every_backend {
     ($($test:ident),+ $(,)?) => {
@@ -144,6 +146,7 @@ pub fn panic_message<T>(call: impl FnOnce() -> T) -> String {
     literal.or_else(|| panic.downcast_ref::<String>().cloned()).expect("a message")
 }
 
+// Only on Burn 0.21.
 /// The default adapter is another device to Burn when it is named by its kind.
 pub fn another_wgpu_device() -> WgpuDevice {
     let kinds = [
@@ -177,4 +180,12 @@ pub fn assert_each_close(got: &[Vec<f64>], want: &[Vec<f64>]) {
 /// One library's config, from the file of another's.
 pub fn reloaded<C: Config>(config: &impl std::fmt::Display) -> C {
     C::load_binary(config.to_string().as_bytes()).unwrap()
+}
+
+// Only on Burn 0.21.
+/// Through the bytes of a positional recorder, which is the strictest about a record's form.
+pub fn copied<A: Backend, B: Backend, M: Module<B>>(from: impl Module<A>, into: M) -> M {
+    let recorder = BinBytesRecorder::<FullPrecisionSettings>::new();
+    let saved = Recorder::<A>::record(&recorder, from.into_record(), ()).unwrap();
+    into.load_record(Recorder::<B>::load(&recorder, saved, &Default::default()).unwrap())
 }

@@ -56,7 +56,7 @@ pub(crate) fn join_filled<B: Backend, const D: usize>(
 
 /// `result`, made a child of each operand in the graph by assigning it an empty slice of that one.
 fn linked<B: Backend>(result: FloatTensor<B>, operands: &[FloatTensor<B>]) -> FloatTensor<B> {
-    if operands.is_empty() || !B::ad_enabled(&B::float_device(&result)) {
+    if !operands.iter().any(|operand| B::ad_enabled(&B::float_device(operand))) {
         return result;
     }
     let shape = result.shape();

@@ -1,9 +1,10 @@
-//! The operators in plain tensor operations, for any [`Backend`](burn::prelude::Backend).
+//! The operators in plain tensor operations, for any backend.
 //!
-//! These are many times slower than [`ops`](crate::ops). Use them on a backend that lacks
-//! [`ConvkitBackend`](crate::ConvkitBackend), or to check a result. Under `Autodiff`, Burn
+//! These are many times slower than [`ops`](crate::ops), and serve to check a result. Burn
 //! differentiates them step by step; the `_backward` functions give the same gradients without
 //! keeping the steps. [`Algorithm::Auto`](crate::Algorithm::Auto) means `Gemm` here.
+//!
+//! They also run on a backend that lacks [`ConvkitBackend`](crate::ConvkitBackend).
 
 pub use crate::activation::generic::{activate, glu};
 pub use crate::cat::generic::cat;

@@ -11,7 +11,7 @@ static ALLOWS_TF32: AtomicBool = AtomicBool::new(false);
 /// three right digits instead of six. PyTorch's convolutions do the same by default.
 ///
 /// A backend with fusion reads this when it runs an operator, which may be later than the call. So set
-/// it before the first layer runs, or call `Backend::sync` before changing it.
+/// it before the first layer runs, or sync the device before changing it.
 ///
 /// ```
 /// burn_convkit::gpu::allow_tf32(true);

@@ -43,6 +43,7 @@
 //! assert_eq!(conv.forward(images).dtype(), DType::F16);
 //! ```
 
+// On Burn 0.22: #![doc = include_str!("overview.md")]
 #![forbid(unsafe_code)]
 
 mod activation;
@@ -51,6 +52,7 @@ mod call;
 mod cat;
 pub mod checkpoint;
 mod columns;
+mod compat;
 mod conv;
 #[cfg(any(feature = "ndarray", feature = "flex"))]
 pub mod cpu;
@@ -73,6 +75,7 @@ pub mod store;
 mod tensors;
 mod then;
 
+// Only on Burn 0.21.
 pub use backend::{ConvkitAutodiffBackend, ConvkitBackend};
 pub use conv::algorithm::Algorithm;
 pub use convkit_geometry::{Activation, ShapeError, ShapeErrorKind};

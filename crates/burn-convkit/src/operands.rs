@@ -3,12 +3,16 @@
 use std::fmt::Display;
 
 use burn::prelude::*;
-use burn::tensor::ops::{FloatTensor, IntTensor};
+use burn::tensor::ops::FloatTensor;
+// Only on Burn 0.21.
+use burn::tensor::ops::IntTensor;
 use burn::tensor::{DType, TensorMetadata, TensorPrimitive};
 use convkit_geometry::operator::{Kind, Operands};
 
+// Only on Burn 0.21.
 /// The inputs or the outputs of one operator, by name.
 pub type Tensors<B> = Operands<FloatTensor<B>, IntTensor<B>>;
+// On Burn 0.22: pub(crate) use crate::compat::Tensors;
 
 /// Quantised tensors are dequantised.
 pub(crate) fn primitive<B: Backend, const D: usize>(tensor: Tensor<B, D>) -> FloatTensor<B> {

@@ -7,6 +7,11 @@ pub(crate) fn cast<B: Backend, const D: usize>(values: Tensor<B, D>, dtype: DTyp
     if values.dtype() == dtype { values } else { values.cast(dtype) }
 }
 
+/// Whether Burn records what is done to `values`. From Burn 0.22 on, the operands of one call can differ.
+pub(crate) fn is_autodiff<B: Backend, const D: usize>(values: &Tensor<B, D>) -> bool {
+    B::ad_enabled(&values.device())
+}
+
 pub(crate) fn flatten<B: Backend, const D: usize>(values: Tensor<B, D>) -> Tensor<B, 1> {
     let len = values.shape().num_elements();
     values.reshape([len])

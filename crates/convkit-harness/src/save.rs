@@ -10,12 +10,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use burn::config::config_to_json;
 use burn::prelude::*;
-use burn::record::{FullPrecisionSettings, NamedMpkBytesRecorder, Recorder};
 use image::{DynamicImage, ImageFormat};
 use tempfile::TempDir;
 
-/// The name of the weights in a model's folder.
-pub const WEIGHTS_FILE: &str = "weights.mpk";
+use crate::weights::{WEIGHTS_FILE, encode};
+
 /// The name of the config in a model's folder.
 pub const CONFIG_FILE: &str = "config.json";
 
@@ -57,9 +56,7 @@ pub fn save_model<B: Backend>(
 }
 
 fn stage_weights<B: Backend>(model: impl Module<B>, folder: &Path) -> Result<Staged> {
-    let recorder = NamedMpkBytesRecorder::<FullPrecisionSettings>::new();
-    let bytes = Recorder::<B>::record(&recorder, model.into_record(), ())?;
-    Staged::from_bytes(&folder.join(WEIGHTS_FILE), &bytes)
+    Staged::from_bytes(&folder.join(WEIGHTS_FILE), &encode(model)?)
 }
 
 /// A whole file on disk, in a hidden folder beside its destination. Dropping it removes it.
@@ -115,11 +112,12 @@ fn cannot_write(path: &Path) -> String {
     format!("cannot write {}", path.display())
 }
 
+// Only on Burn 0.21.
 #[cfg(test)]
 mod tests {
     use burn::backend::Flex;
     use burn::nn::LinearConfig;
-    use burn::record::NamedMpkFileRecorder;
+    use burn::record::{FullPrecisionSettings, NamedMpkFileRecorder};
 
     use super::*;
 

@@ -25,6 +25,7 @@ pub fn with_file_limit(program: &str, bytes: usize) -> Command {
     shell
 }
 
+// Only on Burn 0.21.
 /// The weights in `folder` without their parameters' random ids: a key `id`, and a short string.
 pub fn weights_without_ids(folder: &Path) -> Vec<u8> {
     let mut bytes = std::fs::read(folder.join(crate::WEIGHTS_FILE)).expect("weights");

@@ -10,7 +10,7 @@ use burn_convkit::nn::{
     PaddingConfig3d,
 };
 use burn_convkit::{Activation, ConvkitBackend};
-use convkit_harness::{CONFIG_FILE, WEIGHTS_FILE};
+use convkit_harness::{CONFIG_FILE, saved_weights};
 
 use crate::operators::Operators;
 use crate::orientation::Orientation;
@@ -107,7 +107,7 @@ impl<B: ConvkitBackend> UNet<B> {
             path.display()
         );
         let mut net = Self::new(&config, device);
-        load_file(&mut net, folder.join(WEIGHTS_FILE), Origin::Burn)?;
+        load_file(&mut net, saved_weights(folder), Origin::Burn)?;
         Ok((net, config))
     }
 }

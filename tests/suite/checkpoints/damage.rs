@@ -59,10 +59,11 @@ fn a_file_that_is_cut_anywhere_is_refused() {
     }
 }
 
+// Only on Burn 0.21.
 #[test]
 fn a_record_whose_bytes_do_not_fill_its_shape_is_refused() {
     let layer = |outputs| LinearConfig::new(1, outputs).with_bias(false).init(&Default::default());
-    let mut bytes = std::fs::read(mpk_of(layer(5))).unwrap();
+    let mut bytes = std::fs::read(record_file_of(layer(5))).unwrap();
     let shape = bytes.windows(3).rposition(|window| window == [0x92, 1, 5]).unwrap();
     bytes[shape + 2] = 6;
     let error = refusal(&mut layer(6), |layer| load_file(layer, file_of(&bytes), Origin::Burn));

@@ -114,6 +114,7 @@ fn an_absent_or_foreign_file_is_named_as_such() {
     let positional = fixture("fixtures/stored/conv2d.bin");
     let error = refusal(&mut net(), |net| load_file(net, positional, Origin::Burn));
     assert!(matches!(error.kind(), LoadErrorKind::Unsupported { .. }), "{error}");
+    // Only on Burn 0.21.
     assert!(error.to_string().contains("load_record"), "{error}");
     assert!(error.source().is_none());
 }

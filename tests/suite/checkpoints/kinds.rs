@@ -97,9 +97,11 @@ fn no_kind_in_a_record_loads_as_another() {
     }
     let Mixed { float, int, bool } = mixed::<Flex>();
     let mut shifted = Shifted { bool: float, float: int, int: bool };
-    let error = refusal(&mut shifted, |module| load_file(module, mpk_of(mixed()), Origin::Burn));
+    let error =
+        refusal(&mut shifted, |module| load_file(module, record_file_of(mixed()), Origin::Burn));
     assert_eq!(tensors(&error, is_wrong_type), ["bool", "float", "int"]);
-    let error = refusal(&mut mixed(), |module| load_file(module, mpk_of(shifted), Origin::Burn));
+    let error =
+        refusal(&mut mixed(), |module| load_file(module, record_file_of(shifted), Origin::Burn));
     assert_eq!(tensors(&error, is_wrong_type), ["float", "int", "bool"]);
 }
 

@@ -109,7 +109,8 @@ fn safetensors_of(tensors: &[(&str, TensorData)]) -> TempPath {
     file_of(&safetensors::serialize(views, None).unwrap())
 }
 
-fn mpk_of(module: impl Module<Flex>) -> TempPath {
+// Only on Burn 0.21.
+fn record_file_of(module: impl Module<Flex>) -> TempPath {
     let path = NamedTempFile::with_suffix(".mpk").unwrap().into_temp_path();
     let recorder = NamedMpkFileRecorder::<DoublePrecisionSettings>::new();
     module.save_file(path.to_path_buf(), &recorder).unwrap();

@@ -57,6 +57,6 @@ fn doubles_are_not_rounded_to_the_backends_default() {
     load_record(&mut from_memory, double(0.1).into_record()).unwrap();
     assert_eq!(values(from_memory.val()), [0.1]);
     let mut from_file = double(0.0);
-    load_file(&mut from_file, mpk_of(double(0.1)), Origin::Burn).unwrap();
+    load_file(&mut from_file, record_file_of(double(0.1)), Origin::Burn).unwrap();
     assert_eq!(values(from_file.val()), [0.1]);
 }

@@ -13,7 +13,7 @@ use convkit_geometry::plan::Choices;
 use convkit_geometry::{Op, Rule, Source};
 
 use super::extension::ConvkitBackend;
-use super::runner::Runner;
+use super::on_kernels::OnKernels;
 use crate::operands::Tensors;
 
 impl<B: ConvkitBackend, C: CheckpointStrategy> ConvkitBackend for Autodiff<B, C> {
@@ -130,7 +130,7 @@ impl<B: ConvkitBackend> Backward<B, MOST_SLOTS> for Step {
         let mut retrieve = |kept: Kept<B>| kept.retrieve(checkpointer);
         let saved = ops.state.map(|_, saved| saved.map(&mut retrieve, |indices| indices));
         let mut input_grads: Named<_> =
-            self.rule.backward(&Runner::<B>::kernels(), &self.wanted, saved, grad);
+            self.rule.backward(&OnKernels::<B>::default(), &self.wanted, saved, grad);
         for (name, parent) in self.wanted.iter().zip(ops.parents.iter().flatten()) {
             let input_grad = input_grads.take(name).expect("a gradient of each wanted input");
             grads.register::<B>(parent.id, input_grad);

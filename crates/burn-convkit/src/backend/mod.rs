@@ -14,13 +14,19 @@ mod fusion;
 #[cfg(any(feature = "ndarray", feature = "flex"))]
 mod host;
 mod memo;
+// Only on Burn 0.21.
 #[cfg(feature = "ndarray")]
 mod ndarray;
+#[cfg(feature = "autodiff")]
+mod on_kernels;
 #[cfg(any(feature = "ndarray", feature = "flex"))]
 mod packed;
+// On Burn 0.22: mod routing;
 mod runner;
+// Only on Burn 0.21.
 mod without_kernels;
 
+// Only on Burn 0.21.
 pub use extension::{ConvkitAutodiffBackend, ConvkitBackend};
 
 pub(crate) use memo::Memo;

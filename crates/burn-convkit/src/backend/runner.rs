@@ -16,6 +16,7 @@ use crate::plain;
 pub(crate) struct Runner<B: Backend> {
     choices: Choices,
     check: fn(&Op, &B::Device, DType) -> Result<(), String>,
+    upload_maps: fn(&Op, &B::Device, DType) -> Result<(), String>,
     run: fn(&Op, Tensors<B>) -> Tensors<B>,
     run_with_memo: fn(&Op, Tensors<B>, &Memo) -> Tensors<B>,
 }
@@ -26,6 +27,7 @@ impl<B: ConvkitBackend> Runner<B> {
         Self {
             choices: B::CONVKIT_CHOICES,
             check: B::convkit_check,
+            upload_maps: B::convkit_upload_maps,
             run: B::convkit_run,
             run_with_memo: B::convkit_run_with_memo,
         }
@@ -38,13 +40,25 @@ impl<B: Backend> Runner<B> {
         Self {
             choices: Choices::DIRECT,
             check: |_, _, _| Ok(()),
+            upload_maps: |_, _, _| Ok(()),
             run: plain::run::<B>,
             run_with_memo: |op, inputs, _| plain::run::<B>(op, inputs),
         }
     }
 
-    pub(crate) fn choices(&self) -> Choices {
+    /// Those for a call on this input. From Burn 0.22 on, its device picks the backend.
+    pub(crate) fn choices<const D: usize>(&self, _input: &Tensor<B, D>) -> Choices {
         self.choices
+    }
+
+    /// Copies what `op` will read of its kernel map to the device.
+    pub(crate) fn upload_maps(
+        &self,
+        op: &Op,
+        device: &B::Device,
+        dtype: DType,
+    ) -> Result<(), String> {
+        (self.upload_maps)(op, device, dtype)
     }
 
     /// Fails if the device cannot hold a tensor, or cannot compute in its type.
@@ -68,7 +82,7 @@ impl<B: Backend> Engine for Runner<B> {
     type Index = IntTensor<B>;
 }
 
-/// Gradient rules run on this.
+/// The `_backward` functions run gradient rules on this.
 impl<B: Backend> RunsAny for Runner<B> {
     fn run_any(&self, op: &Op, inputs: Tensors<B>) -> Tensors<B> {
         or_panic(self.try_run(op, inputs, None).map_err(|problem| format!("{op}: {problem}")))

@@ -1,6 +1,6 @@
 //! The only code that changes a module.
 //!
-//! burn-store's `apply` is not used: it frees the module twice if anything in it panics.
+//! burn-store's `apply` is not used: it does not survive a panic.
 
 use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -14,14 +14,15 @@ use super::contents::{Contents, Slot};
 use super::error::{LoadError, LoadErrorKind};
 use super::place::Place;
 use super::values::is_quantized;
+use crate::compat::settle_moments;
 
 /// Replaces the module by what `load` makes of its clone, unless that fails or panics.
 pub(super) fn all_or_nothing<B: Backend, M: Module<B>>(
     module: &mut M,
     load: impl FnOnce(M) -> Result<M, LoadError>,
 ) -> Result<(), LoadError> {
-    // This settles a training step's pending moments, which would later replace the loaded ones.
-    drop(module.clone().into_record());
+    // A training step's pending moments would later replace the loaded ones.
+    settle_moments(module);
     let mut backup = Backup(VecDeque::new());
     module.visit(&mut backup);
 

@@ -11,11 +11,12 @@ use super::record;
 #[cfg(feature = "store")]
 use super::state_dict::Loader;
 
-/// Loads a file of Burn's `NamedMpkFileRecorder`, and with the `store` feature a safetensors file
-/// or one of `torch.save`. The file may have any name.
+/// Loads a record of Burn 0.21's `NamedMpkFileRecorder`, and with the `store` feature a safetensors
+/// file or one of `torch.save`. The file may have any name.
+// On Burn 0.22: /// A record may also be a burnpack file.
 ///
-/// The last two are matched to the module as `load_weights` describes. `Loader` also takes a prefix
-/// and renames.
+/// Safetensors and the files of `torch.save` are matched to the module as `load_weights` describes.
+/// `Loader` also takes a prefix and renames.
 ///
 /// # Errors
 ///

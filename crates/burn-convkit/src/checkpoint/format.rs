@@ -5,10 +5,11 @@ use std::io::Read;
 use std::path::Path;
 
 use super::error::LoadError;
+use super::record::UNKNOWN_FORMAT;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Format {
-    /// Of Burn's named MessagePack recorders.
+    /// A record of Burn's, in a format that names its tensors.
     Record,
     Safetensors,
     /// Of `torch.save`, in any version.
@@ -24,18 +25,15 @@ impl Format {
         let file = File::open(path).map_err(LoadError::io)?;
         let mut head = Vec::new();
         file.take(HEAD_LEN).read_to_end(&mut head).map_err(LoadError::io)?;
-        Self::by_signature(&head).or_else(|| Self::by_extension(path)).ok_or_else(|| {
-            LoadError::unsupported(
-                "it is not safetensors, a file of torch.save or a named MessagePack record; \
-                 pass what Burn's other recorders read to load_record",
-            )
-        })
+        let format = Self::by_signature(&head).or_else(|| Self::by_extension(path));
+        format.ok_or_else(|| LoadError::unsupported(UNKNOWN_FORMAT))
     }
 
     fn by_signature(head: &[u8]) -> Option<Self> {
         match head {
             // A small map, and its first key.
             [0x81..=0x8f, key @ ..] if key.starts_with(b"\xa8metadata") => Some(Self::Record),
+            // On Burn 0.22: _ if head.starts_with(&burn_pack::MAGIC_NUMBER.to_le_bytes()) => Some(Self::Record),
             // The header's length, which is under 2^32, and its opening brace.
             [_, _, _, _, 0, 0, 0, 0, b'{', ..] => Some(Self::Safetensors),
             // A zip archive, a pickle, or the tar archive of the earliest versions.
@@ -48,6 +46,7 @@ impl Format {
     fn by_extension(path: &Path) -> Option<Self> {
         match path.extension()?.to_ascii_lowercase().to_str()? {
             "mpk" => Some(Self::Record),
+            // On Burn 0.22: "bpk" => Some(Self::Record),
             "safetensors" => Some(Self::Safetensors),
             "pt" | "pth" => Some(Self::PyTorch),
             _ => None,

@@ -8,6 +8,7 @@ use burn::tensor::DType;
 use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 
 use super::error::{LoadError, LoadErrorKind};
+use super::values::with_valid_booleans;
 
 /// By their paths in the module.
 pub(super) type Listing<'a> = BTreeMap<String, Listed<'a>>;
@@ -16,13 +17,13 @@ pub(super) type Listing<'a> = BTreeMap<String, Listed<'a>>;
 #[derive(serde::Deserialize)]
 pub(super) struct Listed<'a> {
     pub bytes: &'a [u8],
-    shape: ListedShape,
+    pub shape: ListedShape,
     pub dtype: DType,
 }
 
 #[derive(serde::Deserialize)]
 #[serde(untagged)]
-enum ListedShape {
+pub(super) enum ListedShape {
     List(Vec<usize>),
     Named { dims: Vec<usize> },
 }
@@ -34,7 +35,8 @@ impl Listed<'_> {
     }
 
     pub fn to_data(&self) -> TensorData {
-        TensorData::from_bytes_vec(self.bytes.to_vec(), self.shape().to_vec(), self.dtype)
+        let shape = self.shape().to_vec();
+        with_valid_booleans(TensorData::from_bytes_vec(self.bytes.to_vec(), shape, self.dtype))
     }
 }
 

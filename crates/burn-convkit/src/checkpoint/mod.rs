@@ -1,9 +1,7 @@
 //! Loading that either succeeds whole, or names the tensors at fault and changes nothing.
 //!
-//! Burn's own `load_record` compares no shapes, and drops a bias that only one side has.
-//!
 //! ```no_run
-//! use burn::backend::Flex;
+//! use burn::{backend::Flex, prelude::*};
 //! use burn_convkit::checkpoint::{Origin, load_file};
 //!
 //! let mut conv = burn_convkit::nn::Conv3dConfig::new([1, 8], [3; 3]).init::<Flex>(&Default::default());
@@ -15,6 +13,7 @@ mod change;
 mod contents;
 mod error;
 mod file;
+mod fit;
 mod format;
 mod listing;
 mod origin;

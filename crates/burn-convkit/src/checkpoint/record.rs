@@ -7,11 +7,15 @@ use burn::prelude::*;
 use burn::record::{DoublePrecisionSettings, Record};
 
 use super::change::{all_or_nothing, assign};
-use super::contents::{Contents, Slot};
-use super::error::{LoadError, LoadErrorKind, LoadProblem};
-use super::listing::{Listed, Listing, list};
+use super::contents::Contents;
+use super::error::{LoadError, LoadErrorKind};
+use super::fit::{check, check_all, check_origin, check_shape, unexpected};
+use super::listing::{Listing, list};
 use super::origin::Origin;
 use super::values;
+
+pub(super) const UNKNOWN_FORMAT: &str = "it is not safetensors, a file of torch.save or a named \
+    MessagePack record; pass what Burn's other recorders read to load_record";
 
 /// A record as serde sees it, in types that round nothing.
 type Item<B, M> = <<M as Module<B>>::Record as Record<B>>::Item<DoublePrecisionSettings>;
@@ -27,23 +31,11 @@ pub(super) fn load_file<B: Backend, M: Module<B>>(
     path: &Path,
     origin: Origin,
 ) -> Result<(), LoadError> {
-    if origin != Origin::Burn {
-        let reason = format!("a .mpk file comes from Burn, not from {origin:?}");
-        return Err(LoadError::unsupported(reason));
-    }
+    check_origin(origin)?;
     let bytes = std::fs::read(path).map_err(LoadError::io)?;
     let saved = list(&bytes)?;
     let wanted = Contents::of(module);
-
-    let mut problems = Vec::new();
-    for slot in &wanted.slots {
-        let name = slot.place.name();
-        let fits = saved.get(&name).ok_or(LoadErrorKind::Missing).and_then(|it| check(it, slot));
-        problems.extend(fits.err().map(|kind| kind.of_tensor(&name)));
-    }
-    problems.extend(unexpected(saved.keys().cloned(), &wanted));
-    LoadError::check(problems)?;
-
+    check_all(&saved, &wanted)?;
     all_or_nothing(module, |module| {
         let Document { item } = rmp_serde::from_slice(&bytes).map_err(LoadError::unreadable)?;
         load_item(module, item, &saved, &wanted)
@@ -80,25 +72,6 @@ pub fn load_record<B: Backend, M: Module<B>>(
     LoadError::check(problems)?;
 
     all_or_nothing(module, |module| load_item(module, item, &saved, &wanted))
-}
-
-fn check(saved: &Listed, slot: &Slot) -> Result<(), LoadErrorKind> {
-    values::check(saved.bytes, saved.shape(), saved.dtype, slot.dtype)?;
-    check_shape(saved.shape(), slot)
-}
-
-fn check_shape(saved: &[usize], slot: &Slot) -> Result<(), LoadErrorKind> {
-    if saved == slot.shape {
-        return Ok(());
-    }
-    Err(LoadErrorKind::WrongShape { saved: saved.to_vec(), needed: slot.shape.clone() })
-}
-
-/// A problem for each of the `saved` names that is not one of the module's tensors.
-fn unexpected(saved: impl Iterator<Item = String>, wanted: &Contents) -> Vec<LoadProblem> {
-    let slots = wanted.by_name();
-    let surplus = saved.filter(|name| !slots.contains_key(name));
-    surplus.map(|name| LoadErrorKind::Unexpected.of_tensor(&name)).collect()
 }
 
 /// Burn does the loading, since a record also holds the parameters' ids, which optimisers go by.

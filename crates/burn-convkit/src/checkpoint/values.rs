@@ -1,6 +1,6 @@
 //! Whether a saved tensor's bytes can become one of the module's tensors.
 
-use burn::tensor::DType;
+use burn::tensor::{DType, TensorData};
 
 use super::error::LoadErrorKind;
 
@@ -19,6 +19,14 @@ pub(super) fn check(
         check_range(bytes, saved, needed)?;
     }
     Ok(())
+}
+
+/// A file may hold any byte where Rust allows only 0 and 1.
+pub(super) fn with_valid_booleans(data: TensorData) -> TensorData {
+    let DType::Bool(_) = data.dtype else { return data };
+    let entries = data.as_bytes().chunks_exact(data.dtype.size());
+    let values: Vec<bool> = entries.map(|entry| entry.iter().any(|&byte| byte != 0)).collect();
+    TensorData::new(values, data.shape.clone())
 }
 
 pub(super) fn is_quantized(dtype: DType) -> bool {

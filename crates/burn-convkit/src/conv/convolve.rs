@@ -11,6 +11,7 @@ use crate::call::{call, call_with_memo};
 use crate::norm::step::FixedNorm;
 use crate::operands::{or_panic, primitive, require_alike, require_residual, tensor};
 use crate::resample::functions::resample;
+use crate::tensors::is_autodiff;
 use crate::then::Then;
 
 /// `activation(norm(convolution + bias) + residual)`. Every mistake is found before a kernel runs.
@@ -27,12 +28,17 @@ pub(crate) fn convolve<B: Backend, const D: usize, const W: usize>(
     let name = request.name();
     let bias_len = bias.as_ref().map(|bias| bias.dims()[0]);
     let geometry =
-        or_panic(request.geometry(runner.choices(), &input.dims(), &weight.dims(), bias_len));
+        or_panic(request.geometry(runner.choices(&input), &input.dims(), &weight.dims(), bias_len));
     let output = geometry.result_shape(request.shapes.pass());
     let channel_axis = D + 1 - W;
     require_residual(name, &output, &input, then.residual.as_ref());
+    let is_recorded = is_autodiff(&input)
+        || is_autodiff(&weight)
+        || bias.as_ref().is_some_and(is_autodiff)
+        || then.residual.as_ref().is_some_and(is_autodiff);
     let fixed =
         then.norm.as_ref().and_then(|norm| norm.for_epilogue(channel_axis, &output, &input));
+    let fixed = fixed.filter(|_| !is_recorded);
 
     let mut sums = Sums { runner, request, geometry, input, weight, bias, memo };
     sums.pad_unless_with_zeros();

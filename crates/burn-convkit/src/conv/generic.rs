@@ -103,7 +103,7 @@ fn backward<B: Backend, const D: usize, const W: usize>(
 ) -> ConvGradients<B, D, W> {
     let runner = Runner::<B>::generic();
     let geometry =
-        or_panic(request.geometry(runner.choices(), &input.dims(), &weight.dims(), None));
+        or_panic(request.geometry(runner.choices(&input), &input.dims(), &weight.dims(), None));
     let epilogue = Epilogue { bias: true, ..Epilogue::default() };
     let operator = Conv { geometry, transposed: request.is_transposed(), epilogue };
     let name = request.name();

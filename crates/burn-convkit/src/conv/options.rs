@@ -81,17 +81,21 @@ impl<const N: usize> ConvOptions<N> {
         self
     }
 
-    /// The algorithm that backend `B` runs for an input and a weight of these shapes; never `Auto`.
+    /// The algorithm that the backend runs for an input and a weight of these shapes; never `Auto`.
     ///
     /// # Errors
     ///
     /// With the message that the operator would panic with.
     pub fn algorithm_for<B: ConvkitBackend>(
         &self,
+        // On Burn 0.22: device: &burn::tensor::Device,
         input: &[usize],
         weight: &[usize],
     ) -> Result<Algorithm, ShapeError> {
-        let geometry = self.request().geometry(B::CONVKIT_CHOICES, input, weight, None)?;
+        // Only on Burn 0.21.
+        let choices = B::CONVKIT_CHOICES;
+        // On Burn 0.22: let choices = crate::backend::Runner::kernels().choices_on(device);
+        let geometry = self.request().geometry(choices, input, weight, None)?;
         Ok(Algorithm::of(&geometry))
     }
 

@@ -8,6 +8,7 @@ use convkit_geometry::norm::{NormRequest, Sets};
 use super::activated::Activated;
 use super::config::config;
 use super::wrapped_module::wrapped_module;
+use crate::compat::is_frozen;
 use crate::norm::step::{NormLayer, NormStep, Running};
 use crate::operands::or_panic;
 
@@ -34,7 +35,7 @@ wrapped_module! {
     /// Batch normalisation of dense or sparse features, and an activation. It dereferences to Burn's
     /// layer, for its parameters and running moments.
     ///
-    /// Under `Autodiff` it uses the batch's moments, and updates the running ones as Burn's layer does.
+    /// In training it uses the batch's moments, and updates the running ones as Burn's layer does.
     /// Otherwise it uses the running moments.
     ///
     /// ```
@@ -90,7 +91,7 @@ impl<B: Backend> NormLayer<B> for Activated<burn_nn::BatchNorm<B>, FixedMoments>
             mean: self.running_mean.clone(),
             variance: self.running_var.clone(),
             momentum: self.momentum,
-            is_fixed: self.setting.0,
+            is_fixed: self.setting.0 || is_frozen(&self.layer),
         };
         NormStep {
             request: request(self.epsilon, self.activation),

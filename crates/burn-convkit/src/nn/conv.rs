@@ -168,7 +168,9 @@ macro_rules! conv_layer {
             ///
             /// With the message that `forward` would panic with.
             pub fn algorithm_for(&self, input: &[usize]) -> Result<Algorithm, ShapeError> {
-                self.options().algorithm_for::<B>(input, &self.weight.lazy_shape())
+                let weight = self.weight.lazy_shape();
+                // On Burn 0.22: let device = self.weight.lazy_device();
+                self.options().algorithm_for::<B>(input, &weight)
             }
 
             conv_parameters::forward_methods! {

@@ -1,5 +1,5 @@
 //! Layers. Where Burn has one of the same name, this has the same constructor, builders,
-//! initialisation, parameters and record type, and reads its saved config.
+//! initialisation, parameters and records, and reads its saved config.
 
 mod activated;
 mod activation;
@@ -67,7 +67,9 @@ pub use max_pool::{
 pub use padding::PaddingConfig3d;
 pub use row_conv::{RowConv, RowConvConfig};
 pub use row_stream::RowConvState;
+// Only on Burn 0.21.
+pub use sparse_conv::SparseConvRecord;
 pub use sparse_conv::{
-    SparseConv, SparseConvConfig, SparseConvRecord, SparseConvTranspose, SparseConvTransposeConfig,
+    SparseConv, SparseConvConfig, SparseConvTranspose, SparseConvTransposeConfig,
 };
 pub use sparse_pool::{SparsePool, SparsePoolConfig};

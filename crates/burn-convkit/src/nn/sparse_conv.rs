@@ -51,6 +51,7 @@ pub(crate) fn visited_kernel() -> Kernel {
     VISITED_KERNEL.with_borrow(Kernel::clone)
 }
 
+// Only on Burn 0.21.
 /// What a [`SparseConv`] or a [`SparseConvTranspose`] saves.
 #[derive(Record)]
 pub struct SparseConvRecord<B: Backend> {

@@ -20,11 +20,14 @@ macro_rules! weighted_module {
     ) => {
         const _: () = {
             use burn::module::*;
+            // Only on Burn 0.21.
             use burn::tensor::backend::{AutodiffBackend, Backend};
             use $crate::nn::{display, parameters};
 
             impl<B: Backend> Module<B> for $layer<B> {
+                // Only on Burn 0.21.
                 type Record = $record<B>;
+                // On Burn 0.22: $crate::compat::modes_of_parameters!($($memo)?);
 
                 fn collect_devices(&self, devices: Devices<B>) -> Devices<B> {
                     self.bias.collect_devices(self.weight.collect_devices(devices))
@@ -57,6 +60,7 @@ macro_rules! weighted_module {
                     Self { weight: mapped.weight, bias: mapped.bias, $($memo: Default::default(),)? ..self }
                 }
 
+                // Only on Burn 0.21.
                 fn load_record(self, record: Self::Record) -> Self {
                     Self {
                         weight: self.weight.load_record(record.weight),
@@ -66,6 +70,7 @@ macro_rules! weighted_module {
                     }
                 }
 
+                // Only on Burn 0.21.
                 fn into_record(self) -> Self::Record {
                     $record {
                         weight: self.weight.into_record(),
@@ -75,6 +80,7 @@ macro_rules! weighted_module {
                 }
             }
 
+            // Only on Burn 0.21.
             impl<B: AutodiffBackend> AutodiffModule<B> for $layer<B> {
                 type InnerModule = $layer<B::InnerBackend>;
 
@@ -97,6 +103,7 @@ macro_rules! weighted_module {
                 }
             }
 
+            // Only on Burn 0.21.
             impl<B: AutodiffBackend> HasAutodiffModule<B> for $layer<B::InnerBackend> {
                 type TrainModule = $layer<B>;
             }

@@ -25,6 +25,7 @@ macro_rules! wrapped_module {
             }
         }
 
+        // Only on Burn 0.21.
         impl<B: Backend> Activated<burn::nn::$inner<B>, $setting> {
             /// The layer's `forward`, on the generic path.
             #[track_caller]
@@ -41,6 +42,7 @@ macro_rules! wrapped_module {
 
         const _: () = {
             use burn::module::*;
+            // Only on Burn 0.21.
             use burn::tensor::backend::AutodiffBackend;
 
             impl<B: Backend> Clone for $layer<B> {
@@ -64,7 +66,9 @@ macro_rules! wrapped_module {
             }
 
             impl<B: Backend> Module<B> for $layer<B> {
+                // Only on Burn 0.21.
                 type Record = <burn::nn::$inner<B> as Module<B>>::Record;
+                // On Burn 0.22: $crate::compat::modes_of_wrapped_layer!();
 
                 fn collect_devices(&self, devices: Devices<B>) -> Devices<B> {
                     self.0.layer.collect_devices(devices)
@@ -86,15 +90,18 @@ macro_rules! wrapped_module {
                     Self(self.0.map_layer(|layer| layer.map(mapper)))
                 }
 
+                // Only on Burn 0.21.
                 fn load_record(self, record: Self::Record) -> Self {
                     Self(self.0.map_layer(|layer| layer.load_record(record)))
                 }
 
+                // Only on Burn 0.21.
                 fn into_record(self) -> Self::Record {
                     self.0.layer.into_record()
                 }
             }
 
+            // Only on Burn 0.21.
             impl<B: AutodiffBackend> AutodiffModule<B> for $layer<B> {
                 type InnerModule = $layer<B::InnerBackend>;
 
@@ -107,6 +114,7 @@ macro_rules! wrapped_module {
                 }
             }
 
+            // Only on Burn 0.21.
             impl<B: AutodiffBackend> HasAutodiffModule<B> for $layer<B::InnerBackend> {
                 type TrainModule = $layer<B>;
             }

@@ -9,7 +9,7 @@ use convkit_geometry::norm::{NormRequest, Sets};
 use super::normalise::{Moments, Normaliser};
 use crate::backend::Runner;
 use crate::operands::primitive;
-use crate::tensors::cast;
+use crate::tensors::{cast, is_autodiff};
 
 /// One of this crate's norm layers, which [`Then::norm`](crate::ops::Then::norm) takes. It cannot be
 /// implemented outside the crate.
@@ -75,7 +75,7 @@ impl<B: Backend> NormStep<B> {
     }
 
     /// Panics unless it fits the `output` of a convolution of `input`. Gives the norm for that
-    /// convolution's last pass, if the moments are fixed and no gradient can be asked for.
+    /// convolution's last pass, if the moments are fixed and its parameters need no gradient.
     #[track_caller]
     pub(crate) fn for_epilogue<const D: usize>(
         &self,
@@ -87,7 +87,8 @@ impl<B: Backend> NormStep<B> {
         let normaliser = self.normaliser(channel_axis, input);
         let moments = self.fixed_moments(&device);
         normaliser.check(output, input, moments.as_ref());
-        let moments = moments.filter(|_| !B::ad_enabled(&device))?;
+        let is_recorded = is_autodiff(&normaliser.gamma) || is_autodiff(&normaliser.beta);
+        let moments = moments.filter(|_| !is_recorded)?;
         let [mean, variance] = moments.constants(&primitive(input.clone()));
         let operands = [primitive(normaliser.gamma), primitive(normaliser.beta), mean, variance];
         Some(FixedNorm { epsilon: self.request.epsilon, operands })

@@ -2,7 +2,7 @@
 
 use burn::module::Param;
 use burn::prelude::*;
-use burn::tensor::{DType, get_device_settings};
+use burn::tensor::DType;
 use convkit_geometry::Op;
 use convkit_geometry::sparse::{
     PoolGeometry, Scale, Sites, SparseConv, SparseError, SparseMax, SparseMaxGrad, SparseSum,
@@ -11,7 +11,8 @@ use convkit_geometry::sparse::{
 
 use super::functions::{PoolMode, conv_geometry, device_error};
 use super::kernel_map::KernelMap;
-use crate::backend::ConvkitBackend;
+use crate::backend::{ConvkitBackend, Runner};
+use crate::compat::default_dtype;
 
 /// Prepares a convolution by `weight`, and returns its output sites.
 ///
@@ -60,11 +61,7 @@ fn prepare<B: ConvkitBackend>(
 ) -> Result<Sites, SparseError> {
     let gradients = if B::ad_enabled(device) { gradients } else { &[] };
     for op in std::iter::once(&forward).chain(gradients) {
-        B::convkit_upload_maps(op, device, dtype).map_err(device_error)?;
+        Runner::<B>::kernels().upload_maps(op, device, dtype).map_err(device_error)?;
     }
     Ok(map.output_sites().expect("a layer's map joins two sets of sites").clone())
-}
-
-fn default_dtype<B: Backend>(device: &B::Device) -> DType {
-    get_device_settings::<B>(device).float_dtype.into()
 }

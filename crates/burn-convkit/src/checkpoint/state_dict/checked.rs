@@ -49,7 +49,8 @@ fn read(saved: &Saved, slot: &Slot, origin: Origin) -> Result<TensorData, LoadEr
         (DType::U8, DType::Bool(BoolStore::U8)) | (DType::U32, DType::Bool(BoolStore::U32))
             if origin == Origin::Burn =>
         {
-            data.dtype = slot.dtype;
+            let shape = data.shape.clone();
+            data = TensorData::from_bytes(data.into_bytes(), shape, slot.dtype);
         }
         // Packed values are Burn's own, and cannot be reordered.
         (DType::QFloat(_), needed) if origin != Origin::Burn => {
@@ -58,15 +59,5 @@ fn read(saved: &Saved, slot: &Slot, origin: Origin) -> Result<TensorData, LoadEr
         _ => {}
     }
     values::check(data.as_bytes(), data.shape.as_slice(), data.dtype, slot.dtype)?;
-    if let DType::Bool(_) = data.dtype {
-        data = booleans(&data);
-    }
-    Ok(layout.rearrange(data, &slot.shape))
-}
-
-/// A file may hold any byte where Rust allows only 0 and 1.
-fn booleans(data: &TensorData) -> TensorData {
-    let entries = data.as_bytes().chunks_exact(data.dtype.size());
-    let values: Vec<bool> = entries.map(|entry| entry.iter().any(|&byte| byte != 0)).collect();
-    TensorData::new(values, data.shape.clone())
+    Ok(layout.rearrange(values::with_valid_booleans(data), &slot.shape))
 }

@@ -61,11 +61,10 @@ impl Layout {
 
     /// Gives checked data the module's order and `shape`.
     pub fn rearrange(&self, data: TensorData, shape: &[usize]) -> TensorData {
+        let dtype = data.dtype;
         match &self.axes {
-            Some(axes) => {
-                TensorData::from_bytes_vec(permuted(&data, axes), shape.to_vec(), data.dtype)
-            }
-            None => TensorData::from_bytes(data.bytes, shape.to_vec(), data.dtype),
+            Some(axes) => TensorData::from_bytes_vec(permuted(&data, axes), shape.to_vec(), dtype),
+            None => TensorData::from_bytes(data.into_bytes(), shape.to_vec(), dtype),
         }
     }
 }

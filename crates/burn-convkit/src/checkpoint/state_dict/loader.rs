@@ -20,7 +20,7 @@ use crate::checkpoint::record;
 /// names.
 ///
 /// ```no_run
-/// use burn::backend::Flex;
+/// use burn::{backend::Flex, prelude::*};
 /// use burn_convkit::checkpoint::{Loader, Origin};
 ///
 /// let mut conv = burn_convkit::nn::Conv3dConfig::new([1, 8], [3; 3]).init::<Flex>(&Default::default());
@@ -92,7 +92,7 @@ impl Loader {
             Format::Record if self.prefix.is_empty() && self.renames.is_empty() => {
                 record::load_file(module, path, self.origin)
             }
-            Format::Record => Err(LoadError::unsupported("a .mpk file takes no prefix or renames")),
+            Format::Record => Err(LoadError::unsupported("a record takes no prefix or renames")),
         }
     }
 

@@ -9,6 +9,7 @@ mod pytorch_file;
 mod pytorch_store;
 mod safetensors_file;
 mod saved;
+mod snapshots;
 mod store;
 mod weight_norm;
 

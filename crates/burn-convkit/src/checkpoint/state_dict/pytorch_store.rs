@@ -3,23 +3,21 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::path::PathBuf;
-use std::rc::Rc;
 
-use burn::module::ParamId;
 use burn::prelude::*;
-use burn::tensor::DType;
 use burn_store::pytorch::PytorchError;
 use burn_store::{
     Applier, ApplyResult, KeyRemapper, ModuleSnapshot, ModuleStore, PathFilter,
-    PyTorchToBurnAdapter, PytorchStoreError, TensorSnapshot, TensorSnapshotError,
+    PyTorchToBurnAdapter, PytorchStoreError,
 };
 
 use super::pytorch_file;
-use super::saved::{Saved, StateDict, insert_renamed, renamed};
+use super::saved::{StateDict, insert_renamed, renamed};
+use super::snapshots::{Renumbering, Snapshot, Snapshots, for_applier, snapshot};
 use crate::checkpoint::error::{LoadError, LoadErrorKind};
 
-/// A file of `torch.save`, as a store. It has the methods of burn-store's `PytorchStore`, but it
-/// follows strides and verifies checksums.
+/// A file of `torch.save`, as a store. It has the methods of burn-store's `PytorchStore`, and it
+/// follows strides and verifies every checksum.
 ///
 /// [`load_weights`](super::load_weights) heeds its top-level key and its renames. The other
 /// settings are for burn-store's `load_from`, which checks less.
@@ -32,8 +30,8 @@ pub struct PytorchStore {
     validate: bool,
     allow_partial: bool,
     skip_enum_variants: bool,
-    map_indices_contiguous: bool,
-    snapshots: Option<BTreeMap<String, TensorSnapshot>>,
+    renumbering: Renumbering,
+    snapshots: Option<Snapshots>,
 }
 
 impl PytorchStore {
@@ -47,7 +45,7 @@ impl PytorchStore {
             validate: true,
             allow_partial: false,
             skip_enum_variants: true,
-            map_indices_contiguous: true,
+            renumbering: Renumbering::default(),
             snapshots: None,
         }
     }
@@ -135,11 +133,17 @@ impl PytorchStore {
     }
 
     /// Whether layers 0, 2 and 4 of a list become 0, 1 and 2. Default: yes.
-    pub fn map_indices_contiguous(self, map: bool) -> Self {
-        Self { map_indices_contiguous: map, ..self }
+    pub fn map_indices_contiguous(mut self, map: bool) -> Self {
+        self.renumbering.is_off = !map;
+        self
     }
 
-    fn read(&self) -> Result<BTreeMap<String, TensorSnapshot>, LoadError> {
+    // On Burn 0.22: /// Leaves the numbers of the lists that match this pattern as they are.
+    // On Burn 0.22: pub fn map_indices_contiguous_except<S: AsRef<str>>(self, pattern: S) -> Self {
+    // On Burn 0.22:     Self { renumbering: self.renumbering.except(pattern.as_ref()), ..self }
+    // On Burn 0.22: }
+
+    fn read(&self) -> Result<Snapshots, LoadError> {
         let mut tensors = StateDict::new();
         let mut dtypes = BTreeMap::new();
         for (name, tensor) in pytorch_file::open(&self.path, self.top_level_key.as_deref())? {
@@ -147,14 +151,8 @@ impl PytorchStore {
             dtypes.insert(name.clone(), pytorch_file::dtype(&tensor));
             insert_renamed(&mut tensors, name, pytorch_file::saved(tensor));
         }
-        let mut snapshots: Vec<TensorSnapshot> = tensors
-            .into_iter()
-            .map(|(name, saved)| snapshot(&name, saved, dtypes[&name]))
-            .collect();
-        if self.map_indices_contiguous {
-            (snapshots, _) = burn_store::map_indices_contiguous(snapshots);
-        }
-        Ok(snapshots.into_iter().map(|snapshot| (snapshot.full_path(), snapshot)).collect())
+        let snapshots = tensors.into_iter().map(|(name, it)| snapshot(&name, it, dtypes[&name]));
+        Ok(self.renumbering.list(snapshots.collect()))
     }
 }
 
@@ -169,11 +167,11 @@ impl ModuleStore for PytorchStore {
         &mut self,
         module: &mut M,
     ) -> Result<ApplyResult, Self::Error> {
-        let snapshots = self.get_all_snapshots()?.values().cloned().collect();
+        let snapshots = for_applier(self.get_all_snapshots()?);
         let filter = (!self.filter.is_empty()).then(|| self.filter.clone());
         let adapter = Box::new(PyTorchToBurnAdapter);
         let mut applier = Applier::new(snapshots, filter, Some(adapter), self.skip_enum_variants);
-        // On a clone, because `ModuleSnapshot::apply` frees the module twice if the applier panics.
+        // On a clone, because `ModuleSnapshot::apply` does not survive a panic of the applier.
         *module = module.clone().map(&mut applier);
 
         let result = applier.into_result();
@@ -186,11 +184,11 @@ impl ModuleStore for PytorchStore {
         Ok(result)
     }
 
-    fn get_snapshot(&mut self, name: &str) -> Result<Option<&TensorSnapshot>, Self::Error> {
+    fn get_snapshot(&mut self, name: &str) -> Result<Option<&Snapshot>, Self::Error> {
         Ok(self.get_all_snapshots()?.get(name))
     }
 
-    fn get_all_snapshots(&mut self) -> Result<&BTreeMap<String, TensorSnapshot>, Self::Error> {
+    fn get_all_snapshots(&mut self) -> Result<&Snapshots, Self::Error> {
         let snapshots = match self.snapshots.take() {
             Some(snapshots) => snapshots,
             None => self.read().map_err(store_error)?,
@@ -211,21 +209,4 @@ fn store_error(error: LoadError) -> PytorchStoreError {
         LoadErrorKind::Unreadable { reason } => PytorchStoreError::Other(reason.clone()),
         _ => PytorchStoreError::Other(error.to_string()),
     }
-}
-
-/// A store must list its names renumbered, and `load_weights` tries the exact ones first. So each
-/// snapshot carries its exact name after this, as its container, which an applier overwrites.
-const EXACT_NAME: &str = "Saved:";
-
-pub(super) fn name_before_renumbering(snapshot: &TensorSnapshot) -> Option<String> {
-    snapshot.container_type().strip_prefix(EXACT_NAME).map(String::from)
-}
-
-fn snapshot(name: &str, Saved { shape, read }: Saved, dtype: DType) -> TensorSnapshot {
-    let path = name.split('.').map(String::from).collect();
-    let containers = vec![format!("{EXACT_NAME}{name}")];
-    let name = name.to_owned();
-    let describe = move |kind: LoadErrorKind| kind.of_tensor(&name).to_string();
-    let data = Rc::new(move || read().map_err(&describe).map_err(TensorSnapshotError::DataError));
-    TensorSnapshot::from_closure(data, dtype, shape.into(), path, containers, ParamId::new())
 }

@@ -1,15 +1,14 @@
 //! State dicts from burn-store's stores.
 
 use std::any::type_name;
-use std::rc::Rc;
 
 use burn::prelude::*;
-use burn_store::{ModuleStore, TensorSnapshot};
+use burn_store::ModuleStore;
 
 use super::loader::Loader;
-use super::pytorch_store::name_before_renumbering;
-use super::saved::{Saved, StateDict};
-use crate::checkpoint::error::{LoadError, LoadErrorKind};
+use super::saved::StateDict;
+use super::snapshots::{FAULTS, name_before_renumbering, saved};
+use crate::checkpoint::error::LoadError;
 use crate::checkpoint::origin::Origin;
 
 /// Loads a state dict from a store, such as a `SafetensorsStore` or a [`PytorchStore`](super::PytorchStore).
@@ -20,8 +19,8 @@ use crate::checkpoint::origin::Origin;
 /// Tensors take the types that the module has. Layers that only the checkpoint has are left out, so
 /// a backbone loads from a whole network.
 ///
-/// burn-store's own `PytorchStore` ignores strides and checksums, and hides its file from anything
-/// that could check them. It loads with a warning on standard error.
+/// burn-store's own `PytorchStore` does not check all that ours does, and hides its file from
+/// anything that could. It loads with a warning on standard error.
 ///
 /// # Errors
 ///
@@ -36,15 +35,9 @@ pub fn load_weights<B: Backend, M: Module<B>>(
     let snapshots = store.get_all_snapshots().map_err(LoadError::unreadable)?;
     let mut tensors = StateDict::new();
     for snapshot in snapshots.values() {
-        let name = name_before_renumbering(snapshot).unwrap_or_else(|| snapshot.full_path());
-        tensors.insert(name, saved(snapshot.clone()));
+        tensors.insert(name_before_renumbering(snapshot), saved(snapshot.clone()));
     }
     Loader::new(origin).load_tensors(module, &tensors)
-}
-
-fn saved(snapshot: TensorSnapshot) -> Saved {
-    let shape = snapshot.shape.to_vec();
-    Saved { shape, read: Rc::new(move || snapshot.to_data().map_err(LoadErrorKind::unreadable)) }
 }
 
 /// Not through `log`, which is silent in a program that has no logger.
@@ -52,9 +45,8 @@ fn warn_if_unchecked<S: ModuleStore>(_: &S) {
     // A store need not be `'static`, so it has no `TypeId`.
     if type_name::<S>() == type_name::<burn_store::PytorchStore>() {
         eprintln!(
-            "warning: burn-store's PytorchStore scrambles tensors that are not contiguous and reads \
-             damaged ones as zeros; use burn_convkit::checkpoint::PytorchStore, which has the same \
-             methods"
+            "warning: burn-store's PytorchStore {FAULTS}; use \
+             burn_convkit::checkpoint::PytorchStore, which has the same methods"
         );
     }
 }

@@ -47,7 +47,7 @@ fn keeps_the_parts(wanted: &Contents, direction: &str) -> bool {
 fn fold_on_reading(magnitude: &Saved, direction: &Saved) -> Saved {
     let parts = [magnitude.clone(), direction.clone()];
     let read = move || fold(&read_floats(&parts[0])?, &read_floats(&parts[1])?);
-    Saved { shape: direction.shape.clone(), read: Rc::new(read) }
+    Saved { read: Rc::new(read), ..direction.clone() }
 }
 
 fn read_floats(saved: &Saved) -> Result<TensorData, LoadErrorKind> {
