@@ -1,6 +1,6 @@
 //! `freeze`, `valid`, `train` and `materialize` mean what they do for Burn's layers.
 
-use burn::module::{Lora, ParamGroup};
+use burn::module::{Param, ParamGroup, Reparameterization, Reparameterizer};
 use burn::nn as theirs;
 use burn::prelude::*;
 use burn_convkit::nn::{BatchNorm, BatchNormConfig, Conv2d, Conv2dConfig, SparseConvConfig};
@@ -95,16 +95,39 @@ fn a_layer_that_was_made_for_inference_can_be_trained() {
     assert!(!conv.valid().weight.val().device().is_autodiff());
 }
 
-#[test]
-fn a_low_rank_adapter_takes_effect_and_is_merged() {
-    let plain = Conv2dConfig::new([3, 4], [3, 3]).init(&flex());
-    let input = || random([1, 3, 5, 5]);
-    // The second call packs the weights.
-    let [_, before] = [(); 2].map(|()| values(plain.forward(input())));
+#[derive(Module, Debug)]
+struct Doubled;
 
-    let adapted = plain.apply_lora(Lora::new(2, 2.0));
-    assert!(adapted.weight.adapter().is_some());
-    let merged = adapted.materialize();
-    assert!(merged.weight.adapter().is_none());
-    assert_close(&values(merged.forward(input())), &before, 1e-6);
+impl Reparameterization for Doubled {
+    const NAME: &'static str = "doubled";
+
+    fn apply<const D: usize>(&self, base: Tensor<D>) -> Tensor<D> {
+        base * 2.0
+    }
+}
+
+impl Reparameterizer for Doubled {
+    type Reparam = Self;
+
+    fn reparameterize<const D: usize>(
+        &mut self,
+        _: &str,
+        param: Param<Tensor<D>>,
+    ) -> (Param<Tensor<D>>, Option<Self>) {
+        (param, Some(Self))
+    }
+}
+
+#[test]
+fn a_reparameterised_weight_takes_effect_and_is_merged() {
+    // The second call packs the weights.
+    let output = |conv: &Conv2d| [(); 2].map(|()| conv.forward(random([1, 3, 5, 5])))[1].clone();
+    let plain = Conv2dConfig::new([3, 4], [3, 3]).init(&flex());
+    let want = values(output(&plain) * 2.0);
+
+    let doubled = plain.apply_reparameterization(Doubled);
+    assert_eq!(values(output(&doubled)), want);
+    let merged = doubled.materialize();
+    assert!(merged.weight.reparameterization::<Doubled>().is_none());
+    assert_eq!(values(output(&merged)), want);
 }
