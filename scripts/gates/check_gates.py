@@ -12,6 +12,7 @@ import printing
 import recording
 import rules
 import shortfalls
+import stored_figures
 import toolkit
 from recording import CHECKOUT, Call
 
@@ -35,7 +36,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--verbose", "-v", action="store_true", help="also print each call's shape and launches")
     add("--quiet", "-q", action="store_true", help="print only the totals and the failures")
     add("--keep", type=Path, metavar="DIR", help="copy each shader's .cu and .sass file there")
-    add("--update", action="store_true", help="rewrite shortfalls.txt; a whole run also gates.txt")
+    add("--update", action="store_true", help="rewrite shortfalls.txt; in a whole run, all figures")
+    add("--compile-all", action="store_true", help="take no shader's figures from figures.txt")
     add("--recorder", type=Path, metavar="FILE", help="a built convkit-gates; cargo is not run")
     add("--toolkit", type=Path, metavar="DIR", help="an installed CUDA 13, with bin, include, lib")
     add("--jobs", "-j", type=int, default=os.cpu_count(), help="programs at a time")
@@ -62,6 +64,19 @@ def record_all(arguments: argparse.Namespace) -> tuple[list[Call], list[Call]]:
         )
 
 
+def find_codes(calls: list[Call], arguments: argparse.Namespace) -> rules.Codes:
+    """Each shader's machine code, from the stored figures where they will do."""
+    shaders = {launch.shader for call in calls for launch in call.launches}
+    compiles_all = arguments.compile_all or arguments.keep or arguments.toolkit
+    stored = {} if compiles_all else stored_figures.parse(stored_figures.FILE.read_text())
+    held = sum(stored_figures.key_of(shader) in stored for shader in shaders)
+    print(f"{stored_figures.FILE.name} gives {held} of {len(shaders)} shaders", file=sys.stderr)
+    cuda = toolkit.Toolkit(arguments.toolkit) if arguments.toolkit else toolkit.from_pypi()
+    wanted = stored_figures.to_compile(shaders, stored)
+    compiled = machine_code.compile_all(cuda, wanted, arguments.jobs)
+    return stored_figures.completed(compiled, shaders, stored)
+
+
 def whole_types(arguments: argparse.Namespace) -> list[str]:
     """Those in which every gate is read on every layer of the benchmark."""
     is_partial = arguments.filters or arguments.passes or arguments.workloads or arguments.no_webgpu
@@ -84,9 +99,7 @@ def check(arguments: argparse.Namespace) -> bool:
     calls, webgpu_calls = record_all(arguments)
     if not calls:
         raise ValueError("no layer and pass is selected")
-    cuda = toolkit.Toolkit(arguments.toolkit) if arguments.toolkit else toolkit.from_pypi()
-    shaders = (launch.shader for call in calls for launch in call.launches)
-    codes = machine_code.compile_all(cuda, shaders, arguments.jobs)
+    codes = find_codes(calls, arguments)
     if arguments.keep:
         machine_code.copy_files(codes.values(), arguments.keep)
 
@@ -100,8 +113,9 @@ def check(arguments: argparse.Namespace) -> bool:
 
     if arguments.update:
         shortfalls.FILE.write_text(shortfalls.text_of(shortfalls.updated(listed, verdict)))
-        if whole_types(arguments) == DEFAULT_TYPES:
+        if whole_types(arguments) == DEFAULT_TYPES and not arguments.toolkit:
             publish(calls, codes, readings)
+            stored_figures.FILE.write_text(stored_figures.text_of(codes))
     return arguments.update or not verdict.failures
 
 

@@ -20,7 +20,7 @@ FOLDER = CACHE / "machine-code"
 
 @dataclass(frozen=True)
 class MachineCode:
-    # Of its .cu, .sass and .log files in FOLDER.
+    # Of its .cu, .sass and .log files in FOLDER, or its key among the stored figures.
     stem: str
     registers: int
     spill_bytes: int
@@ -39,15 +39,13 @@ def parse(stem: str, log: str, listing: str) -> MachineCode:
         spill_bytes=largest(r"(\d+) bytes spill stores"),
         stack_bytes=largest(r"(\d+) bytes stack frame"),
         float_atomics=sass.float_atomics(listing),
-        loop=sass.inner_loop(listing),
+        loop=sass.inner_loop(listing).summary(),
     )
 
 
 def stem_of(toolkit: Toolkit, shader: Shader) -> str:
-    # CubeCL appends each generic type to the kernel's name.
-    name = re.sub(r"(_[a-z]+_(b?f16|t?f32|[iu]32|\d+))+$", "", shader.name)
     digest = hashlib.sha256((toolkit.identity + shader.source).encode()).hexdigest()
-    return f"{name[:40]}-{digest[:12]}"
+    return f"{shader.kernel}-{digest[:12]}"
 
 
 def write_whole(path: Path, text: str) -> None:
@@ -77,7 +75,9 @@ def compile_all(
     FOLDER.mkdir(parents=True, exist_ok=True)
     distinct = list(dict.fromkeys(shaders))
     new = sum(not (FOLDER / f"{stem_of(toolkit, shader)}.sass").exists() for shader in distinct)
-    print(f"{len(distinct)} shaders, {new} of them new, in {FOLDER}", file=sys.stderr)
+    print(
+        f"compiling {new} shaders, and finding {len(distinct) - new} in {FOLDER}", file=sys.stderr
+    )
     with ProcessPoolExecutor(jobs) as pool:
         codes = pool.map(partial(machine_code, toolkit), distinct)
         return dict(zip(distinct, codes, strict=True))

@@ -6,14 +6,14 @@ from statistics import median_low
 
 from recording import Call, Launch
 from rules import Codes, Reading, main_launch
-from sass import Loop
+from sass import NAMED_OPCODES, Loop
 from shortfalls import Verdict
 
 HEADINGS = [
     *("layer", "pass", "type", "kernel", "launches", "cubes", "scratch", "registers"),
     *("spills/stack", "inner loop", "shader", "misses"),
 ]
-SHOWN_OPCODES = ("FFMA", "HMMA", "LDS", "LDSM", "STS")
+ALWAYS_SHOWN = ("LDG", "BAR")
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> str:
@@ -30,7 +30,7 @@ def size(byte_count: int) -> str:
 def mix(loop: Loop) -> str:
     """Global loads and barriers are always shown: a loop without them is not the whole cost."""
     count = loop.opcodes
-    shown = [opcode for opcode in SHOWN_OPCODES if count[opcode]] + ["LDG", "BAR"]
+    shown = [opcode for opcode in NAMED_OPCODES if count[opcode] or opcode in ALWAYS_SHOWN]
     share = "" if count["HMMA"] else f"{loop.percent}% "
     extent = f"{count.total()}" if loop.repeats else f"{count.total()} (no loop)"
     return f"{share}of {extent}: " + " ".join(f"{opcode} {count[opcode]}" for opcode in shown)

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import subprocess
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,8 +12,6 @@ from canonical import canonical
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 PROGRAM = "convkit-gates"
-# Without Burn, and with the features of the kernels' tests through SPIR-V, whose build it shares.
-KERNEL_PACKAGES = ["-p", "convkit-cubecl", "-p", "convkit-gates", "-F", "convkit-cubecl/vulkan"]
 
 
 @dataclass(frozen=True)
@@ -22,6 +21,11 @@ class Shader:
     units: int
     # On CUDA, the padding between arrays changes with their random order.
     shared_bytes: int = field(compare=False)
+
+    @property
+    def kernel(self) -> str:
+        """The name without the generic types that CubeCL appends."""
+        return re.sub(r"(_[a-z]+_(b?f16|t?f32|[iu]32|\d+))+$", "", self.name)[:40]
 
 
 @dataclass(frozen=True)
@@ -70,10 +74,11 @@ class Selection:
 
 def build() -> Path:
     """The path of the built program."""
-    # `--examples` adds the features of dev-dependencies, so no crate differs from `cargo test`'s.
-    targets = ["--bin", PROGRAM, "--examples"]
+    # The workspace and a test give each crate the features that it has in `cargo test`, whose build
+    # this shares. Burn is not compiled.
+    targets = ["--workspace", "--bin", PROGRAM, "--test", "recorder"]
     command = ["cargo", "build", "--locked", "--message-format=json-render-diagnostics"]
-    lines = subprocess.check_output([*command, *KERNEL_PACKAGES, *targets], cwd=CHECKOUT, text=True)
+    lines = subprocess.check_output([*command, *targets], cwd=CHECKOUT, text=True)
     artifacts = (json.loads(line) for line in lines.splitlines())
     programs = (Path(artifact.get("executable") or "") for artifact in artifacts)
     return next(program for program in programs if program.stem == PROGRAM)

@@ -12,6 +12,9 @@ JUMPS = ("BRA", "BRX", "CALL")
 ENDS = ("EXIT", "RET")
 # Where no instruction adds floats atomically, the compiler loops on a compare-and-swap.
 FLOAT_ATOMIC = re.compile(r"\b(?:ATOM[GS]?|REDG?)(?:\.\w+)*\.(?:B?F16|F32|F64|CAS)")
+# The gates and the tables tell only these apart.
+NAMED_OPCODES = ("FFMA", "HMMA", "LDS", "LDSM", "STS", "LDG", "BAR")
+OTHER = "other"
 
 
 @dataclass
@@ -35,6 +38,11 @@ class Loop:
     def percent(self) -> int:
         """Of f32 multiply-adds among all its instructions, rounded down."""
         return 100 * self.opcodes["FFMA"] // self.opcodes.total()
+
+    def summary(self) -> "Loop":
+        """Counts as `OTHER` all that are not `NAMED_OPCODES`."""
+        names = (name if name in NAMED_OPCODES else OTHER for name in self.opcodes.elements())
+        return Loop(Counter(names), self.repeats)
 
 
 def float_atomics(listing: str) -> int:
