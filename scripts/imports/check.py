@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import argparse
 import graphlib
+import os
 import re
 import sys
 from collections import deque
@@ -19,7 +20,11 @@ from itertools import pairwise
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-LIBRARIES = ["crates/*/src/lib.rs", "tests/src/lib.rs", "tests/*/src/lib.rs"]
+LIBRARIES = [
+    f"{workspace}{crate}/src/lib.rs"
+    for workspace in ("", "burn-0.22/")
+    for crate in ("crates/*", "tests", "tests/*")
+]
 
 COMMENT_OR_LITERAL = re.compile(
     r"""//[^\n]*|/\*.*?\*/|\bb?r(\#*)".*?"\1|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])'""", re.DOTALL
@@ -208,7 +213,7 @@ def check(root_file: Path) -> bool:
     """Prints each cycle, and tells whether there were none."""
     graph = imports(root_file)
     found = list(cycles(graph))
-    print(f"{root_file.parents[1].name}: {len(graph)} files, {len(found)} cycles")
+    print(f"{os.path.relpath(root_file.parents[1], ROOT)}: {len(graph)} files, {len(found)} cycles")
     for cycle in found:
         print("  cycle:")
         for file, target in pairwise(cycle):
