@@ -61,9 +61,7 @@ ERASE_B = [
 
 # A module without parameters cannot derive `Clone`, and must say that its fields are no modules.
 MODULES = [
-    lambda text: re.sub(
-        r"(?s)(derive\(Module, Clone[^{;]*\{\n)(.*?\n *\})", skip_settings, text
-    ),
+    lambda text: re.sub(r"(?s)(derive\(Module, Clone[^{;]*\{\n)(.*?\n *\})", skip_settings, text),
     replace(r"derive\(Module, Clone, ", "derive(Module, "),
 ]
 

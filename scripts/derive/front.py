@@ -56,7 +56,9 @@ ADAPTERS = [
 
 DOCS = [
     # A paragraph on backend bounds has no meaning here.
-    replace(r"(?m)^ *//[/!]\n( *//[/!] .*\n)*? *//[/!] .*`(Convkit)?Backend`.*\n( *//[/!] .*\n)*", ""),
+    replace(
+        r"(?m)^ *//[/!]\n( *//[/!] .*\n)*? *//[/!] .*`(Convkit)?Backend`.*\n( *//[/!] .*\n)*", ""
+    ),
     # The examples name Flex as a device.
     replace(r"use burn::\{backend::Flex, prelude::\*\};", "use burn::prelude::*;"),
     replace(r"(::)?<Flex>|(?<=<)Flex, ", ""),
@@ -91,7 +93,17 @@ STORES = [
     replace(r"\bRc::", "Arc::"),
 ]
 
-FRONT = [*FEATURES, *IMPORTS, *DOCS, *RECORDS, *PRIMITIVES, *STORES, *MODULES, *TENSOR_DATA, *ERASE_B]
+FRONT = [
+    *FEATURES,
+    *IMPORTS,
+    *DOCS,
+    *RECORDS,
+    *PRIMITIVES,
+    *STORES,
+    *MODULES,
+    *TENSOR_DATA,
+    *ERASE_B,
+]
 
 # The overview is all about the backend parameter, so burn-0.22/ has its own.
 WITHOUT_OVERVIEW = replace(r"(?m)^//!.*\n", "")

@@ -5,6 +5,7 @@
 mod case;
 mod columns;
 mod conv;
+// On Burn 0.22: #[cfg(doctest)] mod manual;
 mod norm;
 mod pool;
 mod precision;

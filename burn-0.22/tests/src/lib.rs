@@ -7,6 +7,8 @@
 mod case;
 mod columns;
 mod conv;
+#[cfg(doctest)]
+mod manual;
 mod norm;
 mod pool;
 mod precision;

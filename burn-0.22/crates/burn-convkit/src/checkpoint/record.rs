@@ -80,7 +80,11 @@ fn unpack(bytes: Bytes) -> Result<Vec<Packed>, LoadError> {
     tensors.map_err(|error| LoadError::unreadable(format!("it is cut short or damaged: {error}")))
 }
 
-fn load_packed<M: Module>(module: &mut M, tensors: &[Packed], wanted: &Contents) -> Result<(), LoadError> {
+fn load_packed<M: Module>(
+    module: &mut M,
+    tensors: &[Packed],
+    wanted: &Contents,
+) -> Result<(), LoadError> {
     let saved = tensors.iter().map(|tensor| (tensor.name.clone(), tensor.listed())).collect();
     let ids = tensors.iter().filter_map(|tensor| Some((tensor.name.clone(), tensor.id?))).collect();
     load_listed(module, &saved, wanted, ids)
