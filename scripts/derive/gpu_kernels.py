@@ -6,8 +6,12 @@ from derivation import Derivation, Rule, replace
 
 # A type, with its own arguments up to two deep.
 TYPE = r"(?:[^<>]|<(?:[^<>]|<[^<>]*>)*>)+"
-# Inside a kernel, only a vector has such an index, unless the function declares an `Array` of that name.
+
+# In a kernel, these index only a vector, or an `Array` that the same item declares.
+# With any other index, a vector fails to compile on 0.11.
 LANE = r"lane|axis|digit|comptime!\[(?:lane|digit)\b[^]]*\]|\d|[A-Z]+"
+
+WGPU_DEVICE = "cubecl::Device::Wgpu(Default::default())"
 
 
 def inside(attribute: str, rule: Rule) -> Rule:
@@ -18,15 +22,15 @@ def inside(attribute: str, rule: Rule) -> Rule:
 
 def lanes_by_method(kernel: str) -> str:
     """A vector has `extract` and `insert` in place of an index."""
-    arrays = "|".join(re.findall(r"let mut (\w+) = Array::<", kernel))
-    lane = rf"\b(?!(?:{arrays}|comptime)[\[!])(\w+)\[({LANE})\]"
+    not_vectors = "|".join(["comptime", *re.findall(r"let mut (\w+) = Array::<", kernel)])
+    lane = rf"\b(?!(?:{not_vectors})\b)(\w+)\[({LANE})\]"
     kernel = re.sub(rf"{lane} ([+-])=\s([^;]+);", r"\1[\2] = \1[\2] \3 (\4);", kernel)
     kernel = re.sub(rf"{lane} =\s([^;]+);", r"\1.insert(\2, \3);", kernel)
     kernel = re.sub(lane, r"\1.extract(\2)", kernel)
-    return re.sub(r"(\.(?:extract|insert)\(\d)", r"\1usize", kernel)
+    return re.sub(r"\.(extract|insert)\(\d", r"\g<0>usize", kernel)
 
 
-# The runtime is a value, which the device names.
+# The runtime is no longer a type. The device names it.
 RUNTIME = [
     replace(r"use cubecl::prelude::Runtime;\n", ""),
     replace(r"<R: Runtime>|, R: Runtime", ""),
@@ -46,6 +50,7 @@ ELEMENT_TYPES = [
     replace(r"StorageType::Scalar\((.*)\);", r"\1;"),
     replace(r"(ElemType::\w+\([\w:]+\))\.into\(\)", r"\1"),
     replace(r"\bStorageType\b", "ElemType"),
+    replace(r"::type_size\(\)", "::size()"),
 ]
 
 # Buffers and shared memory are slices. An `Array` is only a unit's own.
@@ -59,53 +64,35 @@ MEMORY = [
 
 KERNEL_LANGUAGE = [
     inside("#[cube", lanes_by_method),
-    # A struct is copied in a kernel only if its expansion can be.
+    # A kernel copies a struct only if its expansion can be copied.
     replace(r"#\[derive\(CubeType, .*Copy.*\n", r"\g<0>#[expand(derive(Clone, Copy))]\n"),
-    # The traits of `std::ops` no longer let a kernel add.
+    # The traits of `std::ops` do not let a kernel add.
     replace(r"use std::ops::Add(Assign)?;\n", ""),
     replace(r"CubePrimitive \+ Add<Output = T>", "CubeAdd"),
     replace(r"CubePrimitive \+ AddAssign", "CubeAddAssign"),
-    replace(r"::type_size\(\)", "::size()"),
 ]
 
-# A matrix names the units that hold it, and a load borrows it mutably. A slice is a reference already.
 MATRICES = [
+    # A product names the units that hold its matrices.
     replace(r"(cmma::execute::<[\w, ]+)>", r"\1, cmma::Plane>"),
+    # A load borrows its matrix mutably, and a slice is a reference already.
     replace(r"let (matrix = Matrix::)", r"let mut \1"),
     replace(r"cmma::load\(&(\w+), &", r"cmma::load(&mut \1, "),
     replace(r"&mut (\w+\.slice_mut\()", r"\1"),
 ]
 
-# The tests run on wgpu's default device.
-TEST_DEVICE = [
+TESTS = [
+    # They run on wgpu's default device.
     replace(r" *use cubecl::wgpu::WgpuRuntime;\n", ""),
-    replace(
-        r"WgpuRuntime::client\(&Default::default\(\)\)",
-        "cubecl::Device::Wgpu(Default::default()).client()",
-    ),
-    replace(
-        r"::<WgpuRuntime>(::new)?\(&Default::default\(\)",
-        r"\1(&cubecl::Device::Wgpu(Default::default())",
-    ),
-]
-
-# A client reports its memory by stream, and other calls return a `Result` than before.
-MEMORY_REPORTS = [
-    replace(
-        r"memory_usage\(\)\.unwrap\(\)", "memory_report(cubecl::MemoryScope::CurrentStream).usage()"
-    ),
+    replace(r"WgpuRuntime::client\(&Default::default\(\)\)", f"{WGPU_DEVICE}.client()"),
+    replace(r"::<WgpuRuntime>(::new)?\(&Default::default\(\)", rf"\1(&{WGPU_DEVICE}"),
+    # A client reports its memory stream by stream.
+    replace(r"memory_usage\(\)", "memory_report(cubecl::MemoryScope::CurrentStream).usage()"),
+    # Of these calls, only the clean-up returns a `Result`.
+    replace(r"(\.usage\(\)|memory_persistent_allocation\(.*\))\.unwrap\(\)", r"\1"),
     replace(r"memory_cleanup\(\)", r"\g<0>.unwrap()"),
-    replace(r"(memory_persistent_allocation\(.*\))\.unwrap\(\)", r"\1"),
 ]
 
-RULES = [
-    *RUNTIME,
-    *ELEMENT_TYPES,
-    *MEMORY,
-    *KERNEL_LANGUAGE,
-    *MATRICES,
-    *TEST_DEVICE,
-    *MEMORY_REPORTS,
-]
+RULES = [*RUNTIME, *ELEMENT_TYPES, *MEMORY, *KERNEL_LANGUAGE, *MATRICES, *TESTS]
 
 DERIVATIONS = [Derivation("crates/convkit-cubecl", RULES, only=["src/**/*.rs", "tests/**/*.rs"])]

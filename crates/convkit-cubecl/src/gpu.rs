@@ -86,7 +86,11 @@ impl Buffer {
 
     #[allow(unsafe_code)]
     pub(crate) fn arg<R: Runtime>(&self) -> ArrayArg<R> {
+        let handle = self.handle.clone();
+        // CubeCL 0.11 ignores the stated length, and gives a kernel that of the handle.
+        // On Burn 0.22: let spare = handle.size_in_used() - (self.len * self.element.size()) as u64;
+        // On Burn 0.22: let handle = handle.offset_end(spare);
         // SAFETY: every constructor makes sure that the handle holds `len` elements.
-        unsafe { ArrayArg::from_raw_parts(self.handle.clone(), self.len) }
+        unsafe { ArrayArg::from_raw_parts(handle, self.len) }
     }
 }

@@ -82,7 +82,11 @@ impl Buffer {
 
     #[allow(unsafe_code)]
     pub(crate) fn arg(&self) -> BufferArg {
+        let handle = self.handle.clone();
+        // CubeCL 0.11 ignores the stated length, and gives a kernel that of the handle.
+        let spare = handle.size_in_used() - (self.len * self.element.size()) as u64;
+        let handle = handle.offset_end(spare);
         // SAFETY: every constructor makes sure that the handle holds `len` elements.
-        unsafe { BufferArg::from_raw_parts(self.handle.clone(), self.len) }
+        unsafe { BufferArg::from_raw_parts(handle, self.len) }
     }
 }

@@ -53,6 +53,17 @@ fn a_second_run_gives_the_same_bits(family: Family) {
     }
 }
 
+fn entries_past_the_end_of_an_input_play_no_part(family: Family) {
+    let mut rng = Rng::with_seed(setting("CONVKIT_SEED", 1));
+    for _ in 0..2 {
+        for op in family.random(&mut rng) {
+            let sample = Sample::new(&mut rng, op);
+            let inputs = sample.inputs.map(|_, values| [values, vec![f64::NAN; 9]].concat());
+            check(&Sample { inputs, ..sample });
+        }
+    }
+}
+
 convkit_reference::for_every_family!(
     #[ignore = "needs a GPU adapter"]
     random_geometries_match_the_reference,
@@ -60,6 +71,8 @@ convkit_reference::for_every_family!(
     large_geometries_match_the_reference,
     #[ignore = "needs a GPU adapter"]
     a_second_run_gives_the_same_bits,
+    #[ignore = "needs a GPU adapter"]
+    entries_past_the_end_of_an_input_play_no_part,
 );
 
 #[test]
