@@ -12,6 +12,7 @@ TYPE = r"(?:[^<>]|<(?:[^<>]|<[^<>]*>)*>)+"
 LANE = r"lane|axis|digit|comptime!\[(?:lane|digit)\b[^]]*\]|\d|[A-Z]+"
 
 WGPU_DEVICE = "cubecl::Device::Wgpu(Default::default())"
+STREAM_REPORT = "memory_report(cubecl::MemoryScope::CurrentStream).streams[0]"
 
 
 def inside(attribute: str, rule: Rule) -> Rule:
@@ -86,8 +87,8 @@ TESTS = [
     replace(r" *use cubecl::wgpu::WgpuRuntime;\n", ""),
     replace(r"WgpuRuntime::client\(&Default::default\(\)\)", f"{WGPU_DEVICE}.client()"),
     replace(r"::<WgpuRuntime>(::new)?\(&Default::default\(\)", rf"\1(&{WGPU_DEVICE}"),
-    # A client reports its memory stream by stream.
-    replace(r"memory_usage\(\)", "memory_report(cubecl::MemoryScope::CurrentStream).usage()"),
+    # A stream reports the pools of its buffers apart from those of the launches' scalars.
+    replace(r"memory_usage\(\)", f"{STREAM_REPORT}.pools.usage()"),
     # Of these calls, only the clean-up returns a `Result`.
     replace(r"(\.usage\(\)|memory_persistent_allocation\(.*\))\.unwrap\(\)", r"\1"),
     replace(r"memory_cleanup\(\)", r"\g<0>.unwrap()"),

@@ -117,8 +117,12 @@ fn allocated_bytes(plan: &Plan, op: &Op) -> usize {
     sync();
     client.memory_cleanup().unwrap();
 
-    let reserved =
-        || client.memory_report(cubecl::MemoryScope::CurrentStream).usage().bytes_reserved as usize;
+    let reserved = || {
+        client.memory_report(cubecl::MemoryScope::CurrentStream).streams[0]
+            .pools
+            .usage()
+            .bytes_reserved as usize
+    };
     let before = reserved();
     drop(client.memory_persistent_allocation((), run));
     sync();
