@@ -141,18 +141,28 @@ fn winograd() {
     check([2, 4].into_iter().flat_map(with_tiles));
 }
 
-/// Only gigabytes of input would reach this with rounds of the usual size.
+#[test]
+#[ignore = "needs a GPU adapter"]
+fn a_winograd_weight_gradient_of_a_hundred_rounds() {
+    check_winograd_rounds(100, 1);
+}
+
 #[test]
 #[ignore = "needs a GPU adapter"]
 fn a_winograd_weight_gradient_of_thousands_of_rounds() {
-    // Each item is one tile, and each tile one round: enough of them for three levels of 64.
-    let shape = unpadded(64 * 64 + 100, [1, 1], [1, 1, 4], [1, 1, 3]);
+    check_winograd_rounds(64 * 64 + 100, 2);
+}
+
+/// A level adds up 64 rounds. With rounds of the usual size, only gigabytes of input need another.
+fn check_winograd_rounds(rounds: usize, further_levels: usize) {
+    // Each item is one tile, and each tile one round.
+    let shape = unpadded(rounds, [1, 1], [1, 1, 4], [1, 1, 3]);
     let op = ops::conv_pass(shape.geometry().with_winograd([1, 1, 2]).unwrap(), Pass::WeightGrad);
     let mut context = context();
     context.tuning.winograd_round_bytes = 1;
     // One tile of each image, its products, and a weight for each further level.
     let scratch_bytes = Plan::new(&op, &context).unwrap().scratch_bytes();
-    assert_eq!(scratch_bytes, (3 * 4 + 2 * 3) * size_of::<f32>());
+    assert_eq!(scratch_bytes, (3 * 4 + further_levels * 3) * size_of::<f32>());
 
     let sample = Sample::constant(op, 0.1);
     sample.assert_results(&run_in(&context, &sample.op, &sample.inputs), TOLERANCE, "wgpu");

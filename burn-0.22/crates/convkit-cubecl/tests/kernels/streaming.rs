@@ -5,6 +5,7 @@
 
 use convkit_cubecl::Context;
 use convkit_geometry::norm::Sets;
+use convkit_geometry::operator::Wanted;
 use convkit_geometry::{Activation, Op};
 use convkit_reference::shapes::Shape;
 use convkit_reference::{Rng, Sample, ops};
@@ -52,6 +53,13 @@ fn norms_within_a_position_match_the_reference_for_teams_of_any_size() {
     for shape in [[2, 12, 301], [5, 200, 3], [7, 200, 1]] {
         check("TeamPerSet", &norm(Sets::Positions, &shape));
     }
+}
+
+#[test]
+#[ignore = "needs a GPU adapter"]
+fn the_gradients_of_gamma_and_beta_alone_match_the_reference() {
+    let wanted = Wanted { input: false, parameters: true };
+    check("Cells", &ops::norm(Sets::Channels, &[90, 36, 1], Activation::Relu, wanted));
 }
 
 /// Its vector holds values of the next channel too, which only a mask keeps apart from it.
