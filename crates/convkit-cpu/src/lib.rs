@@ -25,6 +25,7 @@ mod half_copies;
 mod half_types;
 mod helpers;
 mod index;
+mod kept_weights;
 mod kernel;
 mod long_sums;
 mod microkernel;
@@ -48,6 +49,7 @@ mod sparse;
 mod special;
 mod split_sum;
 mod storage;
+pub mod strided;
 mod transpose;
 pub mod tuning;
 mod unroll;
@@ -60,8 +62,16 @@ pub use conv::{CHOICES, cost_terms};
 pub use effects::Effect;
 pub use float::Float;
 pub use half_types::HalfType;
+pub use kept_weights::{WeightMemory, kept_weight};
 pub use parallel::Sharing;
 pub use plan::{Element, Packed, Plan, Unsupported, reads_half_types, run};
-pub use scratch_pool::release_scratch;
+pub use pool::{add_at_positions, positions_of_taps};
 pub use simd::Isa;
 pub use storage::{Storage, Stored, Values};
+
+/// Frees all that the kernels keep between calls, except what a layer holds.
+pub fn release_scratch() {
+    // Packed weights go back to the pool when they are dropped.
+    kept_weights::release_kept_weights();
+    scratch_pool::release_scratch();
+}

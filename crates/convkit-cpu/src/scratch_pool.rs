@@ -61,7 +61,7 @@ pub(crate) fn give(buffer: Vec<u8>) {
 }
 
 /// Frees the scratch that the kernels keep between calls.
-pub fn release_scratch() {
+pub(crate) fn release_scratch() {
     for index in 0..SHELVES.len() {
         for buffer in std::mem::take(&mut *shelf(index)) {
             BYTES.fetch_sub(buffer.len(), Ordering::Relaxed);

@@ -66,6 +66,14 @@ impl<T: Pod> Appender<'_, T> {
         self.written += values.len();
     }
 
+    /// Appends `value` `len` times, and lends those to be updated.
+    pub(crate) fn fill(&mut self, len: usize, value: T) -> &mut [T] {
+        let columns = self.written..self.written + len;
+        let filled = self.region.fill(0, columns, value);
+        self.written += len;
+        filled
+    }
+
     /// As [`Self::push`], but past the cache if the result is too large to stay there.
     #[inline(always)]
     pub(crate) fn stream<S: Simd<Elem = T>>(&mut self, values: &[T]) {

@@ -7,8 +7,10 @@ mod channel_lanes;
 mod max_grad;
 mod pieces;
 mod position_lanes;
+mod positions;
 mod select;
 mod taps;
 
 pub(crate) use max_grad::plan_max_grad;
+pub use positions::{add_at_positions, positions_of_taps};
 pub(crate) use select::plan_max;
