@@ -74,6 +74,9 @@ pub mod sparse;
 pub mod store;
 mod tensors;
 mod then;
+// Only on Burn 0.21.
+#[cfg(any(feature = "ndarray", feature = "flex"))]
+mod wrapper;
 
 // Only on Burn 0.21.
 pub use backend::{ConvkitAutodiffBackend, ConvkitBackend};
@@ -82,3 +85,6 @@ pub use convkit_geometry::{Activation, ShapeError, ShapeErrorKind};
 #[cfg(any(feature = "ndarray", feature = "flex"))]
 #[doc(inline)]
 pub use cpu::keep_freed_memory;
+// Only on Burn 0.21.
+#[cfg(any(feature = "ndarray", feature = "flex"))]
+pub use wrapper::{Convkit, Direct, Fastest};

@@ -3,7 +3,7 @@
 #[cfg(feature = "autodiff")]
 mod autodiff;
 #[cfg(any(feature = "ndarray", feature = "flex"))]
-mod cpu;
+pub(crate) mod cpu;
 #[cfg(feature = "cubecl")]
 mod cubecl;
 mod extension;
@@ -12,7 +12,7 @@ mod flex;
 #[cfg(feature = "cubecl")]
 mod fusion;
 #[cfg(any(feature = "ndarray", feature = "flex"))]
-mod host;
+pub(crate) mod host;
 mod memo;
 // Only on Burn 0.21.
 #[cfg(feature = "ndarray")]

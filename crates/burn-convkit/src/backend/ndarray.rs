@@ -48,6 +48,7 @@ impl HostTensor for NdArrayTensor {
             Self::F32(storage) => values_of!(storage),
             Self::F64(storage) => values_of!(storage),
             Self::I32(storage) => values_of!(storage),
+            Self::I64(storage) => values_of!(storage),
             other => unreachable!("no kernel takes a tensor of {}", other.dtype().name()),
         }
     }
