@@ -64,9 +64,13 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def add_shared_options(parser: argparse.ArgumentParser) -> None:
+def add_round_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, metavar="FILE", help="write the raw results as JSON")
     parser.add_argument("--rounds", type=positive, default=3, help="turns of each side (default 3)")
+
+
+def add_shared_options(parser: argparse.ArgumentParser) -> None:
+    add_round_options(parser)
     parser.add_argument("--backend", choices=["flex", "ndarray"], default="flex")
     parser.add_argument(
         "--isa",

@@ -13,7 +13,7 @@ import chart
 import network_chart
 import tables
 from ratios import by_group
-from results import Results
+from results import WRAPPED, Results
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -33,6 +33,8 @@ def parse_arguments() -> argparse.Namespace:
 
 def sections(results: Results, left_out: frozenset[str]) -> list[str]:
     parts = [tables.conditions(results)]
+    if any(WRAPPED in timing.ms for timing in results.timings):
+        return [*parts, tables.wrapped_table(results.timings)]
     if results.timings:
         parts.append(tables.summary(results.timings, left_out))
     for group, timings in by_group(results.timings).items():

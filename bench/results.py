@@ -9,6 +9,8 @@ from pathlib import Path
 import machine
 
 OURS = "convkit"
+# Burn's layers on our backend.
+WRAPPED = "wrapped"
 # Every side's name in a result file, and in print.
 TITLES = {
     OURS: "Ours",
@@ -16,6 +18,7 @@ TITLES = {
     "convkit-f16": "Ours in f16",
     "convkit-bf16": "Ours in bf16",
     "burn": "Burn",
+    WRAPPED: "`Convkit<Flex>`",
     "pytorch": "PyTorch",
     "onnxruntime": "ONNX Runtime",
     "openvino": "OpenVINO",

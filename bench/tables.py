@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from statistics import geometric_mean
 
 from ratios import (
     PASS_TITLES,
@@ -15,7 +16,7 @@ from ratios import (
     ratios,
     rival_title,
 )
-from results import OURS, TITLES, Results, Timing, TrainingRun
+from results import OURS, TITLES, WRAPPED, Results, Timing, TrainingRun
 
 SCORE_TITLES = {"dice": "Dice", "mean_iou": "Mean IoU"}
 
@@ -65,6 +66,25 @@ def group_table(timings: list[Timing], left_out: frozenset[str] = frozenset()) -
             means.append("" if mean is None else f"**{format_ratio(mean)}**")
     for layer in left_out & rows.keys():
         rows[layer][0] += " (not in the mean)"
+    return markdown(header, [*rows.values(), means])
+
+
+def wrapped_table(timings: list[Timing]) -> str:
+    """A row for each network. Each pass has Burn's layers on Flex, and two speed-ups over that."""
+    header = ["Network"]
+    rows = {timing.workload: [timing.workload] for timing in timings}
+    means = ["Geometric mean"]
+    for pass_name, members in by_pass(timings).items():
+        header += [f"{PASS_TITLES[pass_name]}: `Flex`", TITLES[WRAPPED], "Our layers"]
+        speed_ups: dict[str, list[float]] = {WRAPPED: [], OURS: []}
+        for timing in members:
+            burn_ms = min(timing.ms["burn"])
+            rows[timing.workload].append(format_ms(burn_ms))
+            for side, values in speed_ups.items():
+                ms = min(timing.ms[side])
+                values.append(burn_ms / ms)
+                rows[timing.workload].append(f"{format_ms(ms)} ({format_ratio(values[-1])})")
+        means += ["", *(f"**{format_ratio(geometric_mean(of))}**" for of in speed_ups.values())]
     return markdown(header, [*rows.values(), means])
 
 

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 import chart
 import tables
 import workloads
-from results import OURS, Results, Timing, TrainingRun
+from results import OURS, WRAPPED, Results, Timing, TrainingRun
 
 TIMINGS = [
     Timing("a", "g", "forward", {OURS: [3, 1], "pytorch": [8, 9], "onnxruntime": [0.25]}),
@@ -40,6 +40,18 @@ class Report(unittest.TestCase):
     def test_the_faster_sparse_peer_counts(self) -> None:
         timing = Timing("s", "g", "cold", {OURS: [1], "minkowski": [5], "spconv": [3]})
         self.assertIn("| s | 1.00 | 3.00 (3.0x) |", tables.group_table([timing]))
+
+    def test_the_wrapper_and_our_layers_are_both_set_against_burn(self) -> None:
+        timings = [
+            Timing("a", "g", "infer", {"burn": [9, 8], WRAPPED: [4], OURS: [1]}),
+            Timing("b", "g", "infer", {"burn": [16], WRAPPED: [2, 3], OURS: [2]}),
+        ]
+        expected = [
+            "| a | 8.00 | 4.00 (2.0x) | 1.00 (8.0x) |",
+            "| b | 16.0 | 2.00 (8.0x) | 2.00 (8.0x) |",
+            "| Geometric mean |  | **4.0x** | **8.0x** |",
+        ]
+        self.assertEqual(tables.wrapped_table(timings).splitlines()[2:], expected)
 
     def test_training_shows_every_seed(self) -> None:
         runs = [

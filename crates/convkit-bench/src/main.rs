@@ -21,13 +21,14 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use burn::backend::Flex;
 use burn::tensor::{DType, set_default_dtypes};
-use burn_convkit::ConvkitBackend;
+use burn_convkit::{Convkit, ConvkitBackend};
 use clap::Parser;
 use convkit_harness::{BackendChoice, Job, allow_tf32, save_bytes};
 use convkit_workloads::layer::Workload;
 
-use network::Networks;
+use network::{BurnsLayers, Networks, OurLayers};
 use timing::{Pass, Subject, Timer, copy_ms, device_copy_ms};
 
 /// Times the workloads whose name contains FILTER, and reports medians.
@@ -62,6 +63,9 @@ struct Arguments {
     /// A JSON list of whole networks, to time instead of single operators.
     #[arg(long, value_name = "FILE", conflicts_with_all = ["workloads", "gemm", "scans", "save_scans"])]
     networks: Option<PathBuf>,
+    /// Builds the networks of Burn's own layers, and runs them on `Convkit<Flex>`.
+    #[arg(long, requires = "networks", conflicts_with_all = ["burn", "weights", "tf32"])]
+    wrapped: bool,
     /// Times so many random convolutions beside Burn's, instead of the workloads.
     #[arg(long, value_name = "COUNT", conflicts_with_all = ["json", "workloads", "networks", "gemm"])]
     sweep: Option<NonZeroUsize>,
@@ -120,10 +124,11 @@ impl Job for &Arguments {
             return sweep::run(count.get(), timer);
         }
         if let Some(file) = &self.networks {
-            let Arguments { json, profile, burn, queue, .. } = *self;
-            let networks =
-                Networks { weights: self.weights.as_deref(), json, profile, burn, queue };
-            return networks.run::<B>(file, &self.filter, device);
+            let networks = self.network_options();
+            return match self.burn {
+                true => networks.run::<B, BurnsLayers>(file, &self.filter, device),
+                false => networks.run::<B, OurLayers>(file, &self.filter, device),
+            };
         }
         let workloads = self.selected_workloads()?;
         if !self.json {
@@ -147,6 +152,21 @@ impl Job for &Arguments {
 }
 
 impl Arguments {
+    fn network_options(&self) -> Networks<'_> {
+        let Self { json, profile, queue, .. } = *self;
+        Networks { weights: self.weights.as_deref(), json, profile, queue }
+    }
+
+    /// It is no [`Job`], which would compile every workload for one more backend.
+    fn run_wrapped(&self, networks: &Path) -> Result<()> {
+        ensure!(self.backend == BackendChoice::Flex, "--wrapped needs the backend flex");
+        let device = Default::default();
+        if let Some(half) = self.half {
+            half.make_default::<Flex>(&device)?;
+        }
+        self.network_options().run::<Convkit<Flex>, BurnsLayers>(networks, &self.filter, &device)
+    }
+
     fn selected_workloads(&self) -> Result<Vec<(String, Workload)>> {
         let workloads = workload::load(self.workloads.as_deref(), &self.filter)?;
         ensure!(!workloads.is_empty(), "no workload's name contains {:?}", self.filter);
@@ -211,8 +231,9 @@ fn print_table_rows<B: ConvkitBackend>(
 
 fn main() -> Result<()> {
     let arguments = Arguments::parse();
-    match &arguments.save_scans {
-        Some(path) => arguments.save_scans_to(path),
-        None => arguments.backend.run(&arguments),
+    match (&arguments.save_scans, &arguments.networks) {
+        (Some(path), _) => arguments.save_scans_to(path),
+        (None, Some(networks)) if arguments.wrapped => arguments.run_wrapped(networks),
+        _ => arguments.backend.run(&arguments),
     }
 }

@@ -6,4 +6,4 @@ mod model;
 mod profile;
 mod run;
 
-pub use run::Networks;
+pub use run::{BurnsLayers, Networks, OurLayers};

@@ -9,6 +9,7 @@ use burn::backend::Autodiff;
 use burn::prelude::*;
 use burn_convkit::ConvkitBackend;
 use burn_convkit::checkpoint::{Origin, load_file};
+use burn_convkit::cpu::Effect;
 use burn_convkit::store::{ModuleStore, SafetensorsStore};
 use convkit_harness::backward_from;
 use convkit_reference::relative_error;
@@ -30,14 +31,62 @@ pub struct Networks<'a> {
     pub weights: Option<&'a Path>,
     pub json: bool,
     pub profile: bool,
-    /// Whether to time Burn's own operators instead of ours.
-    pub burn: bool,
     /// Calls between two waits for the device.
     pub queue: NonZeroUsize,
 }
 
+/// Whose layers a network is built of.
+pub trait Layers {
+    /// For an input of rank `D`, with `N` spatial axes.
+    fn time<B: ConvkitBackend, const D: usize, const N: usize>(
+        options: &Networks,
+        name: &str,
+        spec: &Spec,
+        device: &B::Device,
+    ) -> Result<()>;
+}
+
+pub struct OurLayers;
+
+impl Layers for OurLayers {
+    fn time<B: ConvkitBackend, const D: usize, const N: usize>(
+        options: &Networks,
+        name: &str,
+        spec: &Spec,
+        device: &B::Device,
+    ) -> Result<()> {
+        let mut network = Network::<B>::new(spec, device)?;
+        if let Some(folder) = options.weights {
+            let path = folder.join(format!("{name}.safetensors"));
+            load_file(&mut network, &path, Origin::PyTorch)?;
+            let error = output_error::<B, D, N>(&network, spec, &path, device)?;
+            eprintln!("{name}: the output is off by {error:.1e} of its largest value");
+            ensure!(error <= TOLERANCE, "the output is off by more than the {TOLERANCE:e} allowed");
+        }
+        options.time::<B, D, N, Network<_>>(name, spec, network, device)
+    }
+}
+
+pub struct BurnsLayers;
+
+impl Layers for BurnsLayers {
+    fn time<B: ConvkitBackend, const D: usize, const N: usize>(
+        options: &Networks,
+        name: &str,
+        spec: &Spec,
+        device: &B::Device,
+    ) -> Result<()> {
+        options.time::<B, D, N, BurnsNetwork<_>>(
+            name,
+            spec,
+            BurnsNetwork::new(spec, device)?,
+            device,
+        )
+    }
+}
+
 impl Networks<'_> {
-    pub fn run<B: ConvkitBackend>(
+    pub fn run<B: ConvkitBackend, L: Layers>(
         &self,
         file: &Path,
         filter: &str,
@@ -48,35 +97,14 @@ impl Networks<'_> {
         burn_convkit::keep_freed_memory();
         for (name, spec) in networks {
             let done = match spec.input.len() {
-                3 => self.run_one::<B, 3, 1>(&name, &spec, device),
-                4 => self.run_one::<B, 4, 2>(&name, &spec, device),
-                5 => self.run_one::<B, 5, 3>(&name, &spec, device),
+                3 => L::time::<B, 3, 1>(self, &name, &spec, device),
+                4 => L::time::<B, 4, 2>(self, &name, &spec, device),
+                5 => L::time::<B, 5, 3>(self, &name, &spec, device),
                 rank => bail!("network {name}: the input has {rank} axes; it must have 3 to 5"),
             };
             done.with_context(|| format!("network {name}"))?;
         }
         Ok(())
-    }
-
-    fn run_one<B: ConvkitBackend, const D: usize, const N: usize>(
-        &self,
-        name: &str,
-        spec: &Spec,
-        device: &B::Device,
-    ) -> Result<()> {
-        if self.burn {
-            let network = BurnsNetwork::new(spec, device)?;
-            return self.time::<B, D, N, BurnsNetwork<_>>(name, spec, network, device);
-        }
-        let mut network = Network::<B>::new(spec, device)?;
-        if let Some(folder) = self.weights {
-            let path = folder.join(format!("{name}.safetensors"));
-            load_file(&mut network, &path, Origin::PyTorch)?;
-            let error = output_error::<B, D, N>(&network, spec, &path, device)?;
-            eprintln!("{name}: the output is off by {error:.1e} of its largest value");
-            ensure!(error <= TOLERANCE, "the output is off by more than the {TOLERANCE:e} allowed");
-        }
-        self.time::<B, D, N, Network<_>>(name, spec, network, device)
     }
 
     /// Inference on `network`, and training on a `Trained` one.
@@ -100,10 +128,14 @@ impl Networks<'_> {
         output_shape[0] = spec.train_batch;
         let batch = random(shape, device);
         let grad = random(output_shape, device);
-        self.report::<B>(name, "train", device, || {
+        // An optimiser would change the weights after each step, so none may stay packed.
+        Effect::PackedWeights.turn_off();
+        let reported = self.report::<B>(name, "train", device, || {
             let output = network.forward::<D, N>(spec, batch.clone());
             Box::new(output.map(|output| backward_from(output, grad.clone())))
-        })
+        });
+        Effect::PackedWeights.turn_on();
+        reported
     }
 
     fn report<B: Backend>(
