@@ -20,6 +20,7 @@ pages! {
     operators: "docs/operators.md",
     porting: "docs/porting.md",
     sparse: "docs/sparse.md",
+    unedited_models: "docs/unedited-models.md",
 }
 
 #[cfg(test)]
