@@ -25,15 +25,20 @@ where
     FloatTensor<B>: HostTensor,
     IntTensor<B>: HostTensor,
 {
-    let start = log::log_enabled!(target: TIMES, log::Level::Trace).then(Instant::now);
-    let outputs = match (op, memo, leading(&inputs).dtype()) {
+    timed(op.name(), || match (op, memo, leading(&inputs).dtype()) {
         (Op::Conv(conv), Some(memo), DType::F64) => packed::run::<B, f64>(conv, inputs, memo),
         (Op::Conv(conv), Some(memo), _) => packed::run::<B, f32>(conv, inputs, memo),
         (_, _, DType::F64) => run_once::<B, f64>(op, inputs),
         _ => run_once::<B, f32>(op, inputs),
-    };
+    })
+}
+
+/// Runs `kernel`, and logs its time under this `name`.
+pub(crate) fn timed(name: &str, kernel: impl FnOnce() -> R) -> R {
+    let start = log::log_enabled!(target: TIMES, log::Level::Trace).then(Instant::now);
+    let result = kernel();
     if let Some(start) = start {
-        log::trace!(target: TIMES, "{} took {} ns", op.name(), start.elapsed().as_nanos());
+        log::trace!(target: TIMES, "{name} took {} ns", start.elapsed().as_nanos());
     }
-    outputs
+    result
 }

@@ -17,7 +17,7 @@ use convkit_geometry::operator::{Operand, Operands};
 use crate::operands::{Tensors, dtype_of, leading};
 
 /// A tensor that lives in host memory.
-pub(super) trait HostTensor {
+pub trait HostTensor {
     /// The values in row-major order, copied only if they are not stored that way. They must be `T`s.
     fn values<T: Element + Pod>(&self) -> Cow<'_, [T]>;
 
@@ -29,7 +29,7 @@ pub(super) trait HostTensor {
 }
 
 /// The current context, for the type of these `inputs`.
-pub(super) fn context_for<B: Backend>(inputs: &Tensors<B>) -> Context {
+pub(crate) fn context_for<B: Backend>(inputs: &Tensors<B>) -> Context {
     Context { has_half_types: is_half(leading(inputs).dtype()), ..Context::current() }
 }
 
@@ -51,7 +51,7 @@ where
 }
 
 /// Has `kernel` compute in `T`. A float operand that it cannot read or write is converted as a whole.
-pub(super) fn run_by<B: Backend, T: Element + Pod>(
+pub(crate) fn run_by<B: Backend, T: Element + Pod>(
     op: &Op,
     inputs: Tensors<B>,
     kernel: impl FnOnce(Operands<Values<T>, &[i32]>) -> Operands<Stored<T>, Vec<i32>>,
@@ -107,7 +107,10 @@ fn bits<H: Pod>(values: Cow<'_, [H]>) -> Cow<'_, [u16]> {
     }
 }
 
-fn adopt_floats<T: Element, Host: HostTensor>(floats: Stored<T>, shape: &[usize]) -> Host {
+pub(crate) fn adopt_floats<T: Element, Host: HostTensor>(
+    floats: Stored<T>,
+    shape: &[usize],
+) -> Host {
     match floats {
         Stored::Full(values) => adopt(values, shape),
         Stored::Half(HalfType::F16, bits) => adopt(cast_vec::<_, f16>(bits), shape),
@@ -120,7 +123,7 @@ fn adopt<T: Element, Host: HostTensor>(values: Vec<T>, shape: &[usize]) -> Host 
 }
 
 /// Not every backend can cast an empty tensor, and none converts half types on several threads.
-pub(super) fn cast<B: Backend>(tensor: FloatTensor<B>, dtype: DType) -> FloatTensor<B>
+pub(crate) fn cast<B: Backend>(tensor: FloatTensor<B>, dtype: DType) -> FloatTensor<B>
 where
     FloatTensor<B>: HostTensor,
 {

@@ -3,14 +3,14 @@
 //! The extension trait, and one file for each way of implementing it.
 
 mod autodiff;
-mod cpu;
+pub(crate) mod cpu;
 #[cfg(feature = "cubecl")]
 mod cubecl;
 mod extension;
 mod flex;
 #[cfg(feature = "cubecl")]
 mod fusion;
-mod host;
+pub(crate) mod host;
 mod memo;
 mod on_kernels;
 mod packed;
