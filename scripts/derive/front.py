@@ -13,13 +13,12 @@ WRITTEN_TWICE = [
     "checkpoint/record.rs",
     "checkpoint/state_dict/snapshots.rs",
 ]
-ONLY_OLD = ["backend/ndarray.rs", "backend/without_kernels.rs"]
+ONLY_OLD = ["backend/ndarray.rs", "backend/without_kernels.rs", "plain/tests.rs", "wrapper/**/*.rs"]
 
 # Flex and autodiff are always built, because Burn 0.22 panics on a backend that an operator lacks.
 FEATURES = [
     replace(r'(?m)^#\[cfg\(feature = "(autodiff|flex)"\)\]\n', ""),
     replace(r'(?m)^#\[cfg(_attr)?\(.*any\(feature = "ndarray", feature = "flex"\).*\n', ""),
-    replace(r'all\(test, feature = "flex"\)', "test"),
 ]
 
 IMPORTS = [
@@ -110,7 +109,7 @@ WITHOUT_OVERVIEW = replace(r"(?m)^//!.*\n", "")
 
 DERIVATIONS = [
     Derivation(SOURCE, [WITHOUT_OVERVIEW, *FRONT], only=["lib.rs"]),
-    Derivation(SOURCE, FRONT, but=["lib.rs", "backend/*.rs", "wrapper/**/*.rs", *WRITTEN_TWICE]),
+    Derivation(SOURCE, FRONT, but=["lib.rs", "backend/*.rs", *WRITTEN_TWICE, *ONLY_OLD]),
     Derivation(
         SOURCE,
         [*FEATURES, *IMPORTS, *ADAPTERS],

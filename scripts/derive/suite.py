@@ -17,7 +17,7 @@ FILES = [
     *["sparse.rs", "sparse_errors.rs", "sparse_networks.rs", "checkpoints/*.rs"],
 ]
 
-BACKEND = r"(?:burn::backend::)?(Flex|NdArray|Wgpu)\b"
+BACKEND = r"(?:burn::backend::)?(Flex|Wgpu)\b"
 NAMED = rf"Autodiff<(?:B|{BACKEND})>|{BACKEND}"
 # Up to the parenthesis that opens the arguments.
 CALL = re.compile(rf"(\.?)\b[\w:]+::<({NAMED})[^()<>]*>(?:::\w+)?\(")
@@ -56,6 +56,9 @@ DEVICES = [
     replace(r"(?m)^ *let device = &?Default::default\(\);\n", ""),
     replace(r"&Default::default\(\)|&device\b(?![.(])", "&device()"),
     replace(r"\bdevice\)", "&device())"),
+    # NdArray has no kernels here. `dispatch.rs` runs the conformance cases on it.
+    replace(r"(?m)^ *\w+::<NdArray>\(.*\);\n(?= *\w+::<Flex>)", ""),
+    replace(r"<NdArray\b", "<Flex"),
     calls_on_their_devices,
     replace(r"(?m)^use burn::(backend|record)\b[^;]*;\n", ""),
     replace(rf"(?<=<){NAMED}(?=[,>])", "B"),

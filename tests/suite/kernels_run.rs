@@ -41,7 +41,6 @@ fn cpu_layers_reach_their_kernels<B: ConvkitBackend>() {
 
 #[test]
 fn ndarray_and_flex_reach_the_cpu_kernels() {
-    // Only on Burn 0.21.
     cpu_layers_reach_their_kernels::<NdArray>();
     cpu_layers_reach_their_kernels::<Flex>();
 }

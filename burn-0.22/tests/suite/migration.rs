@@ -22,7 +22,8 @@ fn an_old_record_loads_into_burns_own_layer_and_is_saved_anew() {
     let mut burns = burn::nn::BatchNormConfig::new(config.num_features).init(&flex());
     load_file(&mut burns, stored("batch_norm.mpk"), Origin::Burn).unwrap();
 
-    let again = config.init(&flex()).load_file(record_file_of(burns));
+    let file = record_file_of(burns);
+    let again = config.init(&flex()).load_file(&file);
     assert_eq!(values(again.forward(random([3, 4]))), values(ours.forward(random([3, 4]))));
     assert_ne!(values(again.running_mean.value()), [0.0; 4]);
 }

@@ -17,6 +17,7 @@ mod pool;
 mod resample;
 mod row;
 mod sparse;
+// Only on Burn 0.21.
 #[cfg(all(test, feature = "flex"))]
 mod tests;
 mod windows;

@@ -1,36 +1,31 @@
 //! No public path reaches the plain kernels of the gradient operators on a backend that has its own.
 
-use burn::tensor::{DType, TensorMetadata};
-use burn::{backend::Flex, prelude::*};
-use convkit_geometry::operator::{Kind, Named, Operand};
+use burn::backend::Flex;
+use burn::backend::flex::FlexTensor;
+use burn::tensor::{Element, TensorData, TensorMetadata};
+use convkit_geometry::operator::{Kind, Named, Operand, Spec};
 use convkit_reference::{Family, Rng, Sample, setting};
 
 use super::list::run;
-use crate::operands::{Tensors, primitive, tensor};
 
-/// Flat ones will do, since a plain kernel takes its shapes from the operator.
-fn inputs(sample: &Sample, dtype: DType) -> Tensors<Flex> {
-    let device = Default::default();
-    sample.op.inputs().map(|name, spec| {
-        let data = TensorData::new(sample.inputs[name].clone(), [spec.len()]);
-        if spec.kind == Kind::Index {
-            let indices = Tensor::<Flex, 1, Int>::from_data(data, (&device, DType::I32));
-            return Operand::Index(indices.into_primitive());
-        }
-        Operand::Float(primitive(Tensor::<Flex, 1>::from_data(data, (&device, dtype))))
-    })
+fn operand<T: Element>(values: &[f64], spec: Spec) -> Operand<FlexTensor, FlexTensor> {
+    let data = TensorData::new(values.to_vec(), spec.shape);
+    match spec.kind {
+        Kind::Element | Kind::Wide => Operand::Float(FlexTensor::from_data(data.convert::<T>())),
+        Kind::Index => Operand::Index(FlexTensor::from_data(data.convert::<i32>())),
+    }
 }
 
-fn results(sample: &Sample, dtype: DType) -> Named<Vec<f64>> {
-    run::<Flex>(&sample.op, inputs(sample, dtype)).map(|_, output| {
-        let data = match output {
-            Operand::Float(floats) if floats.shape().num_elements() == 0 => return Vec::new(),
-            Operand::Index(indices) if indices.shape().num_elements() == 0 => return Vec::new(),
-            Operand::Float(floats) => tensor::<Flex, 1>(floats).into_data(),
-            Operand::Index(indices) => Tensor::<Flex, 1, Int>::from_primitive(indices).into_data(),
-        };
-        data.iter().collect()
-    })
+fn values(tensor: FlexTensor) -> Vec<f64> {
+    match tensor.shape().num_elements() {
+        0 => Vec::new(),
+        _ => tensor.into_data().iter().collect(),
+    }
+}
+
+fn results<T: Element>(sample: &Sample) -> Named<Vec<f64>> {
+    let inputs = sample.op.inputs().map(|name, spec| operand::<T>(&sample.inputs[name], spec));
+    run::<Flex>(&sample.op, inputs).map(|_, output| values(output.into_inner()))
 }
 
 fn random_geometries_match_the_reference(family: Family) {
@@ -38,18 +33,14 @@ fn random_geometries_match_the_reference(family: Family) {
     for _ in 0..setting("CONVKIT_GEOMETRIES", 60) {
         for op in family.random(&mut rng) {
             let sample = Sample::new(&mut rng, op);
-            sample.assert_results(&results(&sample, DType::F64), 1e-11, "the generic path");
+            sample.assert_results(&results::<f64>(&sample), 1e-11, "the generic path");
         }
     }
 }
 
 fn long_sums_are_as_accurate_as_short_ones(family: Family) {
     for sample in family.long_sums(&mut Rng::with_seed(3)) {
-        sample.assert_results(
-            &results(&sample, DType::F32),
-            sample.f32_tolerance(),
-            "the generic path",
-        );
+        sample.assert_results(&results::<f32>(&sample), sample.f32_tolerance(), "the generic path");
     }
 }
 
