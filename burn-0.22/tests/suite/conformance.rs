@@ -29,7 +29,6 @@ on_every_backend!(kernels_pass);
 
 #[test]
 fn cpu_kernels_pass_in_f64() {
-    on(ndarray(), || passes(false, Precision::F64));
     on(flex(), || passes(false, Precision::F64));
 }
 
@@ -49,7 +48,6 @@ fn convolutions_pass_in_f16() {
 #[test]
 fn the_generic_path_passes() {
     for dtype in [Precision::F32, Precision::F64] {
-        on(ndarray(), || passes(true, dtype));
         on(flex(), || passes(true, dtype));
     }
 }

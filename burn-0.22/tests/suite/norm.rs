@@ -30,6 +30,12 @@ fn results<const D: usize>(
     [[values(output), values(input.grad(&grads).unwrap())], parameters].concat()
 }
 
+/// Values for the gamma and the beta of Burn's layer.
+fn per_channel(channels: usize) -> [Tensor<1>; 2] {
+    let values = on(flex().autodiff(), || random::<1>([channels]));
+    [values.clone(), values.flip([0])]
+}
+
 #[track_caller]
 fn assert_same(got: Vec<Vec<f64>>, want: Vec<Vec<f64>>) {
     got.iter().zip(&want).for_each(|(got, want)| assert_close(got, want, 1e-5));
@@ -38,8 +44,7 @@ fn assert_same(got: Vec<Vec<f64>>, want: Vec<Vec<f64>>) {
 /// Burn's layers run on B, since NdArray's division has an approximate backward.
 fn group_norm_matches_burns() {
     let mut burns = theirs::GroupNormConfig::new(3, 6).init(&flex().autodiff());
-    [burns.gamma, burns.beta] =
-        [random([6]), random([6]).flip([0])].map(|values| Some(Param::from_tensor(values)));
+    [burns.gamma, burns.beta] = per_channel(6).map(|values| Some(Param::from_tensor(values)));
     let config = GroupNormConfig::new(3, 6).with_activation(Activation::LeakyRelu(0.01));
     let ours = copied(burns.clone(), config.init(&device().autodiff()));
     let shape = [2, 6, 3, 5, 7];
@@ -71,7 +76,7 @@ fn group_norm_matches_burns() {
 
 fn batch_norm_matches_burns_in_training_and_after() {
     let mut burns = theirs::BatchNormConfig::new(5).with_momentum(0.3).init(&flex().autodiff());
-    [burns.gamma, burns.beta] = [random([5]), random([5]).flip([0])].map(Param::from_tensor);
+    [burns.gamma, burns.beta] = per_channel(5).map(Param::from_tensor);
     let config = BatchNormConfig::new(5).with_momentum(0.3).with_activation(Activation::Relu);
     let ours = copied(burns.clone(), config.init(&device().autodiff()));
     let own = [&ours.gamma, &ours.beta];

@@ -89,8 +89,8 @@ fn the_1d_layer_replaces_burns() {
         let theirs = config.init();
         assert_eq!([ours.to_string(), loaded.to_string()], [(); 2].map(|()| theirs.to_string()));
         assert_eq!(
-            on(ndarray(), || output_and_grad::<_>([2, 3, 20], |x| ours.forward(x))),
-            on(ndarray(), || output_and_grad::<_>([2, 3, 20], |x| theirs.forward(x)))
+            on(flex(), || output_and_grad::<_>([2, 3, 20], |x| ours.forward(x))),
+            on(flex(), || output_and_grad::<_>([2, 3, 20], |x| theirs.forward(x)))
         );
     }
 }
@@ -110,8 +110,8 @@ fn the_2d_layer_replaces_burns() {
     assert_eq!(ours.to_string(), config.init().to_string());
     let shape = [2, 3, 10, 9];
     assert_eq!(
-        on(ndarray(), || output_and_grad::<_>(shape, |x| ours.forward(x))),
-        on(ndarray(), || output_and_grad::<_>(shape, |x| theirs.forward(x)))
+        on(flex(), || output_and_grad::<_>(shape, |x| ours.forward(x))),
+        on(flex(), || output_and_grad::<_>(shape, |x| theirs.forward(x)))
     );
 }
 

@@ -79,7 +79,7 @@ fn any_chunks_give_the_whole_sequence_and_its_gradients() {
     for (config, (layout, axis)) in
         configs.iter().flat_map(|config| LAYOUTS.map(|layout| (config, layout)))
     {
-        let conv = layer(config.clone().with_layout(layout));
+        let conv = on(device().autodiff(), || layer(config.clone().with_layout(layout)));
         let input = sequences([2, 8, 6], axis);
         let whole = results(&conv, &input, |x| conv.forward(x));
         for chunks in [&[1, 2, 5][..], &[1; 8], &[8]] {
@@ -106,7 +106,7 @@ fn no_item_reads_past_its_end() {
             .with_padding(RowPadding::Lookahead)
             .with_stride(2)
             .with_layout(layout);
-        let conv = layer(config.with_activation(Activation::Silu));
+        let conv = on(device().autodiff(), || layer(config.with_activation(Activation::Silu)));
         let clean = sequences([3, 11, 9], axis);
         let past_end = tensor::<3>(
             LENGTHS
@@ -135,7 +135,9 @@ fn no_item_reads_past_its_end() {
 
 fn steps_that_no_window_reads_play_no_part() {
     for (layout, axis) in LAYOUTS {
-        let conv = layer(RowConvConfig::new(9, 4).with_stride(4).with_layout(layout));
+        let conv = on(device().autodiff(), || {
+            layer(RowConvConfig::new(9, 4).with_stride(4).with_layout(layout))
+        });
         let clean = sequences([1, 11, 9], axis);
         let tail =
             tensor::<3>([[0.0; 8].as_slice(), &[f64::NAN; 3]].concat(), [1, 11, 1], DType::F32)
@@ -150,7 +152,9 @@ fn each_layout_reaches_its_kernel_and_one_backward_pass() {
     let names = [("ChannelLanes", "AcrossChannels"), ("TimeLanes", "AlongTime")];
     for ((layout, axis), (lanes, one_loop)) in LAYOUTS.into_iter().zip(names) {
         for stride in [1, 2] {
-            let conv = layer(RowConvConfig::new(17, 5).with_layout(layout).with_stride(stride));
+            let conv = on(device().autodiff(), || {
+                layer(RowConvConfig::new(17, 5).with_layout(layout).with_stride(stride))
+            });
             let input = sequences([3, 43, 17], axis);
             let output = conv.output_shape(input.dims()).unwrap();
             let plans = plans_on(&[&input.dims(), &output], || {

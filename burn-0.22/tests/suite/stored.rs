@@ -155,7 +155,7 @@ fn a_checkpoint_of_another_type_loads_in_the_modules() {
     half.weight = half.weight.map(|weight| weight.cast(DType::BF16));
     half.save_into(&mut SafetensorsStore::from_file(&path)).unwrap();
 
-    let mut single = config.init(&ndarray());
+    let mut single = config.init(&flex());
     load_file(&mut single, path, Origin::Burn).unwrap();
     assert_eq!(
         (single.weight.dtype(), values(single.weight.val())),

@@ -42,7 +42,9 @@ fn a_bias_or_an_affine_weight_that_only_one_side_has_is_refused() {
 
     let norm = |affine| GroupNormConfig::new(1, 2).with_affine(affine).init(&device());
     let error = refusal(&mut norm(false), |it| load_record(it, norm(true).into_record()));
-    assert_eq!(tensors(&error, is_unexpected), ["gamma", "beta"]);
+    let mut surplus = tensors(&error, is_unexpected);
+    surplus.sort();
+    assert_eq!(surplus, ["beta", "gamma"]);
 }
 
 #[test]

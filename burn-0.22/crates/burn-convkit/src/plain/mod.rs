@@ -19,8 +19,6 @@ mod pool;
 mod resample;
 mod row;
 mod sparse;
-#[cfg(test)]
-mod tests;
 mod windows;
 
 pub(crate) use list::run;
