@@ -53,7 +53,7 @@ def matching(folder: Path, globs: Sequence[str]) -> Iterator[Path]:
         yield from found
 
 
-def replace(pattern: str, replacement: str) -> Rule:
+def replace(pattern: str, replacement: str | Callable[[re.Match[str]], str]) -> Rule:
     """Replaces each match of a regular expression."""
     compiled = re.compile(pattern)
     return lambda text: compiled.sub(replacement, text)
@@ -73,10 +73,12 @@ def without_old_items(text: str) -> str:
 def skip_item(lines: Iterator[str], depth: int) -> None:
     """Relies on rustfmt, which ends an item on a line that is indented like its first."""
     for line in lines:
+        if line.strip() and indent(line) < depth:
+            break
         is_comment = line.lstrip().startswith("//")
         if indent(line) == depth and not is_comment and line.rstrip().endswith((";", "}", ",")):
             return
-    raise ValueError(f"no item follows '{ONLY_OLD}'")
+    raise ValueError(f"no item that ends in ';', '}}' or ',' follows '{ONLY_OLD}'")
 
 
 def indent(line: str) -> int:

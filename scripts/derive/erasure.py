@@ -7,7 +7,6 @@ from derivation import Rule, replace
 
 def moved(name: str, old: str, new: str) -> Rule:
     """Imports `name` from the module `new`, where it was imported from `old`."""
-    statement = re.compile(rf"(?m)^use {old}::(?:\{{([\w\s,]*)\}}|(\w+));\n")
 
     def rewrite(match: re.Match[str]) -> str:
         names = [listed.strip() for listed in (match[1] or match[2]).split(",")]
@@ -17,7 +16,7 @@ def moved(name: str, old: str, new: str) -> Rule:
         kept = f"use {old}::{{{others}}};\n" if others else ""
         return kept + (f"use {new}::{name};\n" if new else "")
 
-    return lambda text: statement.sub(rewrite, text)
+    return replace(rf"(?m)^use {old}::(?:\{{([\w\s,]*)\}}|(\w+));\n", rewrite)
 
 
 def gone(name: str, old: str) -> Rule:
@@ -61,7 +60,7 @@ ERASE_B = [
 
 # A module without parameters cannot derive `Clone`, and must say that its fields are no modules.
 MODULES = [
-    lambda text: re.sub(r"(?s)(derive\(Module, Clone[^{;]*\{\n)(.*?\n *\})", skip_settings, text),
+    replace(r"(?s)(derive\(Module, Clone[^{;]*\{\n)(.*?\n *\})", skip_settings),
     replace(r"derive\(Module, Clone, ", "derive(Module, "),
 ]
 
@@ -69,3 +68,14 @@ MODULES = [
 TENSOR_DATA = [
     replace(r"\b(data|magnitude|direction|matrix|want)\.(shape|dtype)\b(?!\()", r"\1.\2()"),
 ]
+
+# Below a tensor lies one type for all backends and kinds.
+PRIMITIVES = [
+    replace(r"\.into_primitive\(\)\.tensor\(\)", ".dequantize().into_dispatch()"),
+    replace(r"TensorPrimitive::Float\((\w+|B::.*?\))\)", r"\1"),
+    replace(r"\b(into|from)_primitive\b", r"\1_dispatch"),
+    gone("TensorPrimitive", "burn::tensor"),
+    replace(r"\bTensorPrimitive<B>", "burn::backend::DispatchTensor"),
+]
+
+STORES = [replace(r"get_(all_)?snapshot(s?)\b", r"get_\1tensor\2")]

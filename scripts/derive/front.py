@@ -1,7 +1,7 @@
 """The rules for the layers, the functions and the adapters of the backends."""
 
 from derivation import Derivation, replace
-from erasure import ERASE_B, MODULES, TENSOR_DATA, gone, moved
+from erasure import ERASE_B, MODULES, PRIMITIVES, STORES, TENSOR_DATA, moved
 
 SOURCE = "crates/burn-convkit/src"
 
@@ -36,12 +36,6 @@ ADAPTERS = [
     replace(r"\.primitive\.", ".primitive()."),
     # Flex.
     replace(r"dense\.into_vec\(", "dense.try_into_vec("),
-    # One CubeCL backend serves every runtime.
-    replace(r"impl<R: CubeRuntime, [^>]*> ", "impl "),
-    replace(r"<R: CubeRuntime>|(::)?<R(, F, I, Bool)?>", ""),
-    replace(r"use burn_cubecl::\{BoolElement.*", "use burn_cubecl::{CubeBackend, CubeDevice};"),
-    replace(r"R::Device", "CubeDevice"),
-    replace(r"dtype\.into\(\)(?=\);\n +Plan)", "burn::backend::cubecl::dtype_to_elem_type(dtype)"),
     # Fusion.
     moved("Operation", "burn_fusion::stream", "burn_fusion::custom"),
     replace(r"use burn_fusion::stream::\{OperationStreams\}", "use burn_fusion::custom::StreamId"),
@@ -51,6 +45,15 @@ ADAPTERS = [
         r"(?s)(fn execute\(.*?\)) \{(.*?)\n    \}",
         r"\1 -> Result<(), burn_fusion::ExecutionError> {\2\nOk(())}",
     ),
+]
+
+# One backend serves every runtime.
+CUBECL = [
+    replace(r"impl<R: CubeRuntime, [^>]*> ", "impl "),
+    replace(r"<R: CubeRuntime>|(::)?<R(, F, I, Bool)?>", ""),
+    replace(r"use burn_cubecl::\{BoolElement.*", "use burn_cubecl::{CubeBackend, CubeDevice};"),
+    replace(r"R::Device", "CubeDevice"),
+    replace(r"dtype\.into\(\)(?=\);\n +Plan)", "burn::backend::cubecl::dtype_to_elem_type(dtype)"),
 ]
 
 DOCS = [
@@ -71,12 +74,9 @@ RECORDS = [
     replace(r"(?m)^/// - `empty_entries`.*\n", ""),
 ]
 
-PRIMITIVES = [
-    replace(r"\.into_primitive\(\)\.tensor\(\)", ".dequantize().into_dispatch()"),
-    replace(r"TensorPrimitive::Float\((\w+)\)", r"\1"),
-    replace(r"\b(into|from)_primitive\b", r"\1_dispatch"),
-    gone("TensorPrimitive", "burn::tensor"),
-    replace(r"\bTensorPrimitive<B>", "burn::backend::DispatchTensor"),
+# What was asked of the backend is asked of `compat.rs`.
+BACKEND_CALLS = [
+    *PRIMITIVES,
     moved("BasicOps", "burn::tensor", "burn::tensor::kind"),
     replace(r"\bBasicOps\b", "Basic"),
     replace(r"B::ad_enabled\(", "Device::is_autodiff("),
@@ -84,9 +84,9 @@ PRIMITIVES = [
     replace(r"algorithm_for::<B>\(", "algorithm_for(&device, "),
 ]
 
-STORES = [
-    replace(r"get_(all_)?snapshot(s?)\b", r"get_\1tensor\2"),
-    # A store's tensors may be read on any thread.
+# A store's tensors may be read on any thread.
+SHARED_READERS = [
+    *STORES,
     replace(r"\brc::Rc\b", "sync::Arc"),
     replace(r"\bRc<dyn (.*)>,", r"Arc<dyn \1 + Send + Sync>,"),
     replace(r"\bRc::", "Arc::"),
@@ -97,8 +97,8 @@ FRONT = [
     *IMPORTS,
     *DOCS,
     *RECORDS,
-    *PRIMITIVES,
-    *STORES,
+    *BACKEND_CALLS,
+    *SHARED_READERS,
     *MODULES,
     *TENSOR_DATA,
     *ERASE_B,
@@ -114,6 +114,7 @@ DERIVATIONS = [
         SOURCE,
         [*FEATURES, *IMPORTS, *ADAPTERS],
         only=["backend/*.rs"],
-        but=[*WRITTEN_TWICE, *ONLY_OLD],
+        but=["backend/cubecl.rs", *WRITTEN_TWICE, *ONLY_OLD],
     ),
+    Derivation(SOURCE, CUBECL, only=["backend/cubecl.rs"]),
 ]

@@ -7,6 +7,7 @@ call that names another type runs `on` that type's device.
 import re
 
 from derivation import Derivation, replace
+from erasure import STORES
 from programs import PROGRAM
 
 # The others reach below the public API, or test what only Burn 0.21 has.
@@ -70,9 +71,9 @@ DEVICES = [
     replace(r"Tensor::require_grad", "|leaf| leaf.autodiff().require_grad()"),
 ]
 
-STORES = [
+CHECKPOINTS = [
     replace(r"use burn::tensor::BasicOps", "use burn::tensor::kind::Basic as BasicOps"),
-    replace(r"get_(all_)?snapshot(s?)\b", r"get_\1tensor\2"),
+    *STORES,
     replace(r"\.full_path\(\)", ".name.clone()"),
     replace(r"\.to_data\(\)\s*\.unwrap\(\)", ".data()"),
 ]
@@ -80,4 +81,4 @@ STORES = [
 # The cases and the fixtures stay with the source.
 FIXTURES = [replace(r'env!\("CARGO_MANIFEST_DIR"\)\)', r'\g<0>.join("../../tests")')]
 
-DERIVATIONS = [Derivation("tests/suite", [*DEVICES, *STORES, *FIXTURES, *PROGRAM], only=FILES)]
+DERIVATIONS = [Derivation("tests/suite", [*DEVICES, *CHECKPOINTS, *FIXTURES, *PROGRAM], only=FILES)]

@@ -26,8 +26,9 @@ class Markers(unittest.TestCase):
         self.assertEqual(derive(source), "fn kept() {}\n")
 
     def test_a_marker_without_an_item_is_an_error(self) -> None:
-        with self.assertRaisesRegex(ValueError, "no item follows"):
-            derive("// Only on Burn 0.21.\n")
+        for rest in ["", "    value\n}\nfn next() {\n    call();\n"]:
+            with self.assertRaisesRegex(ValueError, "no item"):
+                derive(f"fn f() {{\n    // Only on Burn 0.21.\n{rest}")
 
     def test_a_new_line_becomes_code(self) -> None:
         self.assertEqual(derive("// On Burn 0.22: mod routing;\n"), "mod routing;\n")

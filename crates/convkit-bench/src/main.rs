@@ -21,6 +21,7 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+// Only on Burn 0.21.
 use burn::backend::Flex;
 use burn::tensor::{DType, set_default_dtypes};
 use burn_convkit::{Convkit, ConvkitBackend};
@@ -63,6 +64,7 @@ struct Arguments {
     /// A JSON list of whole networks, to time instead of single operators.
     #[arg(long, value_name = "FILE", conflicts_with_all = ["workloads", "gemm", "scans", "save_scans"])]
     networks: Option<PathBuf>,
+    // Only on Burn 0.21.
     /// Builds the networks of Burn's own layers, and runs them on `Convkit<Flex>`.
     #[arg(long, requires = "networks", conflicts_with_all = ["burn", "weights", "tf32"])]
     wrapped: bool,
@@ -102,7 +104,10 @@ impl Half {
             Self::Bf16 => DType::BF16,
         };
         ensure!(B::supports_dtype(device, dtype), "this backend has no {}", dtype.name());
-        Ok(set_default_dtypes::<B>(device, dtype, DType::I32)?)
+        // On Burn 0.22: device.clone().configure(burn::tensor::FloatDType::from(dtype))?;
+        // Only on Burn 0.21.
+        set_default_dtypes::<B>(device, dtype, DType::I32)?;
+        Ok(())
     }
 }
 
@@ -157,6 +162,7 @@ impl Arguments {
         Networks { weights: self.weights.as_deref(), json, profile, queue }
     }
 
+    // Only on Burn 0.21.
     /// It is no [`Job`], which would compile every workload for one more backend.
     fn run_wrapped(&self, networks: &Path) -> Result<()> {
         ensure!(self.backend == BackendChoice::Flex, "--wrapped needs the backend flex");
@@ -233,6 +239,7 @@ fn main() -> Result<()> {
     let arguments = Arguments::parse();
     match (&arguments.save_scans, &arguments.networks) {
         (Some(path), _) => arguments.save_scans_to(path),
+        // Only on Burn 0.21.
         (None, Some(networks)) if arguments.wrapped => arguments.run_wrapped(networks),
         _ => arguments.backend.run(&arguments),
     }

@@ -184,6 +184,7 @@ fn output_error<B: ConvkitBackend, const D: usize, const N: usize>(
     Ok(relative_error(&got, &want))
 }
 
+// Only on Burn 0.21.
 #[cfg(test)]
 mod tests {
     use burn::backend::Flex;

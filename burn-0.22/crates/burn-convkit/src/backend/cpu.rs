@@ -34,7 +34,7 @@ where
 }
 
 /// Runs `kernel`, and logs its time under this `name`.
-pub(crate) fn timed(name: &str, kernel: impl FnOnce() -> R) -> R {
+pub(crate) fn timed<R>(name: &str, kernel: impl FnOnce() -> R) -> R {
     let start = log::log_enabled!(target: TIMES, log::Level::Trace).then(Instant::now);
     let result = kernel();
     if let Some(start) = start {
