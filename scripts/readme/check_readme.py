@@ -15,7 +15,7 @@ from pathlib import Path
 
 import sources
 from sources import CHECKOUT, Source
-from ways import Way, ways_of
+from ways import BURNS, Way, ways_of
 
 # These only shorten the build. The programs are small, and optimising the kernels takes minutes for
 # each source and each Burn.
@@ -64,14 +64,13 @@ def run(way: Way, source: Source, folder: Path, options: list[str]) -> None:
     print(f"passed in {time.monotonic() - start:.0f} s", flush=True)
 
 
-def check(folder: Path, heading: str, options: list[str]) -> None:
+def check(folder: Path, burn: str | None, options: list[str]) -> None:
     if folder.is_relative_to(CHECKOUT):
         raise ValueError(f"{folder} is inside the checkout")
-    ways = [way for way in ways_of((CHECKOUT / "README.md").read_text()) if heading in way.heading]
-    if not ways:
-        raise ValueError(f"no way in has '{heading}' in its heading")
+    ways = ways_of((CHECKOUT / "README.md").read_text())
+    selected = [way for way in ways if burn in (None, way.burn)]
     both = [sources.repository(folder / "repository.git"), sources.packages(folder / "packages")]
-    for way in ways:
+    for way in selected:
         for source in both:
             run(way, source, folder, options)
 
@@ -79,7 +78,7 @@ def check(folder: Path, heading: str, options: list[str]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/check-readme", description=__doc__)
     add = parser.add_argument
-    add("heading", nargs="?", default="", help="keep the ways whose heading contains this")
+    add("burn", nargs="?", choices=sorted(set(BURNS.values())), help="default: each Burn")
     add("--keep", type=Path, metavar="DIR", help="work in DIR, and leave the crates and builds")
     add(
         "--optimise", action="store_true", help="optimise the kernels, as the README's profile does"
@@ -88,7 +87,7 @@ def main() -> None:
     try:
         with tempfile.TemporaryDirectory() as temporary:
             folder = (arguments.keep or Path(temporary)).resolve()
-            check(folder, arguments.heading, [] if arguments.optimise else QUICK_BUILD)
+            check(folder, arguments.burn, [] if arguments.optimise else QUICK_BUILD)
     except subprocess.CalledProcessError as error:
         sys.exit(f"`{' '.join(error.cmd)}` failed with status {error.returncode}")
     except (OSError, ValueError) as error:
