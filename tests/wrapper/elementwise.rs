@@ -12,6 +12,8 @@ type Image<B> = Tensor<B, 4>;
 type Function<B> = fn(Image<B>, Image<B>) -> Image<B>;
 
 const SHAPE: [usize; 4] = [2, 18, 5, 7];
+/// So large that even the simplest function of dense operands is ours.
+const LARGE: [usize; 4] = [2, 18, 43, 43];
 
 /// One of the backend's own methods, which only `Autodiff` calls.
 fn by<B: Backend>(
@@ -19,7 +21,8 @@ fn by<B: Backend>(
     x: Image<B>,
     y: Image<B>,
 ) -> Image<B> {
-    let [x, y] = [x, y].map(|tensor| tensor.expand(SHAPE).into_primitive().tensor());
+    let shape: [usize; 4] = std::array::from_fn(|axis| x.dims()[axis].max(y.dims()[axis]));
+    let [x, y] = [x, y].map(|tensor| tensor.expand(shape).into_primitive().tensor());
     Tensor::from_primitive(TensorPrimitive::Float(method(x, y)))
 }
 
@@ -55,7 +58,7 @@ fn functions<B: Backend>() -> Vec<(&'static str, Function<B>)> {
         ("sum_dim 3", |x, _| x.sum_dim(3)),
         ("mean_dim 1", |x, _| x.mean_dim(1)),
         ("mean_dim 3", |x, _| x.mean_dim(3)),
-        ("reshape", |x, _| x.swap_dims(0, 3).reshape(SHAPE)),
+        ("reshape", |x, _| x.swap_dims(0, 3).reshape([2, 18, 1, -1])),
     ]
 }
 
@@ -83,7 +86,8 @@ fn agree<Wrapped: Backend, Inner: Backend>(dtype: DType, tolerance: f64, left_ou
             assert_eq!(got.dtype, dtype, "{case}");
             // NdArray cannot lend a tensor that has gaps or is expanded.
             let is_lent = Inner::name(&Default::default()) == "flex" || y_layout < 2;
-            assert!(!kernels.is_empty() || !is_lent, "{case} ran no kernel of ours");
+            let may_suit_inner = x_layout == 0 && dtype.size() > 2;
+            assert!(!kernels.is_empty() || !is_lent || may_suit_inner, "{case} ran none of ours");
 
             let [x, y] = operands();
             assert_eq!(ours(x.clone(), y.clone()).into_data(), got, "{case}, shared");
@@ -112,9 +116,25 @@ fn on_ndarray() {
 }
 
 #[test]
+fn dense_operands_are_ours_if_they_are_large_or_broadcast() {
+    let data = [1, 2].map(|seed| random_data(&LARGE, seed).convert::<f32>());
+    let both = functions::<Convkit<Flex>>().into_iter().zip(functions::<Flex>());
+    for ((name, ours), (_, theirs)) in both {
+        let [x, y] = data.each_ref().map(|data| tensor(data, DType::F32));
+        let (got, kernels) = with_kernels(|| ours(x, y).into_data());
+        assert!(!kernels.is_empty(), "{name} ran none of ours");
+        let [x, y] = data.each_ref().map(|data| tensor(data, DType::F32));
+        assert_close(&[got], &[theirs(x, y).into_data()], 1e-6, name);
+    }
+    let small = |layout| operand::<Convkit<Flex>>(layout, DType::F32, 1);
+    assert_eq!(with_kernels(|| small(0) * small(4)).1, ["MapInPlace"]);
+    assert!(with_kernels(|| small(0) * small(0)).1.is_empty());
+}
+
+#[test]
 fn an_operand_that_is_not_shared_is_overwritten() {
     fn check<B: Backend>() {
-        let fresh = || random::<B, 4>(SHAPE, 1);
+        let fresh = || Tensor::<B, 4>::ones(LARGE, &Default::default());
         let shared = fresh();
         assert_eq!(with_kernels(|| fresh() - shared.clone()).1, ["MapInPlace"]);
         assert_eq!(with_kernels(|| shared.clone() - fresh()).1, ["MapInPlace"]);
@@ -130,7 +150,10 @@ fn nan_and_infinity_give_what_they_do_on_flex() {
         let odd = [f32::NAN, f32::INFINITY, f32::NEG_INFINITY, 0.0, 0.5];
         let cycle =
             |step| (0..SHAPE.iter().product()).map(|at: usize| odd[at / step % 5]).collect();
-        let [x, y] = [1, 5].map(|step| tensor(&TensorData::new(cycle(step), SHAPE), DType::F32));
+        let [x, y] = [1, 5].map(|step| {
+            // Permuted, so that our kernels take it.
+            tensor(&TensorData::new(cycle(step), [18, 2, 5, 7]), DType::F32).swap_dims(0, 1)
+        });
         function(x, y)
             .into_data()
             .iter::<f32>()
@@ -150,10 +173,10 @@ fn what_the_kernels_do_not_take_behaves_as_in_burn() {
         let functions: [Function<B>; 6] = [
             |x, y| x.flip([1]) + y,
             |x, y| x.slice(s![0, 0]) * y.slice(s![0, 0]),
-            |x, y| x + y.cast(DType::F64),
-            |x, _| x.clamp(1.0, 0.0),
-            |x, _| x.clamp_min(f32::NAN),
-            |x, _| x.abs().powf_scalar(2.5),
+            |x, y| x.swap_dims(0, 1) + y.cast(DType::F64).swap_dims(0, 1),
+            |x, _| x.swap_dims(0, 1).clamp(1.0, 0.0),
+            |x, _| x.swap_dims(0, 1).clamp_min(f32::NAN),
+            |x, _| x.abs().swap_dims(0, 1).powf_scalar(2.5),
         ];
         let run = |function: Function<B>| function(random(SHAPE, 1), random(SHAPE, 2)).into_data();
         functions.map(|function| outcome(|| run(function))).into()

@@ -41,6 +41,16 @@ impl<B: Backend> Net<B> {
         }
     }
 
+    /// Other tests draw from the backend's generator meanwhile, so a seed would not fix them.
+    fn with_fixed_weights() -> Self {
+        let mut net = Self::new();
+        net.conv.weight = Param::from_tensor(random([8, 3, 3, 3], 2) / 5);
+        net.conv.bias = Some(Param::from_tensor(random([8], 3) / 5));
+        net.linear.weight = Param::from_tensor(random([8, 4], 4) / 3);
+        net.linear.bias = Some(Param::from_tensor(random([4], 5) / 3));
+        net
+    }
+
     fn forward(&self, dtype: DType) -> Tensor<B, 4> {
         let x = random([4, 3, 14, 14], 1).cast(dtype);
         let x = activation::silu(self.batch_norm.forward(self.conv.forward(x)));
@@ -88,7 +98,7 @@ fn train<B: AutodiffBackend>(record: &[u8], dtype: DType) -> (Vec<TensorData>, V
 #[test]
 fn a_model_trains_as_on_flex_and_records_pass_both_ways() {
     type Wrapped = Autodiff<Convkit<Flex>>;
-    let start = Net::<Flex>::new().saved();
+    let start = Net::<Flex>::with_fixed_weights().saved();
     let (want, _) = train::<Autodiff<Flex>>(&start, DType::F32);
     assert_ne!(want[0], want[1]);
 

@@ -82,7 +82,8 @@ fn random_layer(rng: &mut Rng, number: usize) -> (Layer, TensorData) {
     let kind = number % 5;
     let (windows, x) = random_windows(rng, rank, if kind == 0 { 2 } else { 1 });
     let size = (0..rank).map(|_| rng.usize(1..20)).collect();
-    let interpolate = |mode| InterpolateOptions::new(mode).with_align_corners(number % 2 == 0);
+    let interpolate =
+        |mode| InterpolateOptions::new(mode).with_align_corners(number.is_multiple_of(2));
     let layer = match kind {
         0 => Layer::MaxPool { windows, ceil_mode: rng.bool() },
         1 => Layer::AvgPool { windows, ceil_mode: rng.bool(), counts_padding: rng.bool() },

@@ -5,7 +5,7 @@ use convkit_cpu::strided::{Function, Strided, View};
 use convkit_cpu::{Context, Float};
 
 use super::inner::StridedTensor;
-use super::layout::{computed_in, is_large, view};
+use super::layout::{computed_in, is_large, suits_inner_loop, view};
 use crate::backend::cpu::timed;
 use crate::backend::host::adopt_floats;
 
@@ -21,6 +21,9 @@ pub(super) fn with_scalar<Host: StridedTensor>(
     y: Scalar,
 ) -> Option<Host> {
     let shape = Some(x.shape()).filter(is_large)?;
+    if is_cheap(function) && suits_inner_loop(x) {
+        return None;
+    }
     computed_in!(x.dtype(), |T| {
         let y = T::from_f64(y.elem());
         map(function, x, &View::repeated(&y, shape.num_elements()), &shape)
@@ -34,7 +37,8 @@ pub(super) fn binary<Host: StridedTensor>(
     y: &mut Host,
 ) -> Option<Host> {
     let shape = broadcast(&x.shape(), &y.shape()).filter(is_large)?;
-    if x.dtype() != y.dtype() {
+    let suits_inner = x.shape() == y.shape() && suits_inner_loop(x) && suits_inner_loop(y);
+    if x.dtype() != y.dtype() || (is_cheap(function) && suits_inner) {
         return None;
     }
     computed_in!(x.dtype(), |T| match function.swapped() {
@@ -67,6 +71,11 @@ pub(super) fn bound<Host: StridedTensor>(
     bound: Scalar,
 ) -> Option<Host> {
     (!bound.elem::<f64>().is_nan()).then(|| with_scalar(function, x, bound))?
+}
+
+/// Whether the inner backend computes it without calling the maths library for each element.
+fn is_cheap(function: Function) -> bool {
+    !matches!(function, Function::Activate(_) | Function::ActivationGrad(_) | Function::Cube)
 }
 
 fn map<T: Strided + Element, Host: StridedTensor>(

@@ -11,6 +11,8 @@ use crate::backend::host::adopt_floats;
 
 /// Below this many elements, the inner backend is done before a kernel has started.
 const FEWEST_ELEMENTS: usize = 256;
+/// Below this many, a tensor stays in the cache and is not worth a second thread.
+const FEWEST_UNCACHED: usize = 1 << 16;
 
 /// Evaluates `$body` with `$float` as the type that `$dtype` is computed in, or gives `None`.
 macro_rules! computed_in {
@@ -33,6 +35,14 @@ pub(super) use computed_in;
 /// Whether a map, a copy or a sum of a tensor of this shape is worth a kernel.
 pub(super) fn is_large(shape: &Shape) -> bool {
     shape.num_elements() >= FEWEST_ELEMENTS
+}
+
+/// Whether the inner backend's own vector loop passes over `tensor` sooner than ours. It has none for
+/// strides or half types.
+pub(super) fn suits_inner_loop(tensor: &impl StridedTensor) -> bool {
+    matches!(tensor.dtype(), DType::F32 | DType::F64)
+        && tensor.address().is_some()
+        && tensor.shape().num_elements() < FEWEST_UNCACHED
 }
 
 /// The memory of a tensor that is not empty, from its first element on, and its strides.

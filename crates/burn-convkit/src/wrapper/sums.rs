@@ -6,7 +6,7 @@ use convkit_cpu::strided::Strided;
 use convkit_cpu::{Context, Stored};
 
 use super::inner::{Inner, StridedTensor};
-use super::layout::{computed_in, dense, is_large, lend};
+use super::layout::{computed_in, dense, is_large, lend, suits_inner_loop};
 use crate::backend::cpu::timed;
 use crate::backend::host::{HostTensor, adopt_floats, cast};
 
@@ -33,6 +33,9 @@ fn along<B: Inner>(tensor: &FloatTensor<B>, axis: usize, divisor: usize) -> Opti
         return Some(tensor.clone());
     }
     let inner = shape[axis..].iter().product();
+    if axis + 1 == shape.len() && suits_inner_loop(tensor) {
+        return None;
+    }
     let tensor = Some(dense(tensor)).filter(|tensor| tensor.address().is_some())?;
     computed_in!(tensor.dtype(), |T| {
         let sums = Stored::Full(sums::<T>(&tensor, [terms, inner], divisor)?);
