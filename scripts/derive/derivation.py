@@ -18,6 +18,8 @@ from pathlib import Path
 Rule = Callable[[str], str]
 
 ONLY_OLD = "// Only on Burn 0.21."
+COMMENT = re.compile(r"(^|\s)//.*")
+LIKE_A_MARKER = re.compile(r"(?i)(?<!/)// *on(ly on)? burn 0\.2.*")
 ONLY_NEW = re.compile(r"(?m)^( *)// On Burn 0\.22: ")
 
 
@@ -42,7 +44,10 @@ class Derivation:
         text = without_old_items(text)
         for rule in self.rules:
             text = rule(text)
-        return ONLY_NEW.sub(r"\1", text)
+        text = ONLY_NEW.sub(r"\1", text)
+        if misspelt := LIKE_A_MARKER.search(text):
+            raise ValueError(f"'{misspelt[0]}' is neither marker")
+        return text
 
 
 def matching(folder: Path, globs: Sequence[str]) -> Iterator[Path]:
@@ -75,8 +80,8 @@ def skip_item(lines: Iterator[str], depth: int) -> None:
     for line in lines:
         if line.strip() and indent(line) < depth:
             break
-        is_comment = line.lstrip().startswith("//")
-        if indent(line) == depth and not is_comment and line.rstrip().endswith((";", "}", ",")):
+        code = COMMENT.sub("", line).rstrip()
+        if indent(line) == depth and code.endswith((";", "}", ",")):
             return
     raise ValueError(f"no item that ends in ';', '}}' or ',' follows '{ONLY_OLD}'")
 

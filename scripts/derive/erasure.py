@@ -51,7 +51,7 @@ ERASE_B = [
     replace(rf", {BACKEND}\b", ""),
     replace(r"(::)?<B>", ""),
     replace(r"<B,\s+", "<"),
-    replace(r", B(?=[,>])", ""),
+    replace(r"(<[\w' ,]+), B(?=[,>])", r"\1"),
     with_device_type,
     gone("ConvkitBackend", "crate::backend"),
     gone("ConvkitBackend", "burn_convkit"),

@@ -64,13 +64,14 @@ DOCS = [
     # The examples name Flex as a device.
     replace(r"use burn::\{backend::Flex, prelude::\*\};", "use burn::prelude::*;"),
     replace(r"(::)?<Flex>|(?<=<)Flex, ", ""),
-    replace(r"(&|device = )Default::default\(\)", r"\1Device::flex()"),
+    replace(r"(?m)^( *//[/!] .*(?:&|device = ))Default::default\(\)", r"\1Device::flex()"),
 ]
 
 # Each module has one record type, which needs no help from a layer.
 RECORDS = [
     replace(r"(?m)^use burn::(nn::conv|record)::.*Record\}?;\n", ""),
-    replace(r"(?m)^ *(record|empty_entries): .*,\n", ""),
+    replace(r"(?m)^ *record: (\w+Record|\$record(:ident)?),\n", ""),
+    replace(r"(?m)^ *empty_entries: \[.*\],\n", ""),
     replace(r"(?m)^/// - `empty_entries`.*\n", ""),
 ]
 

@@ -30,6 +30,13 @@ class Markers(unittest.TestCase):
             with self.assertRaisesRegex(ValueError, "no item"):
                 derive(f"fn f() {{\n    // Only on Burn 0.21.\n{rest}")
 
+    def test_a_comment_after_an_old_statement_takes_no_other_with_it(self) -> None:
+        self.assertEqual(derive("// Only on Burn 0.21.\na(); // Why.\nb();\n"), "b();\n")
+
+    def test_a_misspelt_marker_is_an_error(self) -> None:
+        with self.assertRaisesRegex(ValueError, "neither marker"):
+            derive("// only on Burn 0.21\na();\n")
+
     def test_a_new_line_becomes_code(self) -> None:
         self.assertEqual(derive("// On Burn 0.22: mod routing;\n"), "mod routing;\n")
 
@@ -38,6 +45,9 @@ class Rules(unittest.TestCase):
     def test_the_backend_is_erased_and_other_parameters_stay(self) -> None:
         source = "fn f<B: Backend, const D: usize>(x: Tensor<B, D>, y: Vec<Box>) -> Net<B>"
         self.assertEqual(derive(source), "fn f<const D: usize>(x: Tensor<D>, y: Vec<Box>) -> Net")
+
+    def test_text_keeps_its_letters(self) -> None:
+        self.assertEqual(derive('f("A, B, C");'), 'f("A, B, C");')
 
     def test_one_name_moves_out_of_an_import(self) -> None:
         rewritten = moved("B", "old", "new")("use old::{A as C, B};\nuse other::B;\n")

@@ -2,9 +2,12 @@
 
 use std::fs;
 
+use burn::module::Lora;
+use burn::nn::{Linear, LinearConfig};
 use burn::prelude::*;
-use burn_convkit::checkpoint::{LoadErrorKind, Origin, PytorchStore, load_file};
-use burn_convkit::nn::{BatchNormConfig, Conv2dConfig};
+use burn_convkit::checkpoint::{LoadErrorKind, Origin, PytorchStore, load_file, load_record};
+use burn_convkit::nn::{BatchNorm, BatchNormConfig, Conv1d, Conv1dConfig, Conv2dConfig};
+use burn_convkit::store::{ModuleSnapshot, SafetensorsStore};
 use tempfile::NamedTempFile;
 
 use crate::devices::*;
@@ -12,6 +15,85 @@ use crate::support::*;
 
 fn stored(name: &str) -> std::path::PathBuf {
     fixture(&format!("fixtures/stored/{name}"))
+}
+
+#[derive(Module, Debug)]
+enum Layer {
+    Conv(Conv1d),
+    Linear(Linear),
+}
+
+/// The twin of the network in `fixtures/stored/nested*`, of which `nested.output` is the output.
+#[derive(Module, Debug)]
+struct Nested {
+    layers: Vec<Layer>,
+    norm: Option<BatchNorm>,
+}
+
+impl Nested {
+    fn new() -> Self {
+        let conv = Layer::Conv(Conv1dConfig::new(4, 4, 4).with_bias(false).init(&flex()));
+        let linear = Layer::Linear(LinearConfig::new(4, 8).init(&flex()));
+        Self { layers: vec![conv, linear], norm: Some(BatchNormConfig::new(4).init(&flex())) }
+    }
+
+    fn output(&self) -> Vec<f64> {
+        let features = self.layers.iter().fold(random([2, 4, 7]), |x, layer| match layer {
+            Layer::Conv(conv) => conv.forward(x),
+            Layer::Linear(linear) => linear.forward(x),
+        });
+        values(self.norm.as_ref().unwrap().forward(features))
+    }
+}
+
+#[test]
+fn a_nested_model_loads_from_each_of_the_old_formats() {
+    let want: Vec<f64> =
+        serde_json::from_slice(&fs::read(stored("nested.output")).unwrap()).unwrap();
+    // The compact recorder rounds to f16.
+    let files = [("mpk", 1e-5), ("bpk", 1e-5), ("safetensors", 1e-5), ("compact.mpk", 4e-3)];
+    for (extension, tolerance) in files {
+        let mut model = Nested::new();
+        load_file(&mut model, stored(&format!("nested.{extension}")), Origin::Burn).unwrap();
+        assert_close(&model.output(), &want, tolerance);
+    }
+}
+
+/// The fixtures hold one parameter, of 0 to 63 in 8 bits.
+#[test]
+fn an_old_quantised_weight_loads_with_one_scale_and_is_refused_with_more() {
+    let want = Vec::from_iter((0..64).map(f64::from));
+    for extension in ["mpk", "bpk"] {
+        let mut layer = LinearConfig::new(2, 32).with_bias(false).init(&flex());
+        load_file(&mut layer, stored(&format!("quantised.{extension}")), Origin::Burn).unwrap();
+        assert_close(&values(layer.weight.val().dequantize()), &want, 0.5 / 127.0 + 1e-6);
+
+        let blocks = stored(&format!("quantised_in_blocks.{extension}"));
+        let error = load_file(&mut layer, blocks, Origin::Burn).unwrap_err();
+        assert_eq!(error.tensor(), Some("weight"));
+        assert!(error.to_string().contains("save it as floats"), "{error}");
+    }
+}
+
+#[test]
+fn an_adapter_is_not_dropped_by_a_model_that_has_none() {
+    let layer = || LinearConfig::new(4, 8).init(&flex());
+    let adapted = layer().apply_lora(Lora::new(2, 2.0));
+    let file = NamedTempFile::new().unwrap();
+    adapted.save_into(&mut SafetensorsStore::from_file(file.path()).overwrite(true)).unwrap();
+    for refused in [
+        load_record(&mut layer(), adapted.clone().into_record()),
+        load_file(&mut layer(), record_file_of(adapted.clone()), Origin::Burn),
+        load_file(&mut layer(), &file, Origin::Burn),
+    ] {
+        let error = refused.unwrap_err();
+        assert_eq!(*error.kind(), LoadErrorKind::Unexpected);
+        assert!(error.tensor().unwrap().starts_with("weight.lora."), "{error}");
+    }
+    let mut other = layer().apply_lora(Lora::new(2, 2.0));
+    load_record(&mut other, adapted.clone().into_record()).unwrap();
+    let factor = |layer: &Linear| values(layer.weight.adapter().unwrap().a.val());
+    assert_eq!(factor(&other), factor(&adapted));
 }
 
 #[test]

@@ -1,8 +1,8 @@
-//! Burn's `Module` derive, for layers that need a say in their record type.
+//! Burn's `Module` derive, for layers that need a say in their name and their record.
 //!
-//! A derived record has an entry for every field, even those it does not save. One more option in
-//! a layer would therefore make files of the positional recorders unreadable, by Burn's own layer
-//! or by a later release.
+//! On Burn 0.21, a derived record has an entry for every field, even those it does not save. One more
+//! option in a layer would therefore make files of the positional recorders unreadable, by Burn's own
+//! layer or by a later release.
 
 /// Implements `Module` for a layer whose fields are `weight`, `bias` and its `settings`.
 ///

@@ -6,6 +6,7 @@ use std::path::Path;
 use burn::module::{ModuleMapper, Param, ParamId, ParameterValue};
 use burn::prelude::*;
 use burn::store::ModuleRecord;
+use burn::tensor::quantization::quantized_data_len;
 use burn::tensor::{Bytes, DType};
 use burn_pack::{MAGIC_NUMBER, Reader};
 
@@ -16,7 +17,6 @@ use super::fit::{check_all, check_origin};
 use super::listing::{Listed, ListedShape, Listing, list};
 use super::origin::Origin;
 use super::place::Place;
-use super::values::is_quantized;
 
 pub(super) const UNKNOWN_FORMAT: &str = "it is not burnpack, safetensors, a file of torch.save or \
     a named MessagePack record; on Burn 0.21, save what its other recorders read as one of those";
@@ -32,9 +32,7 @@ pub(super) fn load_file<M: Module>(
     if bytes.starts_with(&MAGIC_NUMBER.to_le_bytes()) {
         return load_packed(module, &unpack(Bytes::from_bytes_vec(bytes))?, &wanted);
     }
-    let saved = list(&bytes)?;
-    refuse_quantized(&saved)?;
-    load_listed(module, &saved, &wanted, BTreeMap::new())
+    load_listed(module, &list(&bytes)?, &wanted, BTreeMap::new())
 }
 
 /// Loads a record, whatever its own settings allow. Tensors take the types that the module has.
@@ -49,7 +47,12 @@ pub fn load_record<M: Module>(module: &mut M, record: ModuleRecord) -> Result<()
     let wanted = Contents::of(module);
     // A layer that only the record has is left out, so that a backbone loads from a whole network.
     let places: BTreeSet<String> = wanted.places.iter().map(Place::name).collect();
-    tensors.retain(|tensor| tensor.name.is_empty() || places.contains(&tensor.name));
+    let slots = wanted.by_name();
+    // An adapter, such as LoRA's, is saved under the parameter that it changes.
+    let is_adapter =
+        |name: &str| name.match_indices('.').any(|(at, _)| slots.contains_key(&name[..at]));
+    tensors
+        .retain(|Packed { name, .. }| name.is_empty() || places.contains(name) || is_adapter(name));
     load_packed(module, &tensors, &wanted)
 }
 
@@ -90,12 +93,20 @@ fn load_packed<M: Module>(
     load_listed(module, &saved, wanted, ids)
 }
 
-/// Burn 0.22 packs quantised values and their scales in another way than Burn 0.21.
-fn refuse_quantized(saved: &Listing) -> Result<(), LoadError> {
-    let reason = "it was quantised by Burn 0.21; save it as floats there, and quantise it again";
-    let quantized = saved.iter().filter(|(_, tensor)| is_quantized(tensor.dtype));
-    let problem = |name| LoadErrorKind::Unsupported { reason: reason.into() }.of_tensor(name);
-    LoadError::check(quantized.map(|(name, _)| problem(name)).collect())
+/// This Burn reads every scheme of Burn 0.21 as one with a single scale in f32. Only the length of a
+/// tensor shows that it has others.
+fn check_scales(saved: &Listing) -> Result<(), LoadError> {
+    let mut problems = Vec::new();
+    for (name, tensor) in saved {
+        if let DType::QFloat(scheme) = tensor.dtype
+            && tensor.bytes.len() != quantized_data_len(&scheme, &tensor.shape().to_vec().into())
+        {
+            let reason = "it is damaged, or Burn 0.21 quantised it with other scales than one in \
+                f32; save it as floats there, and quantise it again";
+            problems.push(LoadErrorKind::Unsupported { reason: reason.into() }.of_tensor(name));
+        }
+    }
+    LoadError::check(problems)
 }
 
 fn load_listed<M: Module>(
@@ -105,6 +116,7 @@ fn load_listed<M: Module>(
     ids: BTreeMap<String, ParamId>,
 ) -> Result<(), LoadError> {
     check_all(saved, wanted)?;
+    check_scales(saved)?;
     all_or_nothing(module, |module| {
         let values = saved.iter().map(|(name, tensor)| (name.clone(), tensor.to_data())).collect();
         Ok(assign(module, wanted, values).map(&mut Identify { current: Place::default(), ids }))

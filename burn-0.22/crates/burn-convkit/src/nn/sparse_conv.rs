@@ -236,8 +236,9 @@ impl SparseConv {
     /// Builds the kernel map that [`Self::forward`] will need for `sites`, or [`Self::forward_onto`]
     /// with a `target`, and returns the output sites.
     ///
-    /// On a GPU it also uploads the map, for the backward pass too if `B` has one. The map is kept with
-    /// the sites, so a loader's thread can do this on a clone of the layer while the last batch trains.
+    /// On a GPU it also uploads the map, for the backward pass too if the layer has autodiff. The map is
+    /// kept with the sites, so a loader's thread can do this on a clone of the layer while the last
+    /// batch trains.
     ///
     /// ```
     /// use burn::prelude::*;

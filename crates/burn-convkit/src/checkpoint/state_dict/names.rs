@@ -64,7 +64,17 @@ impl<'a> Names<'a> {
                 claimed.extend(self.saved_names(&beside(place, parameter)));
             }
         }
-        &claimed - &self.used()
+        let used = self.used();
+        claimed.extend(self.adapters(&used).cloned());
+        &claimed - &used
+    }
+
+    /// From Burn 0.22 on, an adapter such as LoRA's is saved under the parameter that it changes.
+    fn adapters(&self, parameters: &BTreeSet<String>) -> impl Iterator<Item = &String> {
+        let is_under_one = |name: &&String| {
+            name.match_indices('.').any(|(dot, _)| parameters.contains(&name[..dot]))
+        };
+        self.saved.keys().filter(|_| self.origin == Origin::Burn).filter(is_under_one)
     }
 
     /// Such as `in_proj_bias` in a module that has the tensor `in_proj_weight`.
