@@ -30,6 +30,8 @@ CONFORMANCE = [
 ]
 
 BENCHMARK = [
+    # Its unit tests run on Burn 0.21.
+    replace(r"(?m)^(///.*\n)*#\[(cfg\(test\)|test)\]\n(.*\n)*?\}\n", ""),
     gone("Convkit", "burn_convkit"),
     gone("set_default_dtypes", "burn::tensor"),
     replace(r' +// NdArray .*\n(.*) if !B::name\(.*"ndarray"\)', r"\1"),

@@ -154,7 +154,6 @@ impl<'a, B: Backend> Timer<'a, B> {
     }
 }
 
-// Only on Burn 0.21.
 #[test]
 fn calls_are_queued_in_whole_batches() {
     let device = Default::default();

@@ -67,17 +67,3 @@ fn parse(file: &[u8], name: &str) -> Result<Vec<i32>> {
     );
     Ok(scan.data().as_chunks().0.iter().map(|&value| i16::from_le_bytes(value).into()).collect())
 }
-
-#[test]
-fn a_saved_file_holds_the_voxels_that_are_timed() {
-    let sweep = Scan { name: "lidar".into(), voxels: None };
-    let sized = Scan { name: "lidar".into(), voxels: Some(500) };
-    let file = serialize(&[&sweep, &sized, &sweep], None).unwrap();
-    assert_eq!(parse(&file, "lidar").unwrap(), sweep.generated());
-    assert_eq!(parse(&file, "lidar-500").unwrap(), sized.generated());
-}
-
-#[test]
-fn a_coordinate_beyond_i16_is_not_wrapped() {
-    assert!(i16_bytes(&[0, 1, 32_768, 2]).unwrap_err().to_string().contains("32768"));
-}

@@ -47,27 +47,3 @@ pub fn load(path: Option<&Path>, filter: &str) -> Result<Vec<(String, Workload)>
         }
     }
 }
-
-#[test]
-fn the_listed_layers_are_workloads() {
-    assert!(
-        entries::<Workload>(
-            include_str!("../../../../crates/convkit-bench/src/../layers.json"),
-            ""
-        )
-        .unwrap()
-        .len()
-            > 20
-    );
-}
-
-#[test]
-fn every_built_in_workload_can_be_set_up() {
-    for (name, workload) in load(None, "").unwrap() {
-        if let Err(error) =
-            subject::<burn::backend::Flex>(&workload, false, None, &Default::default())
-        {
-            panic!("{name}: {error:#}");
-        }
-    }
-}

@@ -184,7 +184,6 @@ fn output_error<B: ConvkitBackend, const D: usize, const N: usize>(
     Ok(relative_error(&got, &want))
 }
 
-// Only on Burn 0.21.
 #[cfg(test)]
 mod tests {
     use burn::backend::Flex;
