@@ -13,7 +13,7 @@ import chart
 import network_chart
 import tables
 from ratios import by_group
-from results import WRAPPED, Results
+from results import OURS_22, WRAPPED, Results
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -35,6 +35,8 @@ def sections(results: Results, left_out: frozenset[str]) -> list[str]:
     parts = [tables.conditions(results)]
     if any(WRAPPED in timing.ms for timing in results.timings):
         return [*parts, tables.wrapped_table(results.timings)]
+    if any(OURS_22 in timing.ms for timing in results.timings):
+        return [*parts, tables.fronts_table(results.timings)]
     if results.timings:
         parts.append(tables.summary(results.timings, left_out))
     for group, timings in by_group(results.timings).items():

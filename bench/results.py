@@ -11,12 +11,14 @@ import machine
 OURS = "convkit"
 # Burn's layers on our backend.
 WRAPPED = "wrapped"
+OURS_22 = "convkit-22"
 # Every side's name in a result file, and in print.
 TITLES = {
     OURS: "Ours",
     "convkit-gemm": "Ours with Gemm",
     "convkit-f16": "Ours in f16",
     "convkit-bf16": "Ours in bf16",
+    OURS_22: "Ours on Burn 0.22",
     "burn": "Burn",
     WRAPPED: "`Convkit<Flex>`",
     "pytorch": "PyTorch",

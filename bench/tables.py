@@ -16,7 +16,7 @@ from ratios import (
     ratios,
     rival_title,
 )
-from results import OURS, TITLES, WRAPPED, Results, Timing, TrainingRun
+from results import OURS, OURS_22, TITLES, WRAPPED, Results, Timing, TrainingRun
 
 SCORE_TITLES = {"dice": "Dice", "mean_iou": "Mean IoU"}
 
@@ -70,13 +70,21 @@ def group_table(timings: list[Timing], left_out: frozenset[str] = frozenset()) -
 
 
 def wrapped_table(timings: list[Timing]) -> str:
-    """A row for each network. Each pass has Burn's layers on Flex, and two speed-ups over that."""
+    return speed_up_table(timings, "`Flex`", {WRAPPED: TITLES[WRAPPED], OURS: "Our layers"})
+
+
+def fronts_table(timings: list[Timing]) -> str:
+    return speed_up_table(timings, "Burn 0.22", {OURS_22: "Ours on 0.22", OURS: "Ours on 0.21"})
+
+
+def speed_up_table(timings: list[Timing], burn_title: str, titles: dict[str, str]) -> str:
+    """A row for each network. Each pass has Burn's layers, and each side's speed-up over them."""
     header = ["Network"]
     rows = {timing.workload: [timing.workload] for timing in timings}
     means = ["Geometric mean"]
     for pass_name, members in by_pass(timings).items():
-        header += [f"{PASS_TITLES[pass_name]}: `Flex`", TITLES[WRAPPED], "Our layers"]
-        speed_ups: dict[str, list[float]] = {WRAPPED: [], OURS: []}
+        header += [f"{PASS_TITLES[pass_name]}: {burn_title}", *titles.values()]
+        speed_ups: dict[str, list[float]] = {side: [] for side in titles}
         for timing in members:
             burn_ms = min(timing.ms["burn"])
             rows[timing.workload].append(format_ms(burn_ms))

@@ -150,8 +150,8 @@ fn a_weight_stays_packed_until_it_changes() {
         (values(&output), kernels.concat())
     };
     let mut weight = random::<B, 4>([16, 16, 3, 3], 2);
-    // Flex takes the absolute value in place, so that weight keeps its address.
-    for change in [|weight: Tensor<B, 4>| weight * 2, Tensor::abs] {
+    // Flex would take the absolute value in place, and we the tangent, which keeps the address.
+    for change in [|weight: Tensor<B, 4>| weight * 2, Tensor::abs, Tensor::tanh] {
         let (first, kernel) = run(&weight);
         assert_eq!(kernel, "Conv");
         for _ in 0..2 {
@@ -161,6 +161,15 @@ fn a_weight_stays_packed_until_it_changes() {
     }
     let copy = Tensor::from_data(weight.to_data(), &weight.device());
     assert_eq!(run(&weight), run(&copy));
+}
+
+#[test]
+fn an_empty_batch_gives_an_empty_result() {
+    let x = Tensor::<Convkit<Flex>, 4>::empty([0, 3, 8, 8], &Default::default());
+    let options = ConvOptions::new([1; 2], [1; 2], [1; 2], 1);
+    let y = module::conv2d(x, random([4, 3, 3, 3], 2), None, options);
+    let y = module::max_pool2d(y, [2; 2], [2; 2], [0; 2], [1; 2], false);
+    assert_eq!(module::adaptive_avg_pool2d(y, [1; 2]).dims(), [0, 4, 1, 1]);
 }
 
 #[test]

@@ -84,7 +84,7 @@ fn agree<Wrapped: Backend, Inner: Backend>(dtype: DType, tolerance: f64, left_ou
             let [x, y] = operands();
             let (got, kernels) = with_kernels(|| ours(x, y).into_data());
             assert_eq!(got.dtype, dtype, "{case}");
-            // NdArray cannot lend a tensor that has gaps or is expanded.
+            // NdArray cannot lend a tensor that has gaps.
             let is_lent = Inner::name(&Default::default()) == "flex" || y_layout < 2;
             let may_suit_inner = x_layout == 0 && dtype.size() > 2;
             assert!(!kernels.is_empty() || !is_lent || may_suit_inner, "{case} ran none of ours");
@@ -107,6 +107,29 @@ fn on_flex() {
     agree::<Convkit<Flex>, Flex>(DType::F64, 1e-13, &[]);
     agree::<Convkit<Flex>, Flex>(DType::F16, 2e-3, &[]);
     agree::<Convkit<Flex>, Flex>(DType::BF16, 2e-2, &[]);
+}
+
+#[test]
+fn a_number_is_rounded_to_a_half_type_as_on_flex() {
+    fn run<B: Backend>(dtype: DType) -> [TensorData; 2] {
+        let x = operand::<B>(1, dtype, 1);
+        [x.clone() / 100_000.0, x * 1.003].map(Tensor::into_data)
+    }
+    for dtype in [DType::F16, DType::BF16] {
+        let (got, kernels) = with_kernels(|| run::<Convkit<Flex>>(dtype));
+        assert_eq!(kernels, ["Map"; 2]);
+        assert_close(&got, &run::<Flex>(dtype), 0.0, dtype.name());
+    }
+}
+
+#[test]
+fn a_later_slice_of_an_unshared_tensor_is_not_overwritten() {
+    fn run<B: Backend>() -> [TensorData; 1] {
+        [random::<B, 4>(SHAPE, 1).slice(1..).tanh().into_data()]
+    }
+    let (got, kernels) = with_kernels(run::<Convkit<Flex>>);
+    assert_eq!(kernels, ["Map"]);
+    assert_close(&got, &run::<Flex>(), 1e-6, "a slice");
 }
 
 #[test]

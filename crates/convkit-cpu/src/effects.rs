@@ -20,6 +20,8 @@ pub enum Effect {
     WatchingThreads,
     /// A convolution layer that is called twice alike without autodiff keeps its plan and its packed
     /// weights. Once it is off, the layer gives them up at its next call.
+    ///
+    /// For Burn's own layers on the backend `Convkit`, the process keeps them, with autodiff too.
     PackedWeights,
 }
 

@@ -38,7 +38,7 @@ fn latest_calls() -> MutexGuard<'static, BTreeMap<usize, Latest>> {
 }
 
 /// The place for a weight's packed copy, if its latest call was the same as this one. A weight that
-/// is being trained, or whose input changes size, is therefore never kept.
+/// changes after every call, or whose input does in size, is therefore never packed.
 ///
 /// Any other call frees the copies of the weights that have since been dropped or changed.
 pub fn kept_weight<T: Element>(

@@ -10,7 +10,7 @@
 //! | [`Effect::HugePages`] | Asks Linux for huge pages under large results. The advice stays on that memory after the tensor is freed | On |
 //! | [`Effect::ScratchPool`] | Keeps up to 32 MiB of scratch memory between calls. [`release_scratch`] frees it | On |
 //! | [`Effect::WatchingThreads`] | After a call, the threads that helped poll for the next one for 0.2 ms before they sleep | On |
-//! | [`Effect::PackedWeights`] | A convolution layer keeps its packed weights from one inference call to the next | On |
+//! | [`Effect::PackedWeights`] | A convolution layer keeps its packed weights from one inference call to the next. On the backend `Convkit`, the process keeps those of Burn's layers | On |
 //! | [`keep_freed_memory`] | Has glibc keep all freed memory for reuse. It cannot be undone | Off |
 //!
 //! The kernels also run on the current rayon pool, which is the global one unless the caller is
@@ -29,7 +29,8 @@
 
 pub use convkit_cpu::Effect;
 
-/// Frees the scratch memory that the kernels keep between calls. Later calls allocate it again.
+/// Frees the scratch memory that the kernels keep between calls, and any packed weights that no
+/// layer holds. Later calls make them again.
 pub fn release_scratch() {
     convkit_cpu::release_scratch();
 }

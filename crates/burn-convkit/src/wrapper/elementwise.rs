@@ -1,6 +1,6 @@
 //! Arithmetic and activations, with broadcasting. Each works in place on an operand that is not shared.
 
-use burn::tensor::{Element, Scalar, Shape};
+use burn::tensor::{DType, Element, Scalar, Shape, bf16, f16};
 use convkit_cpu::strided::{Function, Strided, View};
 use convkit_cpu::{Context, Float};
 
@@ -28,6 +28,20 @@ pub(super) fn with_scalar<Host: StridedTensor>(
         let y = T::from_f64(y.elem());
         map(function, x, &View::repeated(&y, shape.num_elements()), &shape)
     })
+}
+
+/// As [`with_scalar`] for `+`, `-`, `*` and `/`, before which `Flex` rounds the number to a half type.
+pub(super) fn arithmetic<Host: StridedTensor>(
+    function: Function,
+    x: &mut Host,
+    y: Scalar,
+) -> Option<Host> {
+    let y = match x.dtype() {
+        DType::F16 => f16::from_f32(y.elem()).to_f64().into(),
+        DType::BF16 => bf16::from_f32(y.elem()).to_f64().into(),
+        _ => y,
+    };
+    with_scalar(function, x, y)
 }
 
 /// `function` of `x` and `y`.

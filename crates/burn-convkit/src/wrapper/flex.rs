@@ -23,8 +23,9 @@ impl StridedTensor for FlexTensor {
     }
 
     fn unshared<T: Element + Pod>(&mut self) -> Option<&mut [T]> {
-        let (start, end) = self.layout().contiguous_offsets()?;
-        Some(&mut self.try_storage_mut()?[start..end])
+        // A result in a later slice would keep the memory before it alive.
+        let (0, end) = self.layout().contiguous_offsets()? else { return None };
+        Some(&mut self.try_storage_mut()?[..end])
     }
 
     fn weight_memory(&self) -> Option<WeightMemory> {

@@ -26,7 +26,7 @@ use convkit_geometry::{Activation, Op};
 
 use super::algorithms::Algorithms;
 use super::backend::Convkit;
-use super::elementwise::{binary, bound, clamp, power, unary, with_scalar};
+use super::elementwise::{arithmetic, binary, bound, clamp, power, unary, with_scalar};
 use super::forward::{Rewrap, forward};
 use super::inner::Inner;
 use super::windows::Pool;
@@ -364,7 +364,7 @@ impl<B: Inner, A: Algorithms> FloatTensorOps<Self> for Convkit<B, A> {
         fn float_add(lhs: Floats<B>, rhs: Floats<B>) -> Floats<B>
             = binary(Function::Add, &mut lhs, &mut rhs);
         fn float_add_scalar(lhs: Floats<B>, rhs: Scalar) -> Floats<B>
-            = with_scalar(Function::Add, &mut lhs, rhs);
+            = arithmetic(Function::Add, &mut lhs, rhs);
         fn float_clamp_min(tensor: Floats<B>, min: Scalar) -> Floats<B>
             = bound(Function::AtLeast, &mut tensor, min);
         fn float_clamp_max(tensor: Floats<B>, max: Scalar) -> Floats<B>
@@ -374,15 +374,15 @@ impl<B: Inner, A: Algorithms> FloatTensorOps<Self> for Convkit<B, A> {
         fn float_sub(lhs: Floats<B>, rhs: Floats<B>) -> Floats<B>
             = binary(Function::Subtract, &mut lhs, &mut rhs);
         fn float_sub_scalar(lhs: Floats<B>, rhs: Scalar) -> Floats<B>
-            = with_scalar(Function::Subtract, &mut lhs, rhs);
+            = arithmetic(Function::Subtract, &mut lhs, rhs);
         fn float_mul(lhs: Floats<B>, rhs: Floats<B>) -> Floats<B>
             = binary(Function::Multiply, &mut lhs, &mut rhs);
         fn float_mul_scalar(lhs: Floats<B>, rhs: Scalar) -> Floats<B>
-            = with_scalar(Function::Multiply, &mut lhs, rhs);
+            = arithmetic(Function::Multiply, &mut lhs, rhs);
         fn float_div(lhs: Floats<B>, rhs: Floats<B>) -> Floats<B>
             = binary(Function::Divide, &mut lhs, &mut rhs);
         fn float_div_scalar(lhs: Floats<B>, rhs: Scalar) -> Floats<B>
-            = with_scalar(Function::Divide, &mut lhs, rhs);
+            = arithmetic(Function::Divide, &mut lhs, rhs);
         fn float_neg(tensor: Floats<B>) -> Floats<B>
             = with_scalar(Function::Multiply, &mut tensor, (-1).into());
         fn float_reshape(tensor: Floats<B>, shape: Shape) -> Floats<B>
