@@ -6,9 +6,9 @@ call that names another type runs `on` that type's device.
 
 import re
 
+from binaries import PROGRAM
 from derivation import Derivation, replace
 from erasure import STORES
-from programs import PROGRAM
 
 # The others reach below the public API, or test what only Burn 0.21 has.
 FILES = [
