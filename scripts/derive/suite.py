@@ -81,4 +81,8 @@ CHECKPOINTS = [
 # The cases and the fixtures stay with the source.
 FIXTURES = [replace(r'env!\("CARGO_MANIFEST_DIR"\)\)', r'\g<0>.join("../../tests")')]
 
-DERIVATIONS = [Derivation("tests/suite", [*DEVICES, *CHECKPOINTS, *FIXTURES, *PROGRAM], only=FILES)]
+# A call that has lost its parameter may need no closure.
+TIDY = replace(r"\|\| (\w+)\(\)\)", r"\1)")
+
+RULES = [*DEVICES, *CHECKPOINTS, *FIXTURES, *PROGRAM, TIDY]
+DERIVATIONS = [Derivation("tests/suite", RULES, only=FILES)]

@@ -23,6 +23,25 @@ fn a_backend_without_kernels_passes_the_cases_through_the_same_functions() {
     }
 }
 
+/// For CI: `conformance::wgpu` runs them all, and compiles shaders for ten minutes.
+#[test]
+#[ignore = "needs a GPU adapter"]
+fn a_sample_of_the_cases_passes_on_wgpu() {
+    let samples = [
+        ("dense", "random-1."),
+        ("layers", "random-1."),
+        ("layers", "batch_norm"),
+        ("sparse", "-k3x3-"),
+    ];
+    for (folder, filter) in samples {
+        let folder = fixture(&format!("cases/{folder}"));
+        let cases = Conformance { folder, filter: filter.into(), ..Default::default() };
+        let report = cases.run(&wgpu()).unwrap();
+        assert!(report.failures.is_empty(), "{:#?}", report.failures);
+        assert!(report.passed > 1);
+    }
+}
+
 #[test]
 fn each_device_has_its_own_kernels_and_its_own_choice_of_algorithm() {
     let config = Conv2dConfig::new([64, 64], [3, 3]);

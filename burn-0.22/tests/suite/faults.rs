@@ -32,7 +32,7 @@ fn views_give_what_copies_give() {
 #[test]
 fn the_generic_path_takes_views_and_inputs_of_many_chunks() {
     let large = Shape::new(3, [16, 2], [9, 26, 33], [3; 3]);
-    for (shape, operands) in [on(flex(), || views()), (large, operands(&large))] {
+    for (shape, operands) in [on(flex(), views), (large, operands(&large))] {
         let want = reference(&shape, &operands);
         for (algorithm, tolerance) in ALGORITHMS {
             assert_all_close(

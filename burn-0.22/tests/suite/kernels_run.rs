@@ -43,7 +43,7 @@ fn cpu_layers_reach_their_kernels() {
 
 #[test]
 fn ndarray_and_flex_reach_the_cpu_kernels() {
-    on(flex(), || cpu_layers_reach_their_kernels());
+    on(flex(), cpu_layers_reach_their_kernels);
 }
 
 #[test]

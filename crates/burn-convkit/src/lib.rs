@@ -45,6 +45,7 @@
 
 // On Burn 0.22: #![doc = include_str!("overview.md")]
 #![forbid(unsafe_code)]
+// On Burn 0.22: #![allow(clippy::derivable_impls, reason = "a derive would bound the source's `B`")]
 
 mod activation;
 mod backend;

@@ -2,6 +2,7 @@
 
 #![doc = include_str!("overview.md")]
 #![forbid(unsafe_code)]
+#![allow(clippy::derivable_impls, reason = "a derive would bound the source's `B`")]
 
 mod activation;
 mod backend;

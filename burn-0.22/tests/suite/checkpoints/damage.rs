@@ -41,7 +41,7 @@ fn no_flipped_bit_gives_other_weights() {
     let mut refused = 0;
     for index in 0..bytes.len() {
         bytes[index] ^= 1 << (index % 8);
-        let mut net = on(flex(), || net());
+        let mut net = on(flex(), net);
         // An archive's padding and dates have no checksum, and do not matter.
         match load_file(&mut net, file_of(&bytes), Origin::PyTorch) {
             Ok(()) => assert_has_the_weights(&net),

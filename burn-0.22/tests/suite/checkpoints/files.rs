@@ -36,7 +36,7 @@ fn every_form_of_file_loads_whatever_its_name() {
         for new_name in [name, "a.ckpt", "a.bin", "a.pth.tar", "a.pt", "a.safetensors", "a"] {
             let path = folder.path().join(new_name);
             std::fs::copy(state_dict(name), &path).unwrap();
-            let mut net = on(flex(), || net());
+            let mut net = on(flex(), net);
             load_file(&mut net, path, Origin::PyTorch).unwrap();
             assert_has_the_weights(&net);
         }
@@ -50,7 +50,7 @@ fn nested_weights_load_with_the_prefix_that_the_error_gives() {
         ("training_protocol4.ckpt", vec!["state_dict"]),
         ("parallel.pth.tar", vec!["ema.module", "model.module"]),
     ] {
-        let mut net = on(flex(), || net());
+        let mut net = on(flex(), net);
         let error = refusal(&mut net, |net| load_file(net, state_dict(name), Origin::PyTorch));
         let LoadErrorKind::Nested { prefixes, .. } = error.kind() else { panic!("{error}") };
         assert_eq!(prefixes, &expected);
@@ -66,7 +66,7 @@ fn nested_weights_load_with_the_prefix_that_the_error_gives() {
 #[test]
 fn renames_apply_after_the_prefix_and_may_not_collide() {
     let path = state_dict("parallel.pth.tar");
-    let mut net = on(flex(), || net());
+    let mut net = on(flex(), net);
     let loader = Loader::new(Origin::PyTorch);
     let colliding = loader.clone().with_rename(r"^(model|ema)\.module\.", "");
     let error = refusal(&mut net, |net| colliding.load_file(net, &path));
@@ -94,7 +94,7 @@ fn a_backbone_loads_from_a_whole_network() {
 
 #[test]
 fn a_load_keeps_gradient_flags_and_ids_and_outlasts_pending_moments() {
-    let mut net = on(flex().autodiff(), || net());
+    let mut net = on(flex().autodiff(), net);
     net.conv = net.conv.no_grad();
     net.norm.running_mean.update(random([4]));
     let id = net.fc.weight.id;

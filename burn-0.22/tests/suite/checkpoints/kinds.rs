@@ -99,7 +99,7 @@ fn no_kind_in_a_record_loads_as_another() {
         float: Param<Tensor<1, Int>>,
         int: Param<Tensor<1, Bool>>,
     }
-    let Mixed { float, int, bool } = on(flex(), || mixed());
+    let Mixed { float, int, bool } = on(flex(), mixed);
     let mut shifted = Shifted { bool: float, float: int, int: bool };
     let error =
         refusal(&mut shifted, |module| load_file(module, record_file_of(mixed()), Origin::Burn));
@@ -111,8 +111,7 @@ fn no_kind_in_a_record_loads_as_another() {
 
 #[test]
 fn an_integer_that_the_modules_type_cannot_hold_is_refused() {
-    load_file(&mut on(flex(), || mixed()), saved_as(one_of_each(-(1 << 31))), Origin::PyTorch)
-        .unwrap();
+    load_file(&mut on(flex(), mixed), saved_as(one_of_each(-(1 << 31))), Origin::PyTorch).unwrap();
     let path = saved_as(one_of_each(1 << 31));
     let error = refusal(&mut mixed(), |module| load_file(module, path, Origin::PyTorch));
     assert_eq!(error.tensor(), Some("int"));
@@ -121,7 +120,7 @@ fn an_integer_that_the_modules_type_cannot_hold_is_refused() {
 
 #[test]
 fn each_float_takes_the_type_of_its_own_place() {
-    let mut net = on(flex(), || net());
+    let mut net = on(flex(), net);
     net.conv.weight = net.conv.weight.map(|weight| weight.cast(DType::F16));
     load_file(&mut net, state_dict("plain.pt"), Origin::PyTorch).unwrap();
     assert_eq!(net.conv.weight.dtype(), DType::F16);

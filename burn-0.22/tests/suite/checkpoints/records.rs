@@ -18,8 +18,8 @@ fn trained() -> Net {
 
 #[test]
 fn a_record_brings_its_values_and_ids_and_leaves_the_gradient_flags() {
-    let saved = on(flex().autodiff(), || trained());
-    let mut net = on(flex().autodiff(), || net());
+    let saved = on(flex().autodiff(), trained);
+    let mut net = on(flex().autodiff(), net);
     net.conv = net.conv.no_grad();
     load_record(&mut net, saved.clone().into_record()).unwrap();
     assert_has_the_weights(&net);
@@ -49,8 +49,8 @@ fn a_bias_or_an_affine_weight_that_only_one_side_has_is_refused() {
 
 #[test]
 fn a_layer_that_only_the_record_has_is_left_out() {
-    let whole = (on(flex(), || trained()), Some(on(flex(), || net()).fc));
-    let mut backbone = (on(flex(), || net()), None::<Linear>);
+    let whole = (on(flex(), trained), Some(on(flex(), net).fc));
+    let mut backbone = (on(flex(), net), None::<Linear>);
     load_record(&mut backbone, whole.into_record()).unwrap();
     assert_has_the_weights(&backbone.0);
 }

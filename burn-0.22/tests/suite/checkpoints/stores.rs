@@ -13,10 +13,10 @@ use super::*;
 fn a_pytorch_store_follows_strides_by_either_route() {
     for name in ["channels_last.pt", "views.pt", "old_format_views.pt"] {
         let mut store = PytorchStore::from_file(state_dict(name));
-        let mut checked = on(flex(), || net());
+        let mut checked = on(flex(), net);
         load_weights(&mut checked, &mut store, Origin::PyTorch).unwrap();
         assert_has_the_weights(&checked);
-        let mut unchecked = on(flex(), || net());
+        let mut unchecked = on(flex(), net);
         unchecked.load_from(&mut store).unwrap();
         assert_has_the_weights(&unchecked);
     }
@@ -42,10 +42,10 @@ fn both_pytorch_stores_heed_their_key_and_renames() {
         .with_key_remapping(r"^module\.", "");
     assert_eq!(ours.keys().unwrap(), theirs.keys().unwrap());
 
-    let mut from_ours = on(flex(), || net());
+    let mut from_ours = on(flex(), net);
     load_weights(&mut from_ours, &mut ours, Origin::PyTorch).unwrap();
     assert_has_the_weights(&from_ours);
-    let mut from_theirs = on(flex(), || net());
+    let mut from_theirs = on(flex(), net);
     load_weights(&mut from_theirs, &mut theirs, Origin::PyTorch).unwrap();
     assert_has_the_weights(&from_theirs);
 }
@@ -58,7 +58,7 @@ fn a_pytorch_store_has_burn_stores_settings() {
         PytorchStore::from_file(state_dict("sequential.pt")).map_indices_contiguous(false);
     assert_eq!(exact.keys().unwrap().last().unwrap(), "layers.4.weight");
 
-    let mut net = on(flex(), || net());
+    let mut net = on(flex(), net);
     let mut filtered = PytorchStore::from_file(state_dict("plain.pt")).with_regex("^fc");
     assert_eq!(net.load_from(&mut filtered).unwrap().applied, ["fc.weight", "fc.bias"]);
     assert!(matches!(net.load_from(&mut exact), Err(PytorchStoreError::TensorNotFound(_))));
@@ -69,7 +69,7 @@ fn a_pytorch_store_has_burn_stores_settings() {
 fn a_safetensors_store_heeds_its_renames() {
     let mut store =
         SafetensorsStore::from_file(state_dict("plain.safetensors")).with_key_remapping("^fc.", "");
-    let mut layer = on(flex(), || net()).fc;
+    let mut layer = on(flex(), net).fc;
     load_weights(&mut layer, &mut store, Origin::PyTorch).unwrap();
     assert_eq!(values(layer.weight.val().transpose()), pytorchs("fc.weight"));
 }
