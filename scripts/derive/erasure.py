@@ -78,4 +78,10 @@ PRIMITIVES = [
     replace(r"\bTensorPrimitive<B>", "burn::backend::DispatchTensor"),
 ]
 
+# The bound on a tensor's kind has another name.
+KINDS = [
+    moved("BasicOps", "burn::tensor", "burn::tensor::kind"),
+    replace(r"\bBasicOps\b", "Basic"),
+]
+
 STORES = [replace(r"get_(all_)?snapshot(s?)\b", r"get_\1tensor\2")]

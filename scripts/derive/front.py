@@ -1,7 +1,7 @@
 """The rules for the layers, the functions and the adapters of the backends."""
 
 from derivation import Derivation, replace
-from erasure import ERASE_B, MODULES, PRIMITIVES, STORES, TENSOR_DATA, moved
+from erasure import ERASE_B, KINDS, MODULES, PRIMITIVES, STORES, TENSOR_DATA, moved
 
 SOURCE = "crates/burn-convkit/src"
 
@@ -78,8 +78,7 @@ RECORDS = [
 # What was asked of the backend is asked of `compat.rs`.
 BACKEND_CALLS = [
     *PRIMITIVES,
-    moved("BasicOps", "burn::tensor", "burn::tensor::kind"),
-    replace(r"\bBasicOps\b", "Basic"),
+    *KINDS,
     replace(r"B::ad_enabled\(", "Device::is_autodiff("),
     replace(r"\bB::(?=float_|int_)", "crate::compat::"),
     replace(r"algorithm_for::<B>\(", "algorithm_for(&device, "),

@@ -8,9 +8,9 @@ import re
 
 from binaries import PROGRAM
 from derivation import Derivation, replace
-from erasure import STORES
+from erasure import KINDS, STORES
 
-# The others reach below the public API, or test what only Burn 0.21 has.
+# The files that are not listed run only on Burn 0.21.
 FILES = [
     *["support.rs", "plans.rs", "conformance.rs", "kernels_run.rs", "stored.rs"],
     *["activations.rs", "cat.rs", "columns.rs", "empty.rs", "faults.rs", "limits.rs"],
@@ -72,7 +72,7 @@ DEVICES = [
 ]
 
 CHECKPOINTS = [
-    replace(r"use burn::tensor::BasicOps", "use burn::tensor::kind::Basic as BasicOps"),
+    *KINDS,
     *STORES,
     replace(r"\.full_path\(\)", ".name.clone()"),
     replace(r"\.to_data\(\)\s*\.unwrap\(\)", ".data()"),

@@ -5,7 +5,7 @@
 use crate::devices::*;
 
 use burn::module::{Param, ParamId};
-use burn::tensor::kind::Basic as BasicOps;
+use burn::tensor::kind::Basic;
 use burn_convkit::checkpoint::{PytorchStore, load_weights};
 use burn_convkit::store::SafetensorsStore;
 
@@ -20,7 +20,7 @@ struct Mixed {
     bool: Param<Tensor<1, Bool>>,
 }
 
-fn zeros<K: BasicOps>() -> Tensor<1, K> {
+fn zeros<K: Basic>() -> Tensor<1, K> {
     Tensor::zeros([2], &device())
 }
 
