@@ -1,21 +1,7 @@
 """The rules for the conformance runner, the benchmark, an example, and what they share."""
 
 from derivation import Derivation, replace
-from erasure import ERASE_B, MODULES, PRIMITIVES, STORES, TENSOR_DATA, gone
-
-# Autodiff is a property of a device, and no longer a type around the backend.
-AUTODIFF = [
-    gone("Autodiff", "burn::backend"),
-    gone("AutodiffBackend", "burn::tensor::backend"),
-    gone("AutodiffModule", "burn::module"),
-    gone("ConvkitAutodiffBackend", "burn_convkit"),
-    gone("Optimizer", "burn::optim"),
-    replace(r"((?:::<Autodiff<B>>|Trained::new).*)device\)", r"\1&device.clone().autodiff())"),
-    replace(r"\bAutodiffModule<", "Module<"),
-    replace(r"::InnerModule\b", ""),
-    replace(r"Autodiff<B>|B::InnerBackend", "B"),
-    replace(r"AutodiffBackend\b", "Backend"),
-]
+from erasure import AUTODIFF, ERASE_B, MODULES, PRIMITIVES, STORES, TENSOR_DATA, gone
 
 # What was asked of the backend is asked of the device.
 DEVICE = [
@@ -57,13 +43,16 @@ BENCHMARK = [
     replace(r"\b(input|got)\.shape\b(?!\()", r"\1.shape()"),
 ]
 
+# One type of optimiser serves every module.
+TRAINING = [replace(r"\bAdam<B, M>", "Adam")]
+
 PROGRAM = [*AUTODIFF, *DEVICE, *MODULES, *TENSOR_DATA, *ERASE_B]
 
 DERIVATIONS = [
     Derivation(
         "crates/convkit-harness/src",
-        PROGRAM,
-        only=["files.rs", "palette.rs", "save.rs", "steps.rs", "testing.rs"],
+        [*TRAINING, *PROGRAM],
+        but=["lib.rs", "backend.rs", "gradient.rs", "markdown.rs", "weights.rs", "*/mpi.rs"],
     ),
     Derivation("tests/src", [*CONFORMANCE, *PROGRAM]),
     Derivation("crates/convkit-bench/src", [*BENCHMARK, *PROGRAM]),

@@ -58,6 +58,20 @@ ERASE_B = [
     without_unused_prelude,
 ]
 
+# Autodiff is a property of a device, and no longer a type around the backend.
+AUTODIFF = [
+    gone("Autodiff", "burn::backend"),
+    gone("AutodiffBackend", "burn::tensor::backend"),
+    gone("AutodiffModule", "burn::module"),
+    gone("ConvkitAutodiffBackend", "burn_convkit"),
+    gone("Optimizer", "burn::optim"),
+    replace(r"((?:::<Autodiff<B>>|Trained::new).*)device\)", r"\1&device.clone().autodiff())"),
+    replace(r"\bAutodiffModule<", "Module<"),
+    replace(r"::InnerModule\b", ""),
+    replace(r"Autodiff<B>|B::InnerBackend", "B"),
+    replace(r"AutodiffBackend\b", "Backend"),
+]
+
 # A module without parameters cannot derive `Clone`, and must say that its fields are no modules.
 MODULES = [
     replace(r"(?s)(derive\(Module, Clone[^{;]*\{\n)(.*?\n *\})", skip_settings),

@@ -1,7 +1,7 @@
 """The rules for the layers, the functions and the adapters of the backends."""
 
 from derivation import Derivation, replace
-from erasure import ERASE_B, KINDS, MODULES, PRIMITIVES, STORES, TENSOR_DATA, moved
+from erasure import AUTODIFF, ERASE_B, KINDS, MODULES, PRIMITIVES, STORES, TENSOR_DATA, moved
 
 SOURCE = "crates/burn-convkit/src"
 
@@ -109,7 +109,10 @@ WITHOUT_OVERVIEW = replace(r"(?m)^//!.*\n", "")
 
 DERIVATIONS = [
     Derivation(SOURCE, [WITHOUT_OVERVIEW, *FRONT], only=["lib.rs"]),
-    Derivation(SOURCE, FRONT, but=["lib.rs", "backend/*.rs", *WRITTEN_TWICE, *ONLY_OLD]),
+    Derivation(SOURCE, [*AUTODIFF, *FRONT], only=["parallel/*.rs"]),
+    Derivation(
+        SOURCE, FRONT, but=["lib.rs", "backend/*.rs", "parallel/*.rs", *WRITTEN_TWICE, *ONLY_OLD]
+    ),
     Derivation(
         SOURCE,
         [*FEATURES, *IMPORTS, *ADAPTERS],

@@ -15,6 +15,7 @@ FILES = [
     *["support.rs", "plans.rs", "conformance.rs", "kernels_run.rs", "stored.rs"],
     *["activations.rs", "cat.rs", "columns.rs", "empty.rs", "faults.rs", "limits.rs"],
     *["norm.rs", "pool.rs", "resample.rs", "row.rs", "streams.rs", "winograd.rs"],
+    *["parallel.rs", "tiled.rs"],
     *["sparse.rs", "sparse_errors.rs", "sparse_networks.rs", "checkpoints/*.rs"],
 ]
 

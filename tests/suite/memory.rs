@@ -6,6 +6,7 @@ use burn::prelude::*;
 use burn::tensor::DType;
 use burn_convkit::ops::ConvOptions;
 use burn_convkit::sparse::{Merge, SparseTensor, Voxels};
+use burn_convkit::tiled::{Blend, Tiling};
 use burn_convkit::{Activation, Algorithm, ConvkitBackend, cpu};
 use convkit_geometry::Op;
 use convkit_geometry::activation::ActivationGrad;
@@ -122,6 +123,26 @@ fn half_types_are_not_converted_as_whole_copies() {
         for op in ops.concat() {
             assert_op_needs_little_scratch_in(DType::F16, &op);
         }
+    });
+}
+
+/// A count for each voxel would take 4 MiB, and a second copy of the input or the result more.
+fn tile_a_volume<B: ConvkitBackend>() {
+    let input = Tensor::<B, 5>::ones([1, 1, 256, 64, 64], &Default::default());
+    let tiling =
+        Tiling::new([16, 32, 32]).with_overlap([0.125, 0.0, 0.0]).with_blend(Blend::Gaussian);
+    let network = |windows: Tensor<B, 5>| Tensor::cat(vec![windows.clone(), windows], 1);
+    let whole = Growth::of(|| drop(tiling.run(input.clone(), network)));
+    let in_slabs = Growth::of(|| tiling.run_in_slabs(input.clone(), network, drop));
+    println!("{whole:?} for a result of 8 MiB, and {in_slabs:?} in slabs");
+    assert!(whole.peak < 10 * MIB && in_slabs.peak < 2 * MIB);
+}
+
+#[test]
+fn tiled_inference_holds_its_result_and_one_batch() {
+    alone("memory::tiled_inference_holds_its_result_and_one_batch", 2, || {
+        tile_a_volume::<Flex>();
+        tile_a_volume::<NdArray>();
     });
 }
 

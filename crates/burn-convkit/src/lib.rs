@@ -3,6 +3,7 @@
 //! [`nn`] has the layers. Where Burn has one of the same name, this replaces it by a change of `use`
 //! line and of the backend bound, to [`ConvkitBackend`]. Each has a plain function in [`ops`].
 //! [`sparse`] has the tensors of the sparse layers, and [`checkpoint`] loads weights with checks.
+//! [`tiled`] runs a network on inputs of any size, and [`parallel`] trains one in several processes.
 //!
 //! ```
 //! use burn::backend::{Autodiff, Flex};
@@ -65,6 +66,7 @@ pub mod nn;
 mod norm;
 mod operands;
 pub mod ops;
+pub mod parallel;
 mod plain;
 mod pool;
 mod resample;
@@ -75,6 +77,7 @@ pub mod sparse;
 pub mod store;
 mod tensors;
 mod then;
+pub mod tiled;
 // Only on Burn 0.21.
 #[cfg(any(feature = "ndarray", feature = "flex"))]
 mod wrapper;

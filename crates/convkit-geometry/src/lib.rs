@@ -23,6 +23,7 @@ pub mod resample;
 pub mod row;
 mod sliding;
 pub mod sparse;
+pub mod tiling;
 mod window;
 pub mod winograd;
 

@@ -3,18 +3,27 @@
 mod backend;
 mod files;
 mod gradient;
+mod loader;
 #[cfg(any(test, doctest))]
 mod markdown;
 mod palette;
+mod progress;
+mod run;
 mod save;
-mod steps;
+mod team;
 pub mod testing;
 mod weights;
 
 pub use backend::{BackendChoice, Job, allow_tf32, run_example};
-pub use files::{read_image, visible_files};
+pub use files::{is_same_file, read_image, visible_files};
 pub use gradient::backward_from;
+pub use loader::Loaders;
 pub use palette::class_colour;
-pub use save::{CONFIG_FILE, create_folder, save_bytes, save_model, save_png, save_weights};
-pub use steps::{Steps, cosine_decay};
-pub use weights::{WEIGHTS_FILE, saved_weights};
+pub use progress::progress_bar;
+pub use run::{
+    CHECKPOINT_FILE, CONFIG_FILE, Outcome, Plan, Recipe, Run, Steps, cosine_decay,
+    is_near_guessing, rng_of,
+};
+pub use save::{png, save_bytes, save_with};
+pub use team::{ProcessOptions, Share, in_team};
+pub use weights::{Adam, WEIGHTS_FILE, saved_weights};

@@ -17,9 +17,11 @@ pages! {
     readme: "README.md",
     architecture: "docs/architecture.md",
     checkpoints: "docs/checkpoints.md",
+    data_parallel: "docs/data-parallel.md",
     operators: "docs/operators.md",
     porting: "docs/porting.md",
     sparse: "docs/sparse.md",
+    tiled_inference: "docs/tiled-inference.md",
     unedited_models: "docs/unedited-models.md",
 }
 

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use burn::prelude::*;
-use convkit_harness::{read_image, save_png};
+use convkit_harness::read_image;
 use fastrand::Rng;
 use image::{DynamicImage, GrayImage, Rgb, RgbImage};
 
@@ -46,7 +46,7 @@ pub fn quantised<B: Backend>(image: Tensor<B, 4>) -> Tensor<B, 4> {
     (image.clamp(0.0, 1.0) * 255.0).round() / 255.0
 }
 
-pub fn write<B: Backend>(path: &Path, image: Tensor<B, 4>) -> Result<()> {
+pub fn png<B: Backend>(image: Tensor<B, 4>) -> Result<Vec<u8>> {
     let [_, channels, height, width] = image.dims();
     let bytes: Vec<u8> = image
         .permute([0, 2, 3, 1])
@@ -60,7 +60,7 @@ pub fn write<B: Backend>(path: &Path, image: Tensor<B, 4>) -> Result<()> {
         1 => GrayImage::from_raw(width, height, bytes).map(DynamicImage::from),
         _ => RgbImage::from_raw(width, height, bytes).map(DynamicImage::from),
     };
-    save_png(path, image.context("an image needs one channel or three")?)
+    convkit_harness::png(image.context("an image needs one channel or three")?)
 }
 
 /// In decibels, and at most 100.

@@ -3,14 +3,14 @@
 use std::num::{NonZeroU8, NonZeroUsize};
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use burn::backend::Autodiff;
-use burn::module::AutodiffModule;
-use burn::optim::{AdamConfig, GradientsParams, Optimizer};
+use burn::optim::AdamConfig;
 use burn::prelude::*;
 use burn::tensor::Distribution;
 use burn_convkit::ConvkitBackend;
-use convkit_harness::{Job, Steps, cosine_decay, create_folder};
+use burn_convkit::parallel::Alone;
+use convkit_harness::{Job, Outcome, Plan, Recipe, Run, cosine_decay, is_same_file, rng_of};
 use fastrand::Rng;
 
 use crate::model::{Denoiser, PATCH, patches};
@@ -20,14 +20,18 @@ const LEARNING_RATE: f64 = 5e-3;
 /// A step takes the patches of this many crops, each this many pixels across.
 const CROPS: usize = 8;
 const CROP: usize = 24;
+const PICTURE_FILES: [&str; 2] = ["noisy.png", "restored.png"];
 
 #[derive(clap::Args)]
 pub struct Train {
     /// A PNG or JPEG image, instead of a generated one.
     image: Option<PathBuf>,
-    /// Where to write noisy.png, restored.png and summary.json.
+    /// Where to write the weights and a checkpoint, then noisy.png, restored.png and summary.json.
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+    /// Go on from the checkpoint in --out, if there is one.
+    #[arg(long, requires = "out")]
+    resume: bool,
     /// The standard deviation of the noise, out of 255.
     #[arg(long, default_value = "25")]
     noise: NonZeroU8,
@@ -43,40 +47,37 @@ impl Job for Train {
     type Output = ();
 
     fn run<B: ConvkitBackend>(self, device: &B::Device) -> Result<()> {
-        let mut rng = Rng::with_seed(self.seed);
         let clean = match &self.image {
             Some(path) => picture::read::<B>(path, device)?,
-            None => picture::generate(&mut rng, device),
+            None => picture::generate(&mut Rng::with_seed(self.seed), device),
         };
         let [_, _, height, width] = clean.dims();
         ensure!(
             height.min(width) >= PATCH,
             "the image is {width}x{height} pixels, but a patch is {PATCH}x{PATCH}"
         );
-        let files =
-            self.out.as_ref().map(|out| ["noisy.png", "restored.png"].map(|name| out.join(name)));
-        if let Some(source) = self.image.as_ref().map(|path| path.canonicalize()).transpose()? {
-            let is_source = |path: &PathBuf| path.canonicalize().is_ok_and(|path| path == source);
+        if let (Some(image), Some(out)) = (&self.image, &self.out) {
             ensure!(
-                !files.iter().flatten().any(is_source),
+                !PICTURE_FILES.iter().any(|name| is_same_file(&out.join(name), image)),
                 "the results would overwrite {}; choose another --out",
-                source.display()
+                image.display()
             );
         }
-        self.out.as_deref().map(create_folder).transpose()?;
 
         B::seed(device, self.seed);
         let noisy = picture::quantised(self.with_noise(clean.clone()));
-        let (net, steps) = self.learn(&clean, &mut rng)?;
+        let (net, mut outcome) = self.learn(&clean)?;
         let restored = picture::quantised(net.restore(noisy.clone()));
         let [before, after] =
             [&noisy, &restored].map(|image| picture::psnr(image.clone(), clean.clone()));
-        steps.finish(&[("noisy_psnr", before), ("restored_psnr", after)], self.out.as_deref())?;
-        files
-            .iter()
-            .flatten()
-            .zip([noisy, restored])
-            .try_for_each(|(path, image)| picture::write(path, image))
+        outcome.report(&[("noisy_psnr", before), ("restored_psnr", after)])?;
+        if after <= before {
+            println!(
+                "warning: the network learned nothing: the noisy image is as good; train for more --steps"
+            );
+        }
+        let mut pictures = PICTURE_FILES.into_iter().zip([noisy, restored]);
+        pictures.try_for_each(|(name, image)| outcome.save(name, || picture::png(image)))
     }
 }
 
@@ -86,36 +87,50 @@ impl Train {
         (clean.random_like(Distribution::Normal(0.0, deviation)) + clean).clamp(0.0, 1.0)
     }
 
-    fn learn<B: ConvkitBackend>(
-        &self,
-        clean: &Tensor<B, 4>,
-        rng: &mut Rng,
-    ) -> Result<(Denoiser<B>, Steps)> {
-        let [_, channels, height, width] = clean.dims();
-        let count = self.steps.get();
-        let rows = CROP.min(height);
-        let columns = CROP.min(width);
-        let mut net = Denoiser::<Autodiff<B>>::new(channels, &clean.device());
-        let mut optimizer = AdamConfig::new().with_epsilon(1e-8).init();
-        let mut steps = Steps::new(count, count.div_ceil(10))?;
-        for step in 0..count {
-            net = steps.run(|| {
-                let crop = |_| {
-                    clean.clone().narrow(2, rng.usize(..=height - rows), rows).narrow(
-                        3,
-                        rng.usize(..=width - columns),
-                        columns,
-                    )
-                };
-                let crops = Tensor::cat((0..CROPS).map(crop).collect(), 0);
+    fn learn<B: ConvkitBackend>(&self, clean: &Tensor<B, 4>) -> Result<(Denoiser<B>, Outcome)> {
+        let device = clean.device();
+        let net = Denoiser::<Autodiff<B>>::new(clean.dims()[1], &device);
+        let mut run = Run::start(self.plan(clean), net, &mut Alone, &device)?;
+        for step in run.steps.done()..self.steps.get() {
+            let mut rng = rng_of(self.seed, step);
+            B::seed(&device, rng.u64(..));
+            let rate = LEARNING_RATE * cosine_decay(step, self.steps.get());
+            run.step(&mut Alone, rate, 1, [crops(clean, &mut rng)], |net, crops| {
                 let [given, wanted] = [self.with_noise(crops.clone()), crops]
                     .map(|crops| Tensor::from_inner(patches(crops, 2)));
                 // In grey levels squared, so that the progress bar has digits to show.
-                let loss = ((net.forward(given) - wanted) * 255.0).square().mean();
-                let grads = GradientsParams::from_grads(loss.backward(), &net);
-                Ok((optimizer.step(LEARNING_RATE * cosine_decay(step, count), net, grads), loss))
+                Ok(((net.forward(given) - wanted) * 255.0).square().mean())
             })?;
         }
-        Ok((net.valid(), steps))
+        run.finish().context("a process that is alone has the result")
     }
+
+    fn plan<B: Backend>(&self, clean: &Tensor<B, 4>) -> Plan<'_> {
+        let recipe = Recipe::new("denoise-patches")
+            .with("an image of", format!("{:?}", clean.dims()))
+            .with_checksum("pixels", clean.to_data().iter::<f32>())
+            .with("--noise", self.noise)
+            .with("--seed", self.seed);
+        Plan {
+            out: self.out.as_deref(),
+            resume: self.resume,
+            recipe,
+            steps: self.steps.get(),
+            steps_per_epoch: self.steps.get().div_ceil(10),
+            adam: AdamConfig::new().with_epsilon(1e-8),
+            config: None,
+            results: &PICTURE_FILES,
+        }
+    }
+}
+
+fn crops<B: Backend>(image: &Tensor<B, 4>, rng: &mut Rng) -> Tensor<B, 4> {
+    let [_, _, height, width] = image.dims();
+    let rows = CROP.min(height);
+    let columns = CROP.min(width);
+    let crop = |_| {
+        let strip = image.clone().narrow(2, rng.usize(..=height - rows), rows);
+        strip.narrow(3, rng.usize(..=width - columns), columns)
+    };
+    Tensor::cat((0..CROPS).map(crop).collect(), 0)
 }

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use convkit_harness::testing::{run, summary};
+use convkit_harness::testing::{assert_resumes_exactly, run, summary};
 use image::{GrayImage, Luma};
 
 fn program() -> Command {
@@ -40,6 +40,25 @@ fn it_restores_an_image_of_several_strips() {
 }
 
 #[test]
+fn a_run_that_is_killed_resumes_to_the_same_bits() {
+    let folder = tempfile::tempdir().unwrap();
+    GrayImage::from_fn(40, 30, |x, y| Luma([(x * y) as u8]))
+        .save(folder.path().join("small.png"))
+        .unwrap();
+    assert_resumes_exactly(program, folder.path(), "small.png --steps 20");
+}
+
+#[test]
+fn a_run_that_learned_nothing_says_so() {
+    let folder = tempfile::tempdir().unwrap();
+    GrayImage::from_fn(40, 30, |x, y| Luma([(x * y) as u8]))
+        .save(folder.path().join("small.png"))
+        .unwrap();
+    let printed = run(program(), folder.path(), "small.png --steps 1 --noise 1").unwrap();
+    assert!(printed.contains("learned nothing"), "{printed}");
+}
+
+#[test]
 fn an_image_that_cannot_be_used_is_explained() {
     let folder = tempfile::tempdir().unwrap();
     GrayImage::new(9, 4).save(folder.path().join("thin.png")).unwrap();
@@ -56,7 +75,8 @@ fn a_disk_that_fills_in_the_last_bytes_is_an_error_and_the_old_image_stays() {
     let folder = tempfile::tempdir().unwrap();
     let folder = folder.path();
     GrayImage::from_pixel(40, 30, Luma([128])).save(folder.join("grey.png")).unwrap();
-    let arguments = "grey.png --steps 1 --out run";
+    // A run that has no step left writes only its results.
+    let arguments = "grey.png --steps 1 --out run --resume";
     run(program(), folder, arguments).unwrap();
     let noisy = folder.join("run/noisy.png");
     let size = fs::read(&noisy).unwrap().len();

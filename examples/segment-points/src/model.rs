@@ -1,12 +1,17 @@
-//! The network.
+//! The network, and its files.
 
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
 use burn::prelude::*;
+use burn_convkit::checkpoint::{Origin, load_file};
 use burn_convkit::nn::{
     BatchNorm, BatchNormConfig, SparseConv, SparseConvConfig, SparseConvTranspose,
     SparseConvTransposeConfig, SparsePool, SparsePoolConfig,
 };
 use burn_convkit::sparse::{PoolMode, Sites, SparseError, SparseTensor};
 use burn_convkit::{Activation, ConvkitBackend};
+use convkit_harness::{CONFIG_FILE, saved_weights};
 
 /// Channels on the finer and the coarser side of each level.
 const LEVELS: [[usize; 2]; 3] = [[16, 24], [24, 32], [32, 48]];
@@ -20,8 +25,27 @@ pub struct UNetConfig {
     /// Voxels and heights start where this share of a cloud's points lies below, on each axis.
     /// Without it, they start at the cloud's lowest corner.
     pub origin_quantile: Option<f64>,
-    /// The length of the files' unit. Without it, 1.
+    /// The length of the files' unit. Without it, coordinates are taken as they are, as metres.
     pub metres_per_unit: Option<f64>,
+}
+
+impl UNetConfig {
+    pub fn origin_share(&self) -> f64 {
+        self.origin_quantile.unwrap_or(0.0)
+    }
+
+    /// The same voxels, for a file whose unit is this many metres.
+    pub fn in_unit(self, metres: f64) -> Self {
+        let Some(own) = self.metres_per_unit else { return self };
+        Self { voxel_size: self.voxel_size * (own / metres), metres_per_unit: Some(metres), ..self }
+    }
+
+    fn is_usable(&self) -> bool {
+        let lengths = [self.voxel_size, self.metres_per_unit.unwrap_or(1.0)];
+        (1..=256).contains(&self.classes.len())
+            && lengths.iter().all(|length| length.is_finite() && *length > 0.0)
+            && (0.0..=1.0).contains(&self.origin_share())
+    }
 }
 
 /// A convolution with its batch norm and ReLU.
@@ -70,6 +94,20 @@ impl<B: ConvkitBackend> UNet<B> {
                 .with_bias(true)
                 .init(device),
         }
+    }
+
+    pub fn load(folder: &Path, device: &B::Device) -> Result<(Self, UNetConfig)> {
+        let path = folder.join(CONFIG_FILE);
+        let config =
+            UNetConfig::load(&path).with_context(|| format!("cannot read {}", path.display()))?;
+        ensure!(
+            config.is_usable(),
+            "{} must have 1 to 256 classes, a positive voxel size and unit, and a quantile from 0 to 1",
+            path.display()
+        );
+        let mut net = Self::new(&config, device);
+        load_file(&mut net, saved_weights(folder), Origin::Burn)?;
+        Ok((net, config))
     }
 
     /// Builds every kernel map that [`Self::forward`] will need for `sites`, and uploads it to a GPU.

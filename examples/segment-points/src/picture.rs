@@ -12,11 +12,16 @@ const PANEL: f64 = 600.0;
 const OUTERMOST: f64 = 0.02;
 /// It then grows by this share of its size, which brings back the rim of an even tile.
 const MARGIN: f64 = 0.03;
+/// Several for each pixel. Of a larger cloud, only every so many are drawn.
+const MOST_POINTS: usize = 2_000_000;
 
 /// Truth and prediction from above, side by side. `palette` orders the classes' colours.
 pub fn from_above(cloud: &Cloud, predicted: &[u8], palette: &[u8]) -> RgbImage {
-    let (corner, [width, depth, height]) = frame(cloud);
-    let offsets = cloud.offsets(corner);
+    let count = cloud.classes.len();
+    let drawn: Vec<u32> = (0..count as u32).step_by(count.div_ceil(MOST_POINTS)).collect();
+    let cloud = cloud.select(&drawn);
+    let (corner, [width, depth, height]) = frame(&cloud);
+    let Cloud { positions: offsets, classes } = cloud.measured_from(corner);
     let scale = PANEL / width.max(depth);
     // Dots that about cover the ground between neighbouring points.
     let dot = (2.0 * scale * (width * depth / offsets.len() as f64).sqrt()).clamp(1.0, 12.0) as u32;
@@ -30,7 +35,9 @@ pub fn from_above(cloud: &Cloud, predicted: &[u8], palette: &[u8]) -> RgbImage {
     for point in upwards {
         let [x, y, z] = offsets[point];
         let brightness = 0.65 + 0.35 * (z / height).clamp(0.0, 1.0);
-        for (left, class) in [(0, cloud.classes[point]), (columns + GAP, predicted[point])] {
+        for (left, class) in
+            [(0, classes[point]), (columns + GAP, predicted[drawn[point] as usize])]
+        {
             let colour =
                 palette.iter().position(|&known| known == class).map_or([128; 3], class_colour);
             let shaded = Rgb(colour.map(|value| (f64::from(value) * brightness) as u8));

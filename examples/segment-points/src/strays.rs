@@ -11,38 +11,54 @@ const LARGEST_STRAY_SHARE: f64 = 0.05;
 
 type Cell = [i64; 3];
 
+/// Occupied cells that touch.
+struct Group {
+    cells: Vec<Cell>,
+    points: usize,
+}
+
 /// The indices of the strays among `positions`, which must be finite.
 pub fn find(positions: &[[f64; 3]], voxel_size: f64) -> BTreeSet<usize> {
     let mut cell_size = VOXELS_IN_A_CELL * voxel_size;
     loop {
-        let mut groups = linked_groups(positions, cell_size);
+        let cells = positions.iter().map(|position| cell_of(position, cell_size));
+        let mut groups = linked_groups(cells.clone());
         // The largest group is the tile itself, however small that is.
-        groups.sort_by_key(Vec::len);
+        groups.sort_by_key(|group| group.points);
         groups.pop();
-        groups.retain(|group| group.len() <= LARGEST_STRAY_GROUP);
-        let strays = groups.concat();
-        if strays.len() as f64 <= LARGEST_STRAY_SHARE * positions.len() as f64 {
-            return strays.into_iter().collect();
+        groups.retain(|group| group.points <= LARGEST_STRAY_GROUP);
+        let strays: usize = groups.iter().map(|group| group.points).sum();
+        if strays as f64 <= LARGEST_STRAY_SHARE * positions.len() as f64 {
+            let of_strays: BTreeSet<Cell> =
+                groups.into_iter().flat_map(|group| group.cells).collect();
+            return cells
+                .enumerate()
+                .filter(|(_, cell)| of_strays.contains(cell))
+                .map(|(point, _)| point)
+                .collect();
         }
         cell_size *= 2.0;
     }
 }
 
-/// The points of each set of occupied cells that touch.
-fn linked_groups(positions: &[[f64; 3]], cell_size: f64) -> Vec<Vec<usize>> {
-    // The cells start at the coordinates' own zero, so that no point can shift them.
-    let mut unvisited = BTreeMap::<Cell, Vec<usize>>::new();
-    for (point, position) in positions.iter().enumerate() {
-        let cell = position.map(|value| (value / cell_size).floor() as i64);
-        unvisited.entry(cell).or_default().push(point);
-    }
+/// The cells start at the coordinates' own zero, so that no point can shift them.
+fn cell_of(position: &[f64; 3], cell_size: f64) -> Cell {
+    position.map(|value| (value / cell_size).floor() as i64)
+}
+
+/// From the cell of each point.
+fn linked_groups(cells: impl Iterator<Item = Cell>) -> Vec<Group> {
+    let mut unvisited = BTreeMap::<Cell, usize>::new();
+    cells.for_each(|cell| *unvisited.entry(cell).or_default() += 1);
     let mut groups = Vec::new();
-    while let Some((first, mut group)) = unvisited.pop_first() {
+    while let Some((first, points)) = unvisited.pop_first() {
+        let mut group = Group { cells: Vec::new(), points };
         let mut frontier = vec![first];
         while let Some(cell) = frontier.pop() {
+            group.cells.push(cell);
             for neighbour in neighbours(cell) {
                 if let Some(points) = unvisited.remove(&neighbour) {
-                    group.extend(points);
+                    group.points += points;
                     frontier.push(neighbour);
                 }
             }

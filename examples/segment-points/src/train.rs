@@ -1,33 +1,34 @@
 //! Training and testing.
 
-use std::collections::BTreeSet;
 use std::f64::consts::TAU;
+use std::io::Cursor;
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use burn::backend::Autodiff;
-use burn::module::AutodiffModule;
-use burn::optim::{AdamConfig, GradientsParams, Optimizer};
-use burn::prelude::*;
-use burn::tensor::activation::log_softmax;
+use burn::config::config_to_json;
+use burn::optim::AdamConfig;
+use burn_convkit::parallel::Team;
 use burn_convkit::sparse::Sites;
 use burn_convkit::{ConvkitAutodiffBackend, ConvkitBackend};
 use convkit_harness::{
-    CONFIG_FILE, Job, Steps, WEIGHTS_FILE, cosine_decay, create_folder, save_bytes, save_model,
-    save_png,
+    Job, Loaders, Outcome, Plan, Recipe, Run, Share, cosine_decay, in_team, is_near_guessing, png,
+    rng_of,
 };
 use fastrand::Rng;
 
-use crate::cloud::Voxelised;
-use crate::loader::load_ahead;
-use crate::model::{UNet, UNetConfig};
+use crate::classify::{BLOCK_VOXELS, classify};
+use crate::iou::{mean_iou, mean_iou_of_guessing};
+use crate::model::UNet;
 use crate::picture;
-use crate::tiles::{Tile, Tiles};
+use crate::survey::{Survey, Surveyor};
+use crate::tile::Tile;
+use crate::voxelised::Voxelised;
 
 const LEARNING_RATE: f64 = 5e-3;
-/// Low enough to lie on the ground, and high enough that false points below it do not matter.
-const ORIGIN_QUANTILE: f64 = 0.01;
+/// The run is saved after each tenth of its steps, and at least this often.
+const MOST_STEPS_UNSAVED: usize = 100;
 const PICTURE_FILE: &str = "from-above.png";
 const POINTS_FILE: &str = "predicted.laz";
 
@@ -36,23 +37,33 @@ pub struct Train {
     /// A folder of classified LAS or LAZ files. The first by name that has points is the test set.
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
-    /// Where to write the weights, the config, from-above.png, predicted.laz and summary.json.
+    /// Where to write the model and a checkpoint, then from-above.png, predicted.laz and summary.json.
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Each trains on one whole file, turned by a random angle.
+    /// Go on from the checkpoint in --out, if there is one.
+    #[arg(long, requires = "out")]
+    resume: bool,
+    /// Each trains on a batch of blocks, each turned by a random angle.
     #[arg(long, default_value = "200")]
     steps: NonZeroUsize,
+    /// Blocks in a step, over all processes. Default: one for each process.
+    #[arg(long)]
+    batch: Option<NonZeroUsize>,
+    /// A file with more voxels than this is cut into blocks. A smaller one is one block.
+    #[arg(long, value_name = "VOXELS", default_value_t = 100_000)]
+    block: usize,
     /// In the units of the files. The default is half a metre.
     #[arg(long)]
     voxel_size: Option<f64>,
-    /// Of the initial weights and the angles.
+    /// Of the initial weights, the order of the blocks and the angles.
     #[arg(long, default_value_t = 0)]
     seed: u64,
-    /// Threads that build the kernel maps of later steps. The default is 2 on a GPU, and otherwise 0.
-    #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)]
-    #[arg(default_value_ifs([("backend", "wgpu", "2"), ("backend", "cuda", "2")]))]
-    loaders: u8,
+    #[command(flatten)]
+    loaders: Loaders,
 }
+
+/// A block, and its sites if a loader has built their kernel maps.
+type Example = (Voxelised, Option<Sites>);
 
 impl Job for Train {
     type Output = ();
@@ -64,133 +75,136 @@ impl Job for Train {
                 "the voxel size is {size}; it must be positive and finite"
             );
         }
-        let mut rng = Rng::with_seed(self.seed);
-        let tiles = match &self.data {
-            Some(folder) => Tiles::read(folder, self.voxel_size)?,
-            None => Tiles::generate(&mut rng, self.voxel_size)?,
+        in_team(|team| {
+            let surveyor = Surveyor {
+                voxel_size: self.voxel_size,
+                block_voxels: self.block,
+                shown: team.rank() == 0,
+            };
+            let survey = match &self.data {
+                Some(folder) => surveyor.read(folder)?,
+                None => surveyor.generate(&mut Rng::with_seed(self.seed))?,
+            };
+            if self.out.is_some() {
+                survey.test.file.require_room_for(&survey.config.classes)?;
+            }
+            B::seed(device, self.seed);
+            let trained = self.train::<Autodiff<B>>(&survey, team, device)?;
+            trained.finish().map_or(Ok(()), |(net, outcome)| test(&net, &survey, outcome, device))
+        })
+    }
+}
+
+impl Train {
+    /// Adam with a cosine schedule.
+    fn train<B: ConvkitAutodiffBackend>(
+        &self,
+        survey: &Survey,
+        team: &mut dyn Team,
+        device: &B::Device,
+    ) -> Result<Run<B, UNet<B>>> {
+        let config = &survey.config;
+        let batch_size = self.batch.map_or(team.size(), usize::from);
+        let mut run =
+            Run::start(self.plan(survey, batch_size), UNet::new(config, device), team, device)?;
+        if team.rank() == 0 {
+            survey.announce();
+        }
+
+        // The maps depend only on the layers' shapes, so this copy serves however the weights change.
+        let layers = self.loaders.run_ahead().then(|| run.net.clone());
+        let share = Share::of(team);
+        let load = move |step: usize| -> Result<Vec<Example>> {
+            let turns: Vec<usize> = (step * batch_size..(step + 1) * batch_size).collect();
+            let blocks = share.take(&turns).map(|&turn| self.block_of_turn(survey, turn));
+            blocks.map(|block| prepared(block?, layers.as_ref(), device)).collect()
         };
-        let config = UNetConfig::new(tiles.classes(), tiles.test.voxel_size)
-            .with_origin_quantile(Some(ORIGIN_QUANTILE))
-            .with_metres_per_unit(Some(tiles.test.unit.in_metres()));
+        let steps = run.steps.done()..self.steps.get();
+        std::thread::scope(|scope| {
+            for own in self.loaders.load(scope, steps, load) {
+                let rate = LEARNING_RATE * cosine_decay(run.steps.done(), self.steps.get());
+                run.step(team, rate, batch_size, own?, |net, (block, sites)| {
+                    let sites = sites.map_or_else(|| block.sites(), Ok)?;
+                    Ok(block.cross_entropy(net.forward(&block.tensor(sites, device)?)?, config))
+                })?;
+            }
+            Ok(run)
+        })
+    }
 
-        // Whatever can fail does so now, before any training is lost to it.
-        let test = voxelise(&tiles.test, &config, 0.0)?;
-        for tile in &tiles.training {
-            voxelise(tile, &config, 0.0)?;
+    /// Each pass over the blocks shuffles them, and turns each by a new angle.
+    fn block_of_turn(&self, survey: &Survey, turn: usize) -> Result<Voxelised> {
+        let mut rng = rng_of(self.seed, turn / survey.blocks.len());
+        let mut pass: Vec<_> =
+            survey.blocks.iter().map(|&block| (block, TAU * rng.f64())).collect();
+        rng.shuffle(&mut pass);
+        let (block, angle) = pass[turn % pass.len()];
+        Voxelised::new(&survey.store.read(block)?.turned(angle), &survey.config)
+    }
+
+    fn plan(&self, survey: &Survey, batch_size: usize) -> Plan<'_> {
+        let recipe = Recipe::new("segment-points")
+            .with(
+                "blocks",
+                format!("{} with the checksum {:x}", survey.blocks.len(), survey.checksum()),
+            )
+            .with("voxels of", survey.config.voxel_size)
+            .with("--batch", batch_size)
+            .with("--seed", self.seed);
+        Plan {
+            out: self.out.as_deref(),
+            resume: self.resume,
+            recipe,
+            steps: self.steps.get(),
+            steps_per_epoch: self.steps.get().div_ceil(10).min(MOST_STEPS_UNSAVED),
+            adam: AdamConfig::new().with_epsilon(1e-8),
+            config: Some(config_to_json(&survey.config)),
+            results: &[PICTURE_FILE, POINTS_FILE],
         }
-        if let Some(out) = &self.out {
-            tiles.check_test_file_holds(&config.classes)?;
-            prepare_folder(out)?;
-        }
-        announce(&tiles, &config);
-
-        B::seed(device, self.seed);
-        let angles: Vec<f64> = (0..self.steps.get()).map(|_| TAU * rng.f64()).collect();
-        let (net, steps) =
-            train::<Autodiff<B>>(&tiles.training, &config, &angles, self.loaders.into(), device)?;
-        let winners = net.forward(&test.tensor(test.sites()?, device)?)?.argmax(1).into_data();
-        let predicted: Vec<u8> =
-            winners.iter::<u32>().map(|logit| config.classes[logit as usize]).collect();
-        steps.finish(&[("mean_iou", test.mean_iou(&predicted))], self.out.as_deref())?;
-
-        let Some(out) = &self.out else { return Ok(()) };
-        save_model(net, &config, out)?;
-        let by_point: Vec<u8> =
-            test.voxels.point_rows().into_iter().map(|row| predicted[row]).collect();
-        let picture = picture::from_above(&tiles.test.cloud, &by_point, &config.classes);
-        save_png(&out.join(PICTURE_FILE), picture)?;
-        save_bytes(&out.join(POINTS_FILE), &tiles.predicted_laz(&by_point)?)
     }
 }
 
-fn voxelise(tile: &Tile, config: &UNetConfig, angle: f64) -> Result<Voxelised> {
-    let voxelised = tile.cloud.voxelise(config, angle);
-    voxelised.with_context(|| format!("cannot divide {} into voxels", tile.name))
-}
-
-fn prepare_folder(out: &Path) -> Result<()> {
-    create_folder(out)?;
-    for name in [WEIGHTS_FILE, CONFIG_FILE, PICTURE_FILE, POINTS_FILE, "summary.json"] {
-        let path = out.join(name);
-        ensure!(!path.is_dir(), "cannot write {}: it is a folder", path.display());
-    }
-    Ok(())
-}
-
-fn announce(tiles: &Tiles, config: &UNetConfig) {
-    let test = &tiles.test;
-    println!("training on {} cloud(s) with the classes {:?}", tiles.training.len(), config.classes);
-    println!(
-        "testing on {}, in voxels of {:.3} {}",
-        test.name,
-        test.voxel_size,
-        test.unit.plural()
-    );
-    let unseen: BTreeSet<_> =
-        test.cloud.classes.iter().filter(|class| !config.classes.contains(class)).collect();
-    if !unseen.is_empty() {
-        println!("no training cloud has the test cloud's classes {unseen:?}, so they will score 0");
-    }
-}
-
-/// Adam with a cosine schedule. Each step takes the next tile, turned by the next of the `angles`.
-fn train<B: ConvkitAutodiffBackend>(
-    tiles: &[Tile],
-    config: &UNetConfig,
-    angles: &[f64],
-    loaders: usize,
+fn prepared<B: ConvkitBackend>(
+    block: Voxelised,
+    layers: Option<&UNet<B>>,
     device: &B::Device,
-) -> Result<(UNet<B::InnerBackend>, Steps)> {
-    let count = angles.len();
-    let example = |step: usize| voxelise(&tiles[step % tiles.len()], config, angles[step]);
-    let mut net = UNet::<B>::new(config, device);
-    let mut optimizer = AdamConfig::new().with_epsilon(1e-8).init();
-    let mut steps = Steps::new(count, count.div_ceil(10))?;
-    let mut learn = |net: UNet<B>, step: usize, example: &Voxelised, sites: Sites| -> Result<_> {
-        let loss = cross_entropy(net.forward(&example.tensor(sites, device)?)?, example, config);
-        let grads = GradientsParams::from_grads(loss.backward(), &net);
-        Ok((optimizer.step(LEARNING_RATE * cosine_decay(step, count), net, grads), loss))
-    };
-    if loaders == 0 {
-        for step in 0..count {
-            let example = example(step)?;
-            net = steps.run(|| learn(net, step, &example, example.sites()?))?;
-        }
-        return Ok((net.valid(), steps));
-    }
-
-    // The maps depend only on the layers' shapes, so this copy serves however the weights change.
-    let layers = net.clone();
-    let load = move |step| -> Result<(Voxelised, Sites)> {
-        let example = example(step)?;
-        let sites = example.sites()?;
-        layers.prepare(&sites, device)?;
-        Ok((example, sites))
-    };
-    std::thread::scope(|scope| {
-        let mut loaded = load_ahead(scope, loaders, count, load);
-        for step in 0..count {
-            // Any wait for a loader counts towards the step's time.
-            net = steps.run(|| {
-                let (example, sites) = loaded.next().context("a loader's thread has stopped")??;
-                learn(net, step, &example, sites)
-            })?;
-        }
-        Ok((net.valid(), steps))
-    })
+) -> Result<Example> {
+    let Some(layers) = layers else { return Ok((block, None)) };
+    let sites = block.sites()?;
+    layers.prepare(&sites, device)?;
+    Ok((block, Some(sites)))
 }
 
-/// The mean over all voxels.
-fn cross_entropy<B: Backend>(
-    logits: Tensor<B, 2>,
-    example: &Voxelised,
-    config: &UNetConfig,
-) -> Tensor<B, 1> {
-    let one_hot = example
-        .classes
-        .iter()
-        .flat_map(|class| config.classes.iter().map(move |known| f32::from(known == class)));
-    let truth =
-        Tensor::from_data(TensorData::new(one_hot.collect(), logits.dims()), &logits.device());
-    -(log_softmax(logits, 1) * truth).sum() / example.classes.len() as f64
+/// The test tile is classified as `predict` would, and scored on its voxels.
+fn test<B: ConvkitBackend>(
+    net: &UNet<B>,
+    survey: &Survey,
+    mut outcome: Outcome,
+    device: &B::Device,
+) -> Result<()> {
+    let file = &survey.test.file;
+    let tile =
+        Tile::read(file, survey.test.frame).and_then(|tile| tile.context("its points are gone"));
+    let tile = tile.with_context(|| format!("cannot read {} again", file.name))?;
+    let predicted = classify(net, &survey.config, &tile, BLOCK_VOXELS, device)?;
+    let truth = tile.grid.by_voxel(&tile.cloud.classes);
+    let score = mean_iou(truth.iter().copied().zip(predicted.iter().copied()));
+    outcome.report(&[("mean_iou", score)])?;
+    let guess = mean_iou_of_guessing(&truth);
+    if is_near_guessing(score, guess) {
+        println!(
+            "warning: the network learned nothing: always answering the commonest class scores {guess:.3}; \
+             train for more --steps, and check that the files have the same classes"
+        );
+    }
+
+    let by_point = tile.grid.by_point(&predicted);
+    outcome.save(PICTURE_FILE, || {
+        png(picture::from_above(&tile.cloud, &by_point, &survey.config.classes))
+    })?;
+    outcome.save(POINTS_FILE, || {
+        let mut bytes = Cursor::new(Vec::new());
+        file.write(&mut bytes, tile.in_file_order(&by_point), true)?;
+        Ok(bytes.into_inner())
+    })
 }

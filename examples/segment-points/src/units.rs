@@ -54,6 +54,10 @@ impl Units {
         Self::from_geotiff(keys, &text(GEOTIFF_NAMES_RECORD))
     }
 
+    pub fn in_all_axes(length: Length) -> Self {
+        Self { horizontal: Some(length), ..Self::default() }
+    }
+
     pub fn are_stated(&self) -> bool {
         self.horizontal.is_some()
     }

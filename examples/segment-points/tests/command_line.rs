@@ -27,6 +27,10 @@ fn run(folder: &Path, steps: usize) -> Result<String, String> {
     testing::run(program(), folder, &format!("--data . --out run --steps {steps}"))
 }
 
+fn predict(folder: &Path, arguments: &str) -> Result<String, String> {
+    testing::run(program(), folder, &format!("predict --model run {arguments}"))
+}
+
 /// The error of a run that must stop before it trains.
 fn early_refusal(folder: &Path) -> String {
     let arguments = ["--data", ".", "--out", "run", "--steps", "1"];
@@ -50,7 +54,72 @@ fn the_test_cloud_comes_back_whole_with_its_predicted_classes() {
     assert!(summary["mean_iou"] == 1.0 && summary["step_ms"] > 0.0, "{summary:?}");
     assert!(read_points(&path("run/predicted.laz")) == read_points(&path("a.laz")));
     assert!(image::open(path("run/from-above.png")).unwrap().width() > 1000);
-    assert!(path("run/weights.mpk").exists());
+
+    // The same from the model's folder: for a file that was never classified, and for one in feet.
+    for (tile, name) in [(Tile::new(5), "found.las"), (Tile::new(5).in_feet(), "found.LAZ")] {
+        tile.clone().write(&path("truth"));
+        tile.unclassified().write(&path("new"));
+        predict(data.path(), &format!("new {name}")).unwrap();
+        assert!(read_points(&path(name)) == read_points(&path("truth")), "{name}");
+    }
+    let size = |name| fs::metadata(path(name)).unwrap().len();
+    assert!(size("found.LAZ") < size("truth") / 2 && size("found.las") > size("truth") / 2);
+}
+
+#[test]
+fn a_run_that_is_killed_resumes_to_the_same_bits() {
+    let data = folder(Tile::new(5), Tile::rolling(1));
+    testing::assert_resumes_exactly(program, data.path(), "--data . --steps 10 --block 1000");
+}
+
+#[test]
+fn a_run_that_learned_nothing_says_so() {
+    let mut without_roofs = Tile::new(20);
+    without_roofs.points.retain(|point| point.classification == Ground);
+    let printed = run(folder(Tile::new(5), without_roofs).path(), 1).unwrap();
+    assert!(printed.contains("learned nothing"), "{printed}");
+}
+
+#[test]
+fn blocks_give_the_classes_of_the_undivided_tile() {
+    let data = folder(Tile::new(5), Tile::rolling(1));
+    let printed =
+        testing::run(program(), data.path(), "--data . --out run --steps 30 --block 1000").unwrap();
+    assert!(printed.contains("1 cloud(s) in ") && !printed.contains("in 1 block(s)"), "{printed}");
+
+    Tile::rolling(2).write(&data.path().join("new"));
+    let [whole, divided] = ["1000000", "1"].map(|voxels| {
+        predict(data.path(), &format!("new found.las --block {voxels}")).unwrap();
+        read_points(&data.path().join("found.las"))
+    });
+    assert!(divided == whole);
+    let ground = whole.iter().filter(|point| point.classification == Ground).count();
+    assert!((100..whole.len() - 100).contains(&ground), "{ground} of {}", whole.len());
+}
+
+#[test]
+fn predict_names_what_it_cannot_use() {
+    let mut training = Tile::new(20).extended();
+    training.points[0].classification = UserDefinable(64);
+    let data = folder(Tile::new(5).extended(), training);
+    run(data.path(), 1).unwrap();
+    Tile::new(5).write(&data.path().join("old"));
+    Tile::new(5).extended().in_degrees().write(&data.path().join("globe"));
+    for (arguments, cause) in [
+        ("a.las ./a.las", "would overwrite"),
+        ("a.las found.txt", "must end in .las or .laz"),
+        ("absent.las found.las", "cannot read absent.las"),
+        ("old found.las", "classes [64], but old has point format 0"),
+        ("globe found.las", "degrees"),
+    ] {
+        let error = predict(data.path(), arguments).unwrap_err();
+        assert!(error.contains(cause), "{error}");
+    }
+    assert!(!data.path().join("found.las").exists());
+
+    Tile::empty().extended().write(&data.path().join("empty"));
+    predict(data.path(), "empty found.las").unwrap();
+    assert!(read_points(&data.path().join("found.las")).is_empty());
 }
 
 #[test]

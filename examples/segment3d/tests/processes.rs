@@ -1,35 +1,16 @@
-//! Training in several processes.
+//! Training with `--processes`.
 
-use std::fs;
+mod scans;
+
 use std::net::TcpListener;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
-use std::time::Duration;
 
-use convkit_harness::testing::{run, weights_without_ids};
-use ndarray::Array3;
-use nifti::writer::WriterOptions;
-use tempfile::TempDir;
+use convkit_harness::testing::{run, wait_for_checkpoint, weights_without_ids};
+use scans::dataset;
 
 fn program() -> Command {
     Command::new(env!("CARGO_BIN_EXE_segment3d"))
-}
-
-/// Five scans to train on, so that the last batch of two leaves one process without work.
-fn dataset() -> TempDir {
-    let folder = tempfile::tempdir().unwrap();
-    for kind in ["images", "labels"] {
-        fs::create_dir(folder.path().join(kind)).unwrap();
-        for scan in 0..7 {
-            let volume = Array3::from_shape_fn([6 + scan, 8, 8], |(x, y, z)| {
-                u8::from(x > scan && y + z < 9)
-            });
-            WriterOptions::new(folder.path().join(format!("{kind}/{scan}.nii")))
-                .write_nifti(&volume)
-                .unwrap();
-        }
-    }
-    folder
 }
 
 /// After six steps of Adam, one bit of difference in any gradient would show.
@@ -43,6 +24,7 @@ fn two_processes_on_half_the_batch_each_match_one_on_all_of_it() {
     };
     let alone = trained("alone", "--batch 2");
     assert!(trained("shared", "--processes 2") == alone);
+    assert!(trained("three", "--processes 3 --batch 2") == alone);
     assert!(trained("other", "--batch 1") != alone);
 }
 
@@ -74,10 +56,7 @@ fn when_one_dies_the_other_says_so_and_the_checkpoint_is_whole() {
     for victim in [0, 1] {
         let data = dataset();
         let mut processes = Vec::from(start(data.path(), ["--epochs 100000"; 2]));
-        while !data.path().join("run/weights.mpk").exists() {
-            assert!(processes.iter_mut().all(|process| process.try_wait().unwrap().is_none()));
-            std::thread::sleep(Duration::from_millis(10));
-        }
+        wait_for_checkpoint(&mut processes[0], &data.path().join("run"), &[]);
         let mut killed = processes.remove(victim);
         killed.kill().unwrap();
         killed.wait().unwrap();

@@ -5,6 +5,7 @@
 mod batch;
 mod generated;
 mod model;
+mod optimizer;
 mod progress;
 mod recording;
 mod resample;

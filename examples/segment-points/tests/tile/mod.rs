@@ -3,11 +3,12 @@
 use std::path::Path;
 
 use las::Point;
-use las::point::Classification::{Building, Ground};
+use las::point::Classification::{Building, CreatedNeverClassified, Ground};
 
 /// The northing of the tiles, as in UTM.
 pub const NORTH: f64 = 5_800_000.0;
 
+#[derive(Clone)]
 pub struct Tile {
     pub header: las::Builder,
     pub points: Vec<Point>,
@@ -30,6 +31,23 @@ impl Tile {
             }
         };
         Self { header, points: (0..40 * 40).map(point).collect() }
+    }
+
+    /// A strip of 90 m with hills, whose classes are noise, so that a network's answers are close calls.
+    pub fn rolling(seed: u64) -> Self {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let point = |_| {
+            let [x, y] = [90.0 * rng.f64(), 20.0 * rng.f64()];
+            let z = 2.0 * (x / 5.0).sin() + 2.0 * rng.f64();
+            let classification = if rng.bool() { Building } else { Ground };
+            Point { x, y: NORTH + y, z, classification, ..Default::default() }
+        };
+        Self { points: (0..4000).map(point).collect(), ..Self::new(0) }
+    }
+
+    pub fn unclassified(mut self) -> Self {
+        self.points.iter_mut().for_each(|point| point.classification = CreatedNeverClassified);
+        self
     }
 
     pub fn empty() -> Self {

@@ -4,5 +4,8 @@ mod folders;
 #[cfg(target_os = "linux")]
 mod full_disk;
 mod labels;
+mod large_scans;
 mod prediction;
+mod runs;
+mod spacing;
 mod support;

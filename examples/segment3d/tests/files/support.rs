@@ -154,6 +154,11 @@ impl Folder {
         if output.status.success() { Ok(text) } else { Err(text) }
     }
 
+    /// What the program prints, or its error output if it fails.
+    pub fn printed(&self, arguments: &str) -> Result<String, String> {
+        convkit_harness::testing::run(Command::new(PROGRAM), self.0.path(), arguments)
+    }
+
     /// For one epoch, into `run`. Gives the warnings.
     pub fn train(&self, options: &str) -> Result<String, String> {
         self.run(&format!("--data . --epochs 1 --out run {options}"))

@@ -1,4 +1,4 @@
-//! Runs an example in its tests.
+//! Runs a program, and reads what it wrote.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -28,7 +28,7 @@ pub fn with_file_limit(program: &str, bytes: usize) -> Command {
 // Only on Burn 0.21.
 /// The weights in `folder` without their parameters' random ids: a key `id`, and a short string.
 pub fn weights_without_ids(folder: &Path) -> Vec<u8> {
-    let mut bytes = std::fs::read(folder.join(crate::WEIGHTS_FILE)).expect("weights");
+    let mut bytes = std::fs::read(folder.join(crate::weights::WEIGHTS_FILE)).expect("weights");
     for at in 0..bytes.len() - 17 {
         if bytes[at..at + 4] == *b"\xa2id\xad" {
             bytes[at + 4..at + 17].fill(0);
