@@ -1,6 +1,7 @@
 """Trains the 3D U-Net of the segment3d example with PyTorch, in the faster memory format.
 
 The folder has one volume a NIfTI file in images/ and labels/. The last fifth is for testing.
+Scans are taken whole and as they are, so they must fit in a patch and share one spacing.
 """
 
 from __future__ import annotations
@@ -21,6 +22,9 @@ from machine import core_count
 from worker import median_ms
 
 LEARNING_RATE = 2e-3
+STEPS_AT_FULL_RATE = 200
+LEAST_SHARE_OF_RATE = 0.25
+RAREST_SHARE = 0.01
 # The network halves each axis twice.
 SIZE_UNIT = 4
 FORMATS = {"standard": torch.contiguous_format, "channels last": torch.channels_last_3d}
@@ -118,9 +122,20 @@ def faster_format(scan: Scan, classes: int) -> str:
     return min([*FORMATS, *FORMATS], key=step_ms)
 
 
+def expect_class_shares(net: UNet, scans: list[Scan], classes: int) -> None:
+    counts = torch.cat([scan.labels.flatten() for scan in scans]).bincount(minlength=classes)
+    assert net.head.bias is not None
+    net.head.bias.data = (counts / counts.sum()).clamp(min=RAREST_SHARE).log()
+
+
+def share_of_rate(step: int) -> float:
+    return min(1.0, max(LEAST_SHARE_OF_RATE, math.sqrt(STEPS_AT_FULL_RATE / (step + 1))))
+
+
 def train(net: UNet, scans: list[Scan], classes: int, epochs: int) -> list[float]:
     """The seconds of each step."""
     optimizer = torch.optim.Adam(net.parameters, LEARNING_RATE, fused=True)
+    schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, share_of_rate)
     step_seconds = []
     for _ in range(epochs):
         for index in torch.randperm(len(scans)).tolist():
@@ -130,6 +145,7 @@ def train(net: UNet, scans: list[Scan], classes: int, epochs: int) -> list[float
             torch.autograd.backward(loss(net.forward(scans[index].image), truth))
             optimizer.step()
             step_seconds.append(time.perf_counter() - start)
+            schedule.step()
     return step_seconds
 
 
@@ -158,6 +174,7 @@ def main() -> None:
 
     torch.manual_seed(arguments.seed)
     net = UNet(classes, FORMATS[memory_format])
+    expect_class_shares(net, scans[:-test_count], classes)
     step_seconds = train(net, scans[:-test_count], classes, arguments.epochs)
     dice = [score for scan in scans[-test_count:] for score in dice_scores(net, scan, classes)]
     version = f"{torch.__version__} ({torch.backends.cpu.get_cpu_capability()}, {memory_format})"

@@ -15,8 +15,17 @@ mod operators;
 #[path = "../../examples/segment3d/src/orientation.rs"]
 mod orientation;
 #[allow(dead_code, reason = "the example uses the rest")]
+#[path = "../../examples/segment3d/src/per_axis.rs"]
+mod per_axis;
+#[allow(dead_code, reason = "the example uses the rest")]
+#[path = "../../examples/segment3d/src/spacing.rs"]
+mod spacing;
+#[allow(dead_code, reason = "the example uses the rest")]
 #[path = "../../examples/segment-points/src/model.rs"]
 mod sparse;
+#[allow(dead_code, reason = "the example uses the rest")]
+#[path = "../../examples/segment3d/src/window.rs"]
+mod window;
 
 use burn::prelude::*;
 use burn_convkit::sparse::{Grid, Sites, SparseTensor};

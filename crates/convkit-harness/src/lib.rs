@@ -24,6 +24,6 @@ pub use run::{
     CHECKPOINT_FILE, CONFIG_FILE, Outcome, Plan, Recipe, Run, Steps, cosine_decay,
     is_near_guessing, rng_of,
 };
-pub use save::{png, save_bytes, save_with};
+pub use save::{png, require_writable, save_bytes, save_with};
 pub use team::{ProcessOptions, Share, in_team};
 pub use weights::{Adam, WEIGHTS_FILE, saved_weights};

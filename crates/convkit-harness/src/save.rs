@@ -11,6 +11,11 @@ use anyhow::{Context, Result, ensure};
 use image::{DynamicImage, ImageFormat};
 use tempfile::TempDir;
 
+/// Call it before long work, so that a bad destination does not lose it. The file stays as it is.
+pub fn require_writable(path: &Path) -> Result<()> {
+    Staged::from_bytes(path, &[]).map(drop)
+}
+
 /// Replaces the file at `path`, or fails and leaves it as it was.
 pub fn save_bytes(path: &Path, bytes: &[u8]) -> Result<()> {
     Staged::from_bytes(path, bytes)?.move_into_place()

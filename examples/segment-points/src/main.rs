@@ -7,6 +7,7 @@ mod blocks;
 mod classify;
 mod cloud;
 mod generated;
+mod ground;
 mod iou;
 mod las_file;
 mod model;

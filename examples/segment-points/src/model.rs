@@ -25,6 +25,9 @@ pub struct UNetConfig {
     /// Voxels and heights start where this share of a cloud's points lies below, on each axis.
     /// Without it, they start at the cloud's lowest corner.
     pub origin_quantile: Option<f64>,
+    /// Heights follow the ground in squares of about this side, by the same quantile in each.
+    /// Without it, a cloud has one level.
+    pub ground_square_metres: Option<f64>,
     /// The length of the files' unit. Without it, coordinates are taken as they are, as metres.
     pub metres_per_unit: Option<f64>,
 }
@@ -41,9 +44,9 @@ impl UNetConfig {
     }
 
     fn is_usable(&self) -> bool {
-        let lengths = [self.voxel_size, self.metres_per_unit.unwrap_or(1.0)];
+        let lengths = [Some(self.voxel_size), self.ground_square_metres, self.metres_per_unit];
         (1..=256).contains(&self.classes.len())
-            && lengths.iter().all(|length| length.is_finite() && *length > 0.0)
+            && lengths.iter().flatten().all(|length| length.is_finite() && *length > 0.0)
             && (0.0..=1.0).contains(&self.origin_share())
     }
 }
@@ -102,7 +105,7 @@ impl<B: ConvkitBackend> UNet<B> {
             UNetConfig::load(&path).with_context(|| format!("cannot read {}", path.display()))?;
         ensure!(
             config.is_usable(),
-            "{} must have 1 to 256 classes, a positive voxel size and unit, and a quantile from 0 to 1",
+            "{} must have 1 to 256 classes, positive lengths, and a quantile from 0 to 1",
             path.display()
         );
         let mut net = Self::new(&config, device);

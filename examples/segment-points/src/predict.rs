@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use burn_convkit::ConvkitBackend;
-use convkit_harness::{Job, is_same_file, save_with};
+use convkit_harness::{Job, is_same_file, require_writable, save_with};
 
 use crate::classify::{BLOCK_VOXELS, classify};
 use crate::las_file::{LasFile, has_extension, is_las_or_laz};
@@ -36,14 +36,19 @@ impl Job for Predict {
             !is_same_file(&self.classified, &self.points),
             "the result would overwrite its source {target}"
         );
+        require_writable(&self.classified)?;
         let (net, config) = UNet::<B>::load(&self.model, device)?;
         let file = LasFile::open(&self.points)?;
         file.require_room_for(&config.classes)?;
 
         let units = self.units_of(&file, &config);
         let config = config.in_unit(units.horizontal().in_metres());
-        let frame =
-            Frame { units, voxel_size: config.voxel_size, origin_share: config.origin_share() };
+        let frame = Frame {
+            units,
+            voxel_size: config.voxel_size,
+            origin_share: config.origin_share(),
+            ground_square_metres: config.ground_square_metres,
+        };
         let tile = Tile::read(&file, frame).with_context(|| format!("cannot use {}", file.name))?;
         let classes: Vec<Option<u8>> = match tile {
             Some(tile) => {

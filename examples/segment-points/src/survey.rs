@@ -1,10 +1,10 @@
 //! The test tile and the blocks of the training tiles, checked one file at a time before any training.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use convkit_harness::visible_files;
+use convkit_harness::{is_same_file, visible_files};
 use fastrand::Rng;
 
 use crate::block_store::{BlockStore, Stored};
@@ -18,6 +18,8 @@ const GENERATED_STREETS: usize = 5;
 const DEFAULT_VOXEL_METRES: f64 = 0.5;
 /// Low enough to lie on the ground, and high enough that false points below it do not matter.
 const ORIGIN_QUANTILE: f64 = 0.01;
+/// Wider than most buildings, so that a square holds some ground.
+const GROUND_SQUARE_METRES: f64 = 64.0;
 const NEVER_CLASSIFIED: u8 = 0;
 
 pub struct Survey {
@@ -46,9 +48,15 @@ pub struct Surveyor {
 }
 
 impl Surveyor {
-    /// The LAS and LAZ files of `folder`, in order of name.
-    pub fn read(&self, folder: &Path) -> Result<Survey> {
-        let paths = visible_files(folder)?;
+    /// The LAS and LAZ files of `folder` in order of name, but for the run's own `result`.
+    pub fn read(&self, folder: &Path, result: Option<PathBuf>) -> Result<Survey> {
+        let mut paths = visible_files(folder)?;
+        if let Some(result) =
+            result.filter(|result| paths.iter().any(|path| is_same_file(path, result)))
+        {
+            self.say(format!("skipping {}: it is the result of a run", result.display()));
+            paths.retain(|path| !is_same_file(path, &result));
+        }
         let files = paths.iter().filter(|path| is_las_or_laz(path)).map(|path| LasFile::open(path));
         self.survey(&folder.display().to_string(), files.collect::<Result<_>>()?)
     }
@@ -78,6 +86,7 @@ impl Surveyor {
             training.iter().flat_map(|tile| &tile.classes).copied().collect();
         let config = UNetConfig::new(classes.into_iter().collect(), test.frame.voxel_size)
             .with_origin_quantile(Some(ORIGIN_QUANTILE))
+            .with_ground_square_metres(Some(GROUND_SQUARE_METRES))
             .with_metres_per_unit(Some(test.frame.units.horizontal().in_metres()));
         let blocks = training.iter().flat_map(|tile| &tile.blocks).copied().collect();
         Ok(Survey { test, training_tiles: training.len(), blocks, store, config })
@@ -94,6 +103,8 @@ impl Surveyor {
             let name = file.name.clone();
             let own = Units::of(&file);
             let units = first_to_state.as_ref().map_or(own, |&(_, stated)| own.or(stated));
+            // The very first file is the test tile if it has points, so it needs no blocks.
+            let store = (number > 0).then_some(&mut *store);
             let tile =
                 self.check(file, units, store).with_context(|| format!("cannot use {name}"))?;
             let Some(tile) = tile else { continue };
@@ -126,11 +137,16 @@ impl Surveyor {
         &self,
         file: LasFile,
         units: Units,
-        store: &mut BlockStore,
+        store: Option<&mut BlockStore>,
     ) -> Result<Option<Checked>> {
         let voxel_size =
             self.voxel_size.unwrap_or(DEFAULT_VOXEL_METRES / units.horizontal().in_metres());
-        let frame = Frame { units, voxel_size, origin_share: ORIGIN_QUANTILE };
+        let frame = Frame {
+            units,
+            voxel_size,
+            origin_share: ORIGIN_QUANTILE,
+            ground_square_metres: Some(GROUND_SQUARE_METRES),
+        };
         let Some(tile) = Tile::read(&file, frame)? else {
             let but =
                 if file.point_count() == 0 { "" } else { " but withheld, noise or overlap ones" };
@@ -146,7 +162,10 @@ impl Surveyor {
         if let Some(omissions) = tile.omissions() {
             self.say(format!("{}: {omissions}", file.name));
         }
-        let blocks = store.add(&tile.cloud, &tile.grid, self.block_voxels)?;
+        let blocks = match store {
+            Some(store) => store.add(&tile.cloud, &tile.grid, self.block_voxels)?,
+            None => Vec::new(),
+        };
         Ok(Some(Checked { file, frame, classes, blocks }))
     }
 

@@ -4,9 +4,9 @@ use anyhow::{Context, Result, ensure};
 
 use crate::cloud::Cloud;
 use crate::las_file::LasFile;
-use crate::strays;
 use crate::units::Units;
 use crate::voxel_grid::VoxelGrid;
+use crate::{ground, strays};
 
 /// Low and high noise. These codes do not say what was hit.
 const NOISE_CLASSES: [u8; 2] = [7, 18];
@@ -30,6 +30,8 @@ pub struct Frame {
     pub voxel_size: f64,
     /// The voxels start where this share of the points lies below, on each axis.
     pub origin_share: f64,
+    /// The side of the squares in which heights follow the ground, if they do.
+    pub ground_square_metres: Option<f64>,
 }
 
 impl Tile {
@@ -54,7 +56,11 @@ impl Tile {
             .zip(is_kept())
             .for_each(|(is_used, is_kept)| *is_used = is_kept);
 
-        let cloud = cloud.measured_from_quantile(frame.origin_share);
+        let mut cloud = cloud.measured_from_quantile(frame.origin_share);
+        if let Some(metres) = frame.ground_square_metres {
+            let side = metres / frame.units.horizontal().in_metres();
+            ground::flatten(&mut cloud.positions, side, frame.origin_share);
+        }
         let grid = VoxelGrid::new(&cloud.positions, frame.voxel_size)
             .context("cannot divide it into voxels")?;
         Ok(Some(Self { cloud, grid, is_used, strays: strays.len() }))

@@ -2,7 +2,7 @@
 
 use std::f64::consts::TAU;
 use std::io::Cursor;
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU16, NonZeroUsize};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
@@ -48,7 +48,7 @@ pub struct Train {
     steps: NonZeroUsize,
     /// Blocks in a step, over all processes. Default: one for each process.
     #[arg(long)]
-    batch: Option<NonZeroUsize>,
+    batch: Option<NonZeroU16>,
     /// A file with more voxels than this is cut into blocks. A smaller one is one block.
     #[arg(long, value_name = "VOXELS", default_value_t = 100_000)]
     block: usize,
@@ -82,7 +82,9 @@ impl Job for Train {
                 shown: team.rank() == 0,
             };
             let survey = match &self.data {
-                Some(folder) => surveyor.read(folder)?,
+                Some(folder) => {
+                    surveyor.read(folder, self.out.as_ref().map(|out| out.join(POINTS_FILE)))?
+                }
                 None => surveyor.generate(&mut Rng::with_seed(self.seed))?,
             };
             if self.out.is_some() {
@@ -104,7 +106,7 @@ impl Train {
         device: &B::Device,
     ) -> Result<Run<B, UNet<B>>> {
         let config = &survey.config;
-        let batch_size = self.batch.map_or(team.size(), usize::from);
+        let batch_size = self.batch.map_or(team.size(), |size| size.get().into());
         let mut run =
             Run::start(self.plan(survey, batch_size), UNet::new(config, device), team, device)?;
         if team.rank() == 0 {
@@ -149,6 +151,7 @@ impl Train {
                 format!("{} with the checksum {:x}", survey.blocks.len(), survey.checksum()),
             )
             .with("voxels of", survey.config.voxel_size)
+            .with("--block", self.block)
             .with("--batch", batch_size)
             .with("--seed", self.seed);
         Plan {

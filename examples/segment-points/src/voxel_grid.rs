@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use anyhow::{Result, ensure};
 
-/// Voxels along a side of a cell. The network sees no further than this.
+/// Voxels along a side of a cell. It is a multiple of the network's coarsest stride, 8, and the
+/// network sees 24 voxels past such a cell. A deeper network needs larger cells.
 const CELL_SIDE: i32 = 32;
 
 pub struct VoxelGrid {

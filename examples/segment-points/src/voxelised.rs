@@ -11,7 +11,7 @@ use crate::model::UNetConfig;
 /// Each voxel stands for its first point.
 pub struct Voxelised {
     pub voxels: Voxels,
-    /// A 1, and the height above the tile's origin in tens of metres.
+    /// A 1, and the height in tens of metres.
     features: Vec<f32>,
     /// LAS codes.
     classes: Vec<u8>,

@@ -73,6 +73,19 @@ fn a_run_that_is_killed_resumes_to_the_same_bits() {
 }
 
 #[test]
+fn a_result_in_the_data_folder_is_not_taken_for_data() {
+    let data = folder(Tile::new(5), Tile::new(20));
+    let train =
+        || testing::run(program(), data.path(), "--data . --out . --steps 1 --resume").unwrap();
+    train();
+    let printed = train();
+    assert!(
+        printed.contains("skipping ./predicted.laz") && printed.contains("resuming from"),
+        "{printed}"
+    );
+}
+
+#[test]
 fn a_run_that_learned_nothing_says_so() {
     let mut without_roofs = Tile::new(20);
     without_roofs.points.retain(|point| point.classification == Ground);
@@ -108,6 +121,7 @@ fn predict_names_what_it_cannot_use() {
     for (arguments, cause) in [
         ("a.las ./a.las", "would overwrite"),
         ("a.las found.txt", "must end in .las or .laz"),
+        ("a.las b.laz/found.las", "cannot write b.laz/found.las"),
         ("absent.las found.las", "cannot read absent.las"),
         ("old found.las", "classes [64], but old has point format 0"),
         ("globe found.las", "degrees"),

@@ -1,6 +1,6 @@
 //! Checks every scan once before training, and decides what the network and the patches are like.
 
-use std::num::NonZeroUsize;
+use std::num::NonZeroU8;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
@@ -30,7 +30,7 @@ pub struct DataOptions {
     patch: Window,
     /// Patches of each scan in an epoch. Default: as many as fill the median scan, and at most 4.
     #[arg(long, value_name = "N")]
-    patches: Option<NonZeroUsize>,
+    patches: Option<NonZeroU8>,
     /// The voxel size to resample to, as N or X,Y,Z in RAS. Default: the training scans' median.
     #[arg(long, value_name = "MM")]
     spacing: Option<Spacing>,
@@ -144,7 +144,9 @@ impl Dataset {
             test: sources.split_off(training.len()),
             train: sources,
             patch: options.patch,
-            patches: options.patches.map_or(usual_patches.min(MOST_DEFAULT_PATCHES), usize::from),
+            patches: options
+                .patches
+                .map_or(usual_patches.min(MOST_DEFAULT_PATCHES), |count| count.get().into()),
             class_shares: class_shares(training, config.classes),
             config,
             checksum: checksum.sum(),
@@ -156,6 +158,8 @@ impl Dataset {
 impl Facts {
     fn of(Labelled { scan, labels }: &Labelled, is_oriented: bool) -> Self {
         let mut checksum = flate2::Crc::new();
+        let spacing = scan.spacing.map(|spacing| spacing.to_string()).unwrap_or_default();
+        checksum.update(format!("{:?} of {spacing}", scan.size()).as_bytes());
         for line in scan.values.lanes(ndarray::Axis(1)) {
             checksum.update(&Vec::from_iter(line.iter().flat_map(|value| value.to_le_bytes())));
         }

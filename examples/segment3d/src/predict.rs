@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use burn_convkit::ConvkitBackend;
-use convkit_harness::{CONFIG_FILE, Job, is_same_file};
+use convkit_harness::{CONFIG_FILE, Job, is_same_file, require_writable};
 use ndarray::Axis;
 
 use crate::alignment::{Aligner, AlignmentOptions};
@@ -52,6 +52,7 @@ impl Job for Predict {
             "--overlap is {}; it must be from 0 to under 1",
             self.overlap
         );
+        require_writable(&self.labels)?;
         let (net, mut config) = UNet::<B>::load(&self.model, device)?;
         config.window = self.window.or(config.window);
         config.spacing = config.spacing.filter(|_| !self.no_resampling);

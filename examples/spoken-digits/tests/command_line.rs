@@ -22,7 +22,7 @@ fn it_learns_generated_words_and_streams_one() {
 
 #[test]
 fn a_run_that_is_killed_resumes_to_the_same_bits() {
-    assert_resumes_exactly(program, tempfile::tempdir().unwrap().path(), "--epochs 3");
+    assert_resumes_exactly(program, tempfile::tempdir().unwrap().path(), "--epochs 4");
 }
 
 #[test]

@@ -21,6 +21,7 @@ pub mod nn;
 mod norm;
 mod operands;
 pub mod ops;
+pub mod parallel;
 mod plain;
 mod pool;
 mod resample;
@@ -31,6 +32,7 @@ pub mod sparse;
 pub mod store;
 mod tensors;
 mod then;
+pub mod tiled;
 
 pub use conv::algorithm::Algorithm;
 pub use convkit_geometry::{Activation, ShapeError, ShapeErrorKind};

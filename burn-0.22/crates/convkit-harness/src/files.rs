@@ -23,6 +23,11 @@ pub fn visible_files(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
+/// Whether both paths lead to one file that exists.
+pub fn is_same_file(one: &Path, other: &Path) -> bool {
+    one.canonicalize().is_ok_and(|one| other.canonicalize().is_ok_and(|other| one == other))
+}
+
 /// Whatever its extension says, and upright.
 pub fn read_image(path: &Path) -> Result<DynamicImage> {
     let read = || -> Result<DynamicImage> {

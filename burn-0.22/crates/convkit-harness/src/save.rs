@@ -2,29 +2,20 @@
 
 //! Outputs that are complete and on disk before they replace the old ones.
 //!
-//! Everything is encoded in memory first. Burn's file recorders and most encoders write their last
-//! bytes when a buffer is dropped, where a full disk goes unnoticed.
+//! No encoder gets a path. Burn's file recorders and most others write their last bytes when a buffer
+//! is dropped, where a full disk goes unnoticed.
 
 use std::fs::{self, File};
-use std::io::{self, Cursor, ErrorKind};
+use std::io::{self, BufWriter, Cursor, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use burn::config::config_to_json;
-use burn::prelude::*;
 use image::{DynamicImage, ImageFormat};
 use tempfile::TempDir;
 
-use crate::weights::{WEIGHTS_FILE, encode};
-
-/// The name of the config in a model's folder.
-pub const CONFIG_FILE: &str = "config.json";
-
-/// Call it before a long run, so that a bad output folder does not lose the work.
-pub fn create_folder(folder: &Path) -> Result<()> {
-    fs::create_dir_all(folder)
-        .with_context(|| format!("cannot create the folder {}", folder.display()))?;
-    tempfile::tempfile_in(folder).map(drop).with_context(|| cannot_write(folder))
+/// Call it before long work, so that a bad destination does not lose it. The file stays as it is.
+pub fn require_writable(path: &Path) -> Result<()> {
+    Staged::from_bytes(path, &[]).map(drop)
 }
 
 /// Replaces the file at `path`, or fails and leaves it as it was.
@@ -32,40 +23,40 @@ pub fn save_bytes(path: &Path, bytes: &[u8]) -> Result<()> {
     Staged::from_bytes(path, bytes)?.move_into_place()
 }
 
-/// Like [`save_bytes`], for an image.
-pub fn save_png(path: &Path, image: impl Into<DynamicImage>) -> Result<()> {
-    let mut png = Cursor::new(Vec::new());
-    image.into().write_to(&mut png, ImageFormat::Png).with_context(|| cannot_write(path))?;
-    save_bytes(path, png.get_ref())
+/// Like [`save_bytes`], for a file that is too large to encode in memory.
+pub fn save_with(
+    path: &Path,
+    write: impl FnOnce(&mut BufWriter<File>) -> Result<()>,
+) -> Result<()> {
+    let staged = Staged::new(path, |file| {
+        let mut out = BufWriter::new(File::create(file)?);
+        write(&mut out)?;
+        Ok(out.flush()?)
+    });
+    staged.with_context(|| cannot_write(path))?.move_into_place()
 }
 
-/// Replaces the weights in `folder`, for a model that has no config.
-pub fn save_weights(model: impl Module, folder: &Path) -> Result<()> {
-    stage_weights(model, folder)?.move_into_place()
+/// The bytes of a PNG file.
+pub fn png(image: impl Into<DynamicImage>) -> Result<Vec<u8>> {
+    let mut bytes = Cursor::new(Vec::new());
+    image.into().write_to(&mut bytes, ImageFormat::Png)?;
+    Ok(bytes.into_inner())
 }
 
-/// Replaces the weights and the config in `folder`, and neither unless both could be written.
-pub fn save_model(model: impl Module, config: &impl Config, folder: &Path) -> Result<()> {
-    let weights = stage_weights(model, folder)?;
-    let config = Staged::from_bytes(&folder.join(CONFIG_FILE), config_to_json(config).as_bytes())?;
-    // The config goes first, so that whoever sees the weights of a new folder finds it too.
-    config.move_into_place()?;
-    weights.move_into_place()
-}
-
-fn stage_weights(model: impl Module, folder: &Path) -> Result<Staged> {
-    Staged::from_bytes(&folder.join(WEIGHTS_FILE), &encode(model)?)
+/// How the name of the hidden folder starts, in which a file of this `name` is written.
+pub(crate) fn staging_prefix(name: &str) -> String {
+    format!(".unfinished-{name:.32}-")
 }
 
 /// A whole file on disk, in a hidden folder beside its destination. Dropping it removes it.
-struct Staged {
+pub(crate) struct Staged {
     file: PathBuf,
     destination: PathBuf,
     hidden_folder: TempDir,
 }
 
 impl Staged {
-    fn from_bytes(destination: &Path, bytes: &[u8]) -> Result<Self> {
+    pub(crate) fn from_bytes(destination: &Path, bytes: &[u8]) -> Result<Self> {
         Self::new(destination, |file| Ok(fs::write(file, bytes)?))
             .with_context(|| cannot_write(destination))
     }
@@ -77,7 +68,8 @@ impl Staged {
         let (folder, name) =
             absolute.parent().zip(absolute.file_name()).context("not a file name")?;
         fs::create_dir_all(folder)?;
-        let hidden_folder = tempfile::tempdir_in(folder)?;
+        let hidden_folder =
+            TempDir::with_prefix_in(staging_prefix(&name.to_string_lossy()), folder)?;
         let file = hidden_folder.path().join(name);
         write(&file)?;
         // Some file systems report a full disk only now.
@@ -85,7 +77,7 @@ impl Staged {
         Ok(Self { file, destination: destination.to_owned(), hidden_folder })
     }
 
-    fn move_into_place(self) -> Result<()> {
+    pub(crate) fn move_into_place(self) -> Result<()> {
         let folder = self.hidden_folder.path().parent().expect("it was made in a folder");
         fs::rename(&self.file, &self.destination)
             .and_then(|()| sync_folder(folder))
@@ -106,6 +98,20 @@ fn sync_folder(folder: &Path) -> io::Result<()> {
     }
 }
 
-fn cannot_write(path: &Path) -> String {
+pub(crate) fn cannot_write(path: &Path) -> String {
     format!("cannot write {}", path.display())
+}
+
+#[test]
+fn a_failed_write_keeps_the_old_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("weights");
+    save_bytes(&path, b"old").unwrap();
+    let failed = Staged::new(&path, |file| {
+        fs::write(file, "half")?;
+        anyhow::bail!("disk full")
+    });
+    assert_eq!(failed.err().unwrap().to_string(), "disk full");
+    assert_eq!(fs::read_to_string(&path).unwrap(), "old");
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
 }

@@ -11,6 +11,7 @@ use ndarray::{Array4, Axis};
 use crate::file_names::VolumeFiles;
 use crate::nifti_file::{Volume, read_intensities};
 use crate::orientation::Orientation;
+use crate::spacing::Spacing;
 
 #[derive(clap::Args, Clone, Copy)]
 pub struct AlignmentOptions {
@@ -26,6 +27,8 @@ pub struct Aligner {
     options: AlignmentOptions,
     /// Scans whose orientation nobody has stated.
     unoriented: Vec<PathBuf>,
+    /// Scans whose header has no usable voxel size.
+    without_spacing: Vec<PathBuf>,
     /// Files that were paired as stored, because only they or only their scan had an orientation.
     paired_unchecked: Vec<PathBuf>,
     /// Files with an affine that was passed over, by what is wrong with it.
@@ -37,6 +40,7 @@ impl Aligner {
         Self {
             options,
             unoriented: Vec::new(),
+            without_spacing: Vec::new(),
             paired_unchecked: Vec::new(),
             faulty: BTreeMap::new(),
         }
@@ -53,6 +57,15 @@ impl Aligner {
         orientation
     }
 
+    /// Along the stored axes. Nothing if the header does not state it.
+    pub fn spacing_of(&mut self, scan: &Volume) -> Option<Spacing> {
+        let spacing = scan.spacing();
+        if spacing.is_none() {
+            self.without_spacing.push(scan.path.clone());
+        }
+        spacing
+    }
+
     /// Reads `files` as further channels of `scan`.
     pub fn add_channels(&mut self, scan: &mut Volume, files: &[VolumeFiles]) -> Result<()> {
         for channel in files {
@@ -63,7 +76,7 @@ impl Aligner {
     }
 
     /// The values of `other`, stored as those of `scan` are.
-    pub fn align(&mut self, other: Volume, scan: &Volume) -> Result<Array4<f64>> {
+    pub fn align<T: Clone>(&mut self, other: Volume<T>, scan: &Volume) -> Result<Array4<T>> {
         self.note_fault(&other);
         let name = other.path.display().to_string();
         // The option is given for a whole folder, in which other pairs may have true headers.
@@ -95,7 +108,7 @@ impl Aligner {
     }
 
     /// Prints one line for each kind of assumption, however many files it was made for.
-    pub fn print_assumptions(&self) {
+    pub fn print_assumptions(&self, is_resampling: bool) {
         for (fault, paths) in &self.faulty {
             let files = listed(paths).unwrap_or_default();
             eprintln!("warning: passed over an affine in {files}, since {fault}");
@@ -106,6 +119,9 @@ impl Aligner {
                  state one with --assume-orientation"
             );
         }
+        if let Some(files) = listed(&self.without_spacing).filter(|_| is_resampling) {
+            eprintln!("warning: no voxel size in {files}, so it is taken to be the model's");
+        }
         if let Some(files) = listed(&self.paired_unchecked) {
             eprintln!(
                 "warning: paired {files} with the scan voxel by voxel, since only one of the two \
@@ -114,7 +130,7 @@ impl Aligner {
         }
     }
 
-    fn note_fault(&mut self, volume: &Volume) {
+    fn note_fault<T>(&mut self, volume: &Volume<T>) {
         if let Some(fault) = volume.affine_fault() {
             self.faulty.entry(fault).or_default().push(volume.path.clone());
         }
@@ -122,13 +138,13 @@ impl Aligner {
 }
 
 /// Whether both headers place the same voxels, in whatever order they are stored.
-fn are_on_one_grid(other: &Volume, scan: &Volume) -> bool {
+fn are_on_one_grid<T>(other: &Volume<T>, scan: &Volume) -> bool {
     other.grid().zip(scan.grid()).is_some_and(|(grid, scan_grid)| {
         grid.turned(scan_grid.orientation()).require_same_place(&scan_grid).is_ok()
     })
 }
 
-fn of_the_same_size(values: Array4<f64>, name: &str, scan: &Volume) -> Result<Array4<f64>> {
+fn of_the_same_size<T>(values: Array4<T>, name: &str, scan: &Volume) -> Result<Array4<T>> {
     let size = &values.shape()[1..];
     let wanted = &scan.values.shape()[1..];
     ensure!(size == wanted, "{name} is {size:?} voxels, but {} is {wanted:?}", scan.path.display());

@@ -32,5 +32,5 @@ pub fn volume(rng: &mut Rng) -> Labelled {
             + between(-1.0, 1.0)
             + between(-0.5, 0.5)
     });
-    Labelled { scan: Scan::new(values), labels }
+    Labelled { scan: Scan::new(values, None), labels }
 }

@@ -90,6 +90,11 @@ impl Grid {
         Orientation(directions)
     }
 
+    /// From a voxel to the next along each stored axis, in the header's unit.
+    pub fn spacing(&self) -> [f64; 3] {
+        self.steps.map(length)
+    }
+
     /// The same voxels, stored in the orientation `target`.
     pub fn turned(&self, target: Orientation) -> Self {
         let mut turned = *self;
@@ -106,14 +111,13 @@ impl Grid {
 
     /// Fails with what differs, unless each voxel lies on that of `other` with the same index.
     pub fn require_same_place(&self, other: &Self) -> Result<()> {
-        let spacing = |grid: &Self| grid.steps.map(length);
-        let allowed = TOLERANCE * spacing(other).into_iter().fold(f64::INFINITY, f64::min);
+        let allowed = TOLERANCE * other.spacing().into_iter().fold(f64::INFINITY, f64::min);
         for axis in 0..3 {
             ensure!(
                 (length(self.span(axis)) - length(other.span(axis))).abs() <= allowed,
                 "the voxel spacing is {:.4?}, not {:.4?}",
-                spacing(self),
-                spacing(other)
+                self.spacing(),
+                other.spacing()
             );
         }
         for axis in 0..3 {

@@ -5,25 +5,34 @@
 #![recursion_limit = "256"]
 
 mod alignment;
+mod batches;
 mod data_folder;
 mod dataset;
+mod dice;
 mod file_names;
 mod generated;
 mod grid;
+mod loss;
 mod model;
 mod nifti_file;
 mod operators;
 mod orientation;
+mod patches;
+mod per_axis;
 mod picture;
 mod predict;
+mod resample;
 mod scan;
-mod team;
+mod segment;
+mod source;
+mod spacing;
 mod train;
+mod window;
 
 use clap::{Parser, Subcommand};
 use convkit_harness::BackendChoice;
 
-/// Trains a 3D U-Net on MRI scans, or on generated volumes.
+/// Trains a 3D U-Net on MRI or CT scans, or on generated volumes.
 #[derive(Parser)]
 #[command(args_conflicts_with_subcommands = true)]
 struct Arguments {

@@ -5,6 +5,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use burn::module::Param;
 use burn::prelude::*;
 use burn_convkit::Activation;
 use burn_convkit::checkpoint::{Origin, load_file};
@@ -16,12 +17,14 @@ use convkit_harness::{CONFIG_FILE, saved_weights};
 
 use crate::operators::Operators;
 use crate::orientation::Orientation;
-
-/// The network halves each axis twice, so sizes must be multiples of this.
-pub const SIZE_UNIT: usize = 4;
+use crate::spacing::Spacing;
+use crate::window::Window;
 
 /// As many as a NIfTI file holds.
 const MOST_CHANNELS: usize = i16::MAX as usize;
+
+/// Patches favour the foreground, so no class is much rarer than this in training.
+const RAREST_SHARE: f64 = 0.01;
 
 #[derive(Config, Debug)]
 pub struct UNetConfig {
@@ -31,6 +34,10 @@ pub struct UNetConfig {
     pub classes: usize,
     /// In which the network takes its scans. Absent if that is not known.
     pub orientation: Option<Orientation>,
+    /// What scans are resampled to, along the axes of that orientation. Without it, none is.
+    pub spacing: Option<Spacing>,
+    /// The size of the training patches. Absent if the network was trained on whole scans.
+    pub window: Option<Window>,
 }
 
 #[derive(Module, Debug)]
@@ -82,6 +89,18 @@ impl UNet {
             decode: vec![Block::new(64, 32, device), Block::new(32, 16, device)],
             head: Conv3dConfig::new([16, config.classes], [1; 3]).init(device),
         }
+    }
+
+    /// Makes the first answer that the classes have these shares everywhere.
+    ///
+    /// From equal shares, training spends every feature on raising the background, and then stalls
+    /// for epochs before it tells the other classes apart.
+    pub fn expecting(mut self, class_shares: &[f64], device: &Device) -> Self {
+        let logits = class_shares.iter().map(|share| share.max(RAREST_SHARE).ln() as f32);
+        let bias =
+            Tensor::from_data(TensorData::new(logits.collect(), [class_shares.len()]), device);
+        self.head.bias = Some(Param::from_tensor(bias));
+        self
     }
 
     /// Logits `[batch, classes, ..]` of scans `[batch, channels, ..]`.

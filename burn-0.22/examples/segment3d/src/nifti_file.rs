@@ -2,13 +2,14 @@
 
 //! Reads and writes NIfTI-1 volumes.
 
-use std::io::{Read, Write};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use convkit_harness::save_bytes;
 use flate2::Compression;
-use flate2::read::MultiGzDecoder;
+use flate2::bufread::MultiGzDecoder;
 use flate2::write::GzEncoder;
 use ndarray::{Array4, ShapeBuilder};
 use nifti::{Endianness, InMemNiftiVolume, IntoNdArray, NiftiHeader, NiftiType};
@@ -16,6 +17,7 @@ use nifti::{Endianness, InMemNiftiVolume, IntoNdArray, NiftiHeader, NiftiType};
 use crate::file_names::VolumeFiles;
 use crate::grid::Grid;
 use crate::scan::Labels;
+use crate::spacing::Spacing;
 
 const HEADER_BYTES: usize = 348;
 /// In a single file, four bytes about extensions follow the header.
@@ -37,10 +39,10 @@ mod field {
     pub const MAGIC: usize = 344;
 }
 
-pub struct Volume {
+pub struct Volume<T = f64> {
     pub path: PathBuf,
     /// `[channel, x, y, z]` as stored, scaled as the header says.
-    pub values: Array4<f64>,
+    pub values: Array4<T>,
     pub header: Header,
 }
 
@@ -49,7 +51,7 @@ pub struct Header {
     bytes: [u8; HEADER_BYTES],
 }
 
-impl Volume {
+impl<T> Volume<T> {
     pub fn channels(&self) -> usize {
         self.values.dim().0
     }
@@ -57,6 +59,20 @@ impl Volume {
     /// Nothing if the header does not say where the voxels lie.
     pub fn grid(&self) -> Option<Grid> {
         Grid::of(&self.header.fields)
+    }
+
+    /// By the affine, or else by the header's voxel sizes. Nothing if those are no lengths.
+    pub fn spacing(&self) -> Option<Spacing> {
+        let fields = &self.header.fields;
+        let stated = [1, 2, 3].map(|axis| f64::from(fields.pixdim[axis].abs()));
+        // Most files that name no unit are in millimetres too.
+        let millimetres = match fields.xyzt_units & 0b111 {
+            1 => 1e3,
+            3 => 1e-3,
+            _ => 1.0,
+        };
+        let lengths = self.grid().map_or(stated, |grid| grid.spacing());
+        lengths.map(|length| length * millimetres).try_into().ok()
     }
 
     /// Why an affine in the header was passed over, if one was.
@@ -67,28 +83,25 @@ impl Volume {
 
 /// NaN, which many tools write outside a mask, is read as 0.
 pub fn read_intensities(files: &VolumeFiles) -> Result<Volume> {
-    let mut volume = read(files)?;
-    ensure!(
-        !volume.values.iter().any(|value| value.is_infinite()),
-        "{} holds an infinite value",
-        files.path.display()
-    );
-    volume.values.mapv_inplace(|value| if value.is_nan() { 0.0 } else { value });
-    Ok(volume)
+    read(files, |value| {
+        ensure!(!value.is_infinite(), "it holds an infinite value");
+        Ok(if value.is_nan() { 0.0 } else { value })
+    })
 }
 
 /// One channel of whole numbers from 0 to 255.
-pub fn read_labels(files: &VolumeFiles) -> Result<Volume> {
-    let mut volume = read(files)?;
+pub fn read_labels(files: &VolumeFiles) -> Result<Volume<u8>> {
+    let volume = read(files, |value| {
+        let class = value.round();
+        // Scaled storage leaves whole numbers a little off.
+        ensure!(
+            (value - class).abs() < 0.05 && (0.0..=255.0).contains(&class),
+            "it holds the label {value}; labels must be whole numbers from 0 to 255"
+        );
+        Ok(class as u8)
+    })?;
     let name = files.path.display();
     ensure!(volume.channels() == 1, "{name} has {} volumes; labels must be one", volume.channels());
-    // Scaled storage leaves whole numbers a little off.
-    let is_class =
-        |value: f64| (value - value.round()).abs() < 0.05 && (0.0..=255.0).contains(&value.round());
-    if let Some(value) = volume.values.iter().find(|&&value| !is_class(value)) {
-        bail!("{name} holds the label {value}; labels must be whole numbers from 0 to 255");
-    }
-    volume.values.mapv_inplace(f64::round);
     Ok(volume)
 }
 
@@ -107,50 +120,76 @@ pub fn write_labels(path: &Path, labels: &Labels, scan: &Header) -> Result<()> {
     save_bytes(path, &bytes)
 }
 
-fn read(files: &VolumeFiles) -> Result<Volume> {
-    decode(files)
+fn read<T>(files: &VolumeFiles, convert: impl Fn(f64) -> Result<T>) -> Result<Volume<T>> {
+    decode(files, convert)
         .with_context(|| format!("cannot read {} as a NIfTI-1 volume", files.path.display()))
 }
 
 /// Not through the crate's file reader, which ignores a gap between the header and the voxels.
-fn decode(files: &VolumeFiles) -> Result<Volume> {
-    let bytes = read_unzipped(&files.path)?;
-    let header = Header::parse(&bytes)?;
+fn decode<T>(files: &VolumeFiles, convert: impl Fn(f64) -> Result<T>) -> Result<Volume<T>> {
+    let mut file = unzipped(&files.path)?;
+    let mut start = Vec::new();
+    file.by_ref().take(FIRST_VOXEL as u64).read_to_end(&mut start)?;
+    let header = Header::parse(&start)?;
     let offset = header.fields.vox_offset as usize;
     let values = match &files.voxels {
-        None => voxels(&bytes, offset.max(FIRST_VOXEL), &header.fields)?,
-        Some(path) => read_unzipped(path)
-            .and_then(|bytes| voxels(&bytes, offset, &header.fields))
+        None => voxels(file, offset.saturating_sub(FIRST_VOXEL), &header.fields, convert)?,
+        Some(path) => unzipped(path)
+            .and_then(|file| voxels(file, offset, &header.fields, convert))
             .with_context(|| format!("cannot read its voxels from {}", path.display()))?,
     };
     Ok(Volume { path: files.path.clone(), values, header })
 }
 
-fn voxels(file: &[u8], offset: usize, header: &NiftiHeader) -> Result<Array4<f64>> {
+/// Those that follow a `gap` of so many bytes. A slice at a time, since the crate makes several copies.
+fn voxels<T>(
+    mut file: impl Read,
+    gap: usize,
+    header: &NiftiHeader,
+    convert: impl Fn(f64) -> Result<T>,
+) -> Result<Array4<T>> {
     use NiftiType::{Complex64, Complex128, Complex256, Float128, Rgb24, Rgba32};
-    let bytes = file.get(offset..).context("it ends before its voxels")?;
+    let skipped = io::copy(&mut file.by_ref().take(gap as u64), &mut io::sink())?;
+    ensure!(skipped == gap as u64, "it ends before its voxels");
     let kind = header.data_type()?;
     ensure!(
         !matches!(kind, Complex64 | Complex128 | Complex256 | Float128 | Rgb24 | Rgba32),
         "{kind:?} voxels are not intensities"
     );
-    let values = InMemNiftiVolume::from_reader(bytes, header)?.into_ndarray::<f64>()?;
-    let &[x, y, z, ref rest @ ..] = values.shape() else {
-        bail!("it has {} axes; a volume needs 3", values.ndim())
-    };
-    let shape = (x, y, z, rest.iter().product());
-    let values = Array4::from_shape_vec(shape.f(), values.t().iter().copied().collect())?;
-    Ok(values.permuted_axes([3, 0, 1, 2]))
+    let [x, y, z, channels] = shape(header)?;
+    let mut values = Vec::new();
+    values
+        .try_reserve_exact([x, y, z, channels].into_iter().fold(1, usize::saturating_mul))
+        .with_context(|| {
+            format!("there is no memory for its {channels} volume(s) of {x} x {y} x {z} voxels")
+        })?;
+
+    let of_slice = NiftiHeader { dim: [2, x as u16, y as u16, 1, 1, 1, 1, 1], ..header.clone() };
+    for _ in 0..z * channels {
+        let slice = InMemNiftiVolume::from_reader(&mut file, &of_slice)
+            .context("it is cut short or damaged")?;
+        for &value in slice.into_ndarray::<f64>()?.t() {
+            values.push(convert(value)?);
+        }
+    }
+    // A compressed file has its checksum at the end.
+    io::copy(&mut file, &mut io::sink())?;
+    Ok(Array4::from_shape_vec((x, y, z, channels).f(), values)?.permuted_axes([3, 0, 1, 2]))
 }
 
-fn read_unzipped(path: &Path) -> Result<Vec<u8>> {
-    let bytes = std::fs::read(path)?;
-    if !bytes.starts_with(&[0x1f, 0x8b]) {
-        return Ok(bytes);
-    }
-    let mut plain = Vec::new();
-    MultiGzDecoder::new(&bytes[..]).read_to_end(&mut plain)?;
-    Ok(plain)
+/// `[x, y, z, channels]`. Every axis after the third counts as channels.
+fn shape(header: &NiftiHeader) -> Result<[usize; 4]> {
+    let lengths: Vec<usize> = header.dim()?.iter().map(|&len| len.into()).collect();
+    let (&[x, y, z], rest) = lengths
+        .split_first_chunk()
+        .with_context(|| format!("it has {} axes; a volume needs 3", lengths.len()))?;
+    Ok([x, y, z, rest.iter().copied().fold(1, usize::saturating_mul)])
+}
+
+fn unzipped(path: &Path) -> Result<Box<dyn Read>> {
+    let mut file = BufReader::new(File::open(path)?);
+    let is_compressed = file.fill_buf()?.starts_with(&[0x1f, 0x8b]);
+    Ok(if is_compressed { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) })
 }
 
 impl Header {
@@ -215,5 +254,5 @@ fn voxels_start_at_the_offset_that_the_header_gives() {
     bytes.splice(FIRST_VOXEL..FIRST_VOXEL, [0; 400 - FIRST_VOXEL]);
     std::fs::write(&path, bytes).unwrap();
     let found = read_labels(&VolumeFiles::at(&path).unwrap()).unwrap().values;
-    assert_eq!(found.index_axis(ndarray::Axis(0), 0), labels.mapv(f64::from));
+    assert_eq!(found.index_axis(ndarray::Axis(0), 0), labels);
 }

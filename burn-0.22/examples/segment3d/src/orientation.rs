@@ -65,7 +65,11 @@ impl Orientation {
 /// the same to the last bit however its file was stored.
 fn in_file_order<T: Clone>(values: Array4<T>) -> Array4<T> {
     const SWAP_X_AND_Z: [usize; 4] = [0, 3, 2, 1];
-    values.permuted_axes(SWAP_X_AND_Z).as_standard_layout().into_owned().permuted_axes(SWAP_X_AND_Z)
+    let mut swapped = values.permuted_axes(SWAP_X_AND_Z);
+    if !swapped.is_standard_layout() {
+        swapped = swapped.as_standard_layout().into_owned();
+    }
+    swapped.permuted_axes(SWAP_X_AND_Z)
 }
 
 impl Direction {

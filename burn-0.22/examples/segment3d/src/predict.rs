@@ -4,8 +4,8 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, bail, ensure};
-use convkit_harness::{CONFIG_FILE, Job};
+use anyhow::{Context, Result, bail, ensure};
+use convkit_harness::{CONFIG_FILE, Job, is_same_file, require_writable};
 use ndarray::Axis;
 
 use crate::alignment::{Aligner, AlignmentOptions};
@@ -14,6 +14,8 @@ use crate::model::{UNet, UNetConfig};
 use crate::nifti_file::{Volume, read_intensities, write_labels};
 use crate::orientation::Orientation;
 use crate::scan::Scan;
+use crate::segment::{OVERLAP, segment};
+use crate::window::Window;
 
 #[derive(clap::Args)]
 pub struct Predict {
@@ -23,6 +25,15 @@ pub struct Predict {
     /// How the training scans were stored, for a model folder that does not say. Default: RAS.
     #[arg(long, value_name = "CODE")]
     model_orientation: Option<Orientation>,
+    /// Voxels that the network sees at once, as N or X,Y,Z. Default: its training patch, or else 128.
+    #[arg(long, value_name = "SIZE")]
+    window: Option<Window>,
+    /// The share of a window that the next one also covers. More is smoother and slower.
+    #[arg(long, value_name = "SHARE", default_value_t = OVERLAP)]
+    overlap: f64,
+    /// Take the scan at its own voxel size, and not at the model's.
+    #[arg(long)]
+    no_resampling: bool,
     #[command(flatten)]
     alignment: AlignmentOptions,
     /// A .nii or .nii.gz scan, or either file of a .hdr and .img pair. Of nnU-Net's channels, _0000.
@@ -37,12 +48,21 @@ impl Job for Predict {
     fn run(self, device: &burn::tensor::Device) -> Result<()> {
         let labels_name = self.labels.display();
         ensure!(is_single_file(&self.labels), "{labels_name} must end in .nii or .nii.gz");
-        let (net, config) = UNet::load(&self.model, device)?;
+        ensure!(
+            (0.0..1.0).contains(&self.overlap),
+            "--overlap is {}; it must be from 0 to under 1",
+            self.overlap
+        );
+        require_writable(&self.labels)?;
+        let (net, mut config) = UNet::load(&self.model, device)?;
+        config.window = self.window.or(config.window);
+        config.spacing = config.spacing.filter(|_| !self.no_resampling);
         let trained = self.trained_orientation(&config)?;
         let mut aligner = Aligner::new(self.alignment);
         let scan = self.read_scan(config.channels, &mut aligner)?;
         let stored = aligner.orientation_of(&scan);
-        aligner.print_assumptions();
+        let spacing = aligner.spacing_of(&scan);
+        aligner.print_assumptions(config.spacing.is_some());
         if trained.is_none() && stored.is_some() {
             eprintln!(
                 "warning: {} does not record the orientation of its training scans, so RAS is \
@@ -53,10 +73,14 @@ impl Job for Predict {
         let trained = trained.unwrap_or(Orientation::RAS);
         let stored = stored.unwrap_or(trained);
 
-        let labels = Scan::new(stored.turn(scan.values, trained)).segment(&net, device);
+        let spacing = spacing.map(|spacing| spacing.turned(stored, trained));
+        let turned = Scan::new(stored.turn(scan.values, trained), spacing);
+        let labels = segment(&net, &config, turned, self.overlap, device)
+            .with_context(|| format!("cannot label {}", self.scan.display()))?;
         let labels = trained.turn(labels.insert_axis(Axis(0)), stored).remove_axis(Axis(0));
+        let replacing = if self.labels.exists() { ", in place of an older file" } else { "" };
         write_labels(&self.labels, &labels, &scan.header)?;
-        println!("wrote {labels_name}");
+        println!("wrote {labels_name}{replacing}");
         Ok(())
     }
 }
@@ -94,7 +118,7 @@ impl Predict {
 
     fn require_not_overwritten(&self, scan: &VolumeFiles) -> Result<()> {
         ensure!(
-            self.labels.canonicalize().ok() != Some(scan.path.canonicalize()?),
+            !is_same_file(&self.labels, &scan.path),
             "the labels would overwrite the scan {}",
             scan.path.display()
         );

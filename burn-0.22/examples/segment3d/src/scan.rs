@@ -2,16 +2,23 @@
 
 //! Scans as the network takes them.
 
+use anyhow::Result;
 use burn::prelude::*;
 use ndarray::{Array3, Array4, ArrayView3, s};
 
-use crate::model::{SIZE_UNIT, UNet};
+use crate::resample;
+use crate::spacing::{Spacing, resampled_size};
+use crate::window::SIZE_UNIT;
 
 /// A class for each voxel; 0 is the background.
 pub type Labels = Array3<u8>;
 
-/// `[channel, x, y, z]`, each channel with mean 0 and deviation 1.
-pub struct Scan(Array4<f32>);
+pub struct Scan {
+    /// `[channel, x, y, z]`. Over the whole scan, each channel has mean 0 and deviation 1.
+    pub values: Array4<f32>,
+    /// Nothing if it is not known.
+    pub spacing: Option<Spacing>,
+}
 
 pub struct Labelled {
     pub scan: Scan,
@@ -19,7 +26,7 @@ pub struct Labelled {
 }
 
 impl Scan {
-    pub fn new(mut values: Array4<f64>) -> Self {
+    pub fn new(mut values: Array4<f64>, spacing: Option<Spacing>) -> Self {
         for mut channel in values.outer_iter_mut() {
             let mean = channel.mean().unwrap_or(0.0);
             let deviation = channel.std(1.0);
@@ -27,11 +34,11 @@ impl Scan {
                 |value| if deviation > 0.0 { (value - mean) / deviation } else { 0.0 },
             );
         }
-        Self(values.mapv(|value| value as f32))
+        Self { values: values.mapv(|value| value as f32), spacing }
     }
 
     pub fn channels(&self) -> usize {
-        self.0.dim().0
+        self.values.dim().0
     }
 
     pub fn size(&self) -> [usize; 3] {
@@ -39,55 +46,48 @@ impl Scan {
     }
 
     pub fn first_channel(&self) -> ArrayView3<'_, f32> {
-        self.0.slice(s![0, .., .., ..])
+        self.values.slice(s![0, .., .., ..])
+    }
+
+    pub fn resampled(self, spacing: Option<Spacing>) -> Result<Self> {
+        let size = resampled_size(self.size(), self.spacing, spacing)?;
+        Ok(Self { values: resample::intensities(self.values, size), spacing })
     }
 
     /// A batch of one.
-    pub fn tensor(&self, device: &Device) -> Tensor<5> {
-        padded_tensor(&self.0, [0.0].repeat(self.channels()), device)
-    }
-
-    pub fn segment(&self, net: &UNet, device: &Device) -> Labels {
-        let classes = net.forward(self.tensor(device), Default::default()).argmax(1).into_data();
-        let [x, y, z] = self.size();
-        let padded = padded_size(self.size());
-        let classes = Labels::from_shape_vec(padded, classes.iter::<u8>().collect())
-            .expect("one class for each voxel");
-        classes.slice(s![..x, ..y, ..z]).to_owned()
+    pub fn into_tensor(self, device: &Device) -> Tensor<5> {
+        padded_tensor(&self.values, [0.0].repeat(self.channels()), device)
     }
 }
 
 impl Labelled {
-    /// `[1, classes, ..]`, with the padding as background.
-    pub fn one_hot(&self, classes: usize, device: &Device) -> Tensor<5> {
+    pub fn resampled(self, spacing: Option<Spacing>) -> Result<Self> {
+        let scan = self.scan.resampled(spacing)?;
+        Ok(Self { labels: resample::labels(self.labels, scan.size()), scan })
+    }
+
+    /// The scan, and its labels as `[1, classes, ..]` with the padding as background.
+    pub fn into_tensors(self, classes: usize, device: &Device) -> [Tensor<5>; 2] {
         let [x, y, z] = self.scan.size();
         let is_class = |(class, x, y, z)| f32::from(usize::from(self.labels[[x, y, z]]) == class);
         let padding = (0..classes).map(|class| f32::from(class == 0)).collect();
-        padded_tensor(&Array4::from_shape_fn((classes, x, y, z), is_class), padding, device)
-    }
-
-    /// Of each class but the background, leaving out those that neither side has.
-    pub fn dice(&self, predicted: &Labels, classes: usize) -> Vec<f64> {
-        let mut both = vec![0u64; classes];
-        let mut either = vec![0u64; classes];
-        for (&truth, &guess) in self.labels.iter().zip(predicted) {
-            both[usize::from(truth)] += u64::from(truth == guess);
-            either[usize::from(truth)] += 1;
-            either[usize::from(guess)] += 1;
-        }
-        let present = (1..classes).filter(|&class| either[class] > 0);
-        present.map(|class| 2.0 * both[class] as f64 / either[class] as f64).collect()
+        let one_hot =
+            padded_tensor(&Array4::from_shape_fn((classes, x, y, z), is_class), padding, device);
+        [self.scan.into_tensor(device), one_hot]
     }
 }
 
-fn padded_size(size: [usize; 3]) -> [usize; 3] {
-    size.map(|len| len.next_multiple_of(SIZE_UNIT))
+/// The voxels of each class, up to 255.
+pub fn class_counts(labels: &Labels) -> [usize; 256] {
+    let mut counts = [0; 256];
+    labels.for_each(|&class| counts[usize::from(class)] += 1);
+    counts
 }
 
 /// Lengthens each axis at its end, with one `padding` value for each channel.
 fn padded_tensor(values: &Array4<f32>, padding: Vec<f32>, device: &Device) -> Tensor<5> {
     let (channels, x, y, z) = values.dim();
-    let [padded_x, padded_y, padded_z] = padded_size([x, y, z]);
+    let [padded_x, padded_y, padded_z] = [x, y, z].map(|len| len.next_multiple_of(SIZE_UNIT));
     let mut padded =
         Array4::from_shape_fn((channels, padded_x, padded_y, padded_z), |(channel, ..)| {
             padding[channel]
@@ -95,12 +95,4 @@ fn padded_tensor(values: &Array4<f32>, padding: Vec<f32>, device: &Device) -> Te
     padded.slice_mut(s![.., ..x, ..y, ..z]).assign(values);
     let shape = [1, channels, padded_x, padded_y, padded_z];
     Tensor::from_data(TensorData::new(padded.into_raw_vec_and_offset().0, shape), device)
-}
-
-#[test]
-fn dice_skips_classes_that_neither_side_has() {
-    let row = |classes: [u8; 4]| Labels::from_shape_vec((1, 1, 4), classes.into()).unwrap();
-    let example =
-        Labelled { scan: Scan::new(Array4::zeros((1, 1, 1, 4))), labels: row([0, 1, 1, 1]) };
-    assert_eq!(example.dice(&row([3, 1, 0, 0]), 4), [0.5, 0.0]);
 }

@@ -6,150 +6,156 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use burn::optim::{AdamConfig, GradientsAccumulator, GradientsParams};
-use burn::prelude::*;
-use burn::tensor::activation::log_softmax;
-use convkit_harness::{Job, Steps, create_folder, save_model, save_png};
-use fastrand::Rng;
+use burn::config::config_to_json;
+use burn::optim::AdamConfig;
+use burn_convkit::parallel::Team;
+use convkit_harness::{Job, Loaders, Outcome, Plan, ProcessOptions, Recipe, Run, Share, png};
 
-use crate::alignment::{Aligner, AlignmentOptions};
-use crate::dataset::Dataset;
+use crate::batches::{Batch, Batches};
+use crate::dataset::{DataOptions, Dataset};
+use crate::dice::Dice;
+use crate::loss::loss;
 use crate::model::UNet;
 use crate::operators::Operators;
-use crate::orientation::Orientation;
-use crate::scan::Labelled;
-use crate::team::TeamOptions;
-use crate::{generated, picture};
+use crate::picture::Picture;
+use crate::segment::{OVERLAP, segment};
 
 const LEARNING_RATE: f64 = 2e-3;
-const GENERATED_VOLUMES: usize = 60;
+/// After these, the rate falls with the root of the step, down to a share of what it was.
+const STEPS_AT_FULL_RATE: f64 = 200.0;
+const LEAST_SHARE_OF_RATE: f64 = 0.25;
+const PICTURE_FILE: &str = "slices.png";
 
 #[derive(clap::Args)]
 pub struct Train {
-    /// NIfTI files in images/ and labels/, or imagesTr/ and labelsTr/. The last fifth is for testing.
-    #[arg(long, value_name = "DIR")]
-    data: Option<PathBuf>,
-    /// Where to write the config and the weights after each epoch, then slices.png and summary.json.
+    #[command(flatten)]
+    data: DataOptions,
+    /// Where to write the model and a checkpoint after each epoch, then slices.png and summary.json.
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Passes over the training scans. Some seeds take more than five to tell similar classes apart.
+    /// Go on from the checkpoint in --out, if there is one.
+    #[arg(long, requires = "out")]
+    resume: bool,
+    /// Passes over the training scans.
     #[arg(long, default_value = "10")]
     epochs: NonZeroUsize,
-    /// Of the initial weights and the order of the scans.
+    /// Of the initial weights, the order of the scans and the patches.
     #[arg(long, default_value_t = 0)]
     seed: u64,
-    /// Scans in a step, over all processes. Default: one for each process.
+    /// Patches in a step, over all processes. Default: one for each process.
     #[arg(long)]
     batch: Option<NonZeroUsize>,
     /// Whose operators to train with.
     #[arg(long, value_enum, default_value_t)]
     operators: Operators,
     #[command(flatten)]
-    alignment: AlignmentOptions,
+    loaders: Loaders,
     #[command(flatten)]
-    team: TeamOptions,
+    processes: ProcessOptions,
 }
 
 impl Job for Train {
     type Output = ();
 
-    fn run(self, device: &Device) -> Result<()> {
-        let mut rng = Rng::with_seed(self.seed);
-        let mut aligner = Aligner::new(self.alignment);
-        let data = match &self.data {
-            Some(folder) => Dataset::read(folder, &mut aligner)?,
-            None => {
-                let volumes = (0..GENERATED_VOLUMES).map(|_| generated::volume(&mut rng));
-                Dataset::new(volumes.collect(), Some(Orientation::RAS))?
+    fn run(self, device: &burn::tensor::Device) -> Result<()> {
+        self.processes.in_team(|team| {
+            let is_leader = team.rank() == 0;
+            let data = Dataset::survey(&self.data, self.seed, is_leader)?;
+            if is_leader {
+                announce(&data);
             }
-        };
-        if self.team.is_leader() {
-            aligner.print_assumptions();
-            self.out.as_deref().map(create_folder).transpose()?;
-            println!("training on {} scans, testing on {}", data.train.len(), data.test.len());
-        }
-        device.seed(self.seed);
-        let (net, steps) = self.train(&data, &mut rng, &device.clone().autodiff())?;
-        if !self.team.is_leader() {
-            return Ok(());
-        }
-
-        let predictions: Vec<_> =
-            data.test.iter().map(|example| example.scan.segment(&net, device)).collect();
-        let scores: Vec<f64> = data
-            .test
-            .iter()
-            .zip(&predictions)
-            .flat_map(|(example, labels)| example.dice(labels, data.config.classes))
-            .collect();
-        let dice =
-            if scores.is_empty() { 1.0 } else { scores.iter().sum::<f64>() / scores.len() as f64 };
-
-        steps.finish(&[("dice", dice)], self.out.as_deref())?;
-        let Some(out) = &self.out else { return Ok(()) };
-        save_png(&out.join("slices.png"), picture::slices(&data.test, &predictions))
+            device.seed(self.seed);
+            let trained = self.train(&data, team, &device.clone().autodiff())?;
+            trained.finish().map_or(Ok(()), |(net, outcome)| test(&net, &data, outcome, device))
+        })
     }
 }
 
 impl Train {
-    /// Adam on the mean loss of a batch. Scans differ in size, so each goes through by itself.
-    fn train(&self, data: &Dataset, rng: &mut Rng, device: &Device) -> Result<(UNet, Steps)> {
-        let epochs = self.epochs.get();
-        let batch_size = self.batch.unwrap_or(self.team.processes).get();
-        let mut net = UNet::new(&data.config, device);
-        let scans = data.train.len();
-        let backend = format!("{device:?}");
-        let recipe = format!(
-            "{scans} scans with the checksum {:x}, {} parameters, {epochs} epochs, batch {batch_size}, seed {}, {backend}",
-            data.checksum(),
-            net.num_params(),
-            self.seed
-        );
-        let mut team = self.team.join(&recipe)?;
-        // Parameters are drawn at first use, which for a process without a scan would be in another order.
-        net = net.fork(device);
+    fn train(
+        &self,
+        data: &Dataset,
+        team: &mut dyn Team,
+        device: &burn::tensor::Device,
+    ) -> Result<Run<UNet>> {
+        let size = self.batch.map_or(team.size(), usize::from);
+        let batches = Batches { data, size, seed: self.seed, share: Share::of(team) };
+        let net = UNet::new(&data.config, device).expecting(&data.class_shares, device);
+        let mut run = Run::start(self.plan(&batches), net, team, device)?;
 
-        let mut optimizer = AdamConfig::new().with_epsilon(1e-8).init();
-        let tensors = |example: &Labelled| {
-            (example.scan.tensor(device), example.one_hot(data.config.classes, device))
-        };
-        let mut order: Vec<_> = data.train.iter().collect();
-        let per_epoch = scans.div_ceil(batch_size);
-        let mut steps = Steps::new(epochs * per_epoch, per_epoch)?.shown(self.team.is_leader());
-        for _ in 0..epochs {
-            rng.shuffle(&mut order);
-            for batch in order.chunks(batch_size) {
-                let own: Vec<_> = team.share(batch).copied().map(tensors).collect();
-                net = steps.run(|| {
-                    let mut grads = GradientsAccumulator::new();
-                    let mut total = Tensor::zeros([1], device);
-                    for (scan, truth) in own {
-                        let loss =
-                            loss(net.forward(scan, self.operators), truth) / batch.len() as f64;
-                        grads.accumulate(&net, GradientsParams::from_grads(loss.backward(), &net));
-                        total = total + loss.inner();
-                    }
-                    let (grads, total) = team.sum(&net, grads.grads(), total)?;
-                    Ok((optimizer.step(LEARNING_RATE, net, grads), total))
-                })?;
+        let groups = run.steps.done() / data.patches
+            ..self.epochs.get().saturating_mul(batches.groups_per_epoch());
+        std::thread::scope(|scope| {
+            for group in self.loaders.load(scope, groups, move |number| batches.of_group(number)) {
+                for Batch { size, own } in group? {
+                    let tensors = own
+                        .into_iter()
+                        .map(|patch| patch.into_tensors(data.config.classes, device));
+                    let rate = learning_rate(run.steps.done());
+                    run.step(team, rate, size, Vec::from_iter(tensors), |net, [scan, truth]| {
+                        Ok(loss(net.forward(scan, self.operators), truth))
+                    })?;
+                }
             }
-            if let Some(out) = self.out.as_deref().filter(|_| self.team.is_leader()) {
-                save_model(net.valid(), &data.config, out)?;
-            }
+            Ok(run)
+        })
+    }
+
+    fn plan(&self, batches: &Batches) -> Plan<'_> {
+        let data = batches.data;
+        let spacing =
+            data.config.spacing.map_or("of each scan".into(), |common| common.to_string());
+        let recipe = Recipe::new("segment3d")
+            .with("scans", format!("{} with the checksum {:x}", data.train.len(), data.checksum))
+            .with("classes", data.config.classes)
+            .with("spacing", spacing)
+            .with("--patch", data.patch)
+            .with("--patches", data.patches)
+            .with("--batch", batches.size)
+            .with("--seed", self.seed);
+        let steps_per_epoch = batches.groups_per_epoch().saturating_mul(data.patches);
+        Plan {
+            out: self.out.as_deref(),
+            resume: self.resume,
+            recipe,
+            steps: self.epochs.get().saturating_mul(steps_per_epoch),
+            steps_per_epoch,
+            adam: AdamConfig::new().with_epsilon(1e-8),
+            config: Some(config_to_json(&data.config)),
+            results: &[PICTURE_FILE],
         }
-        Ok((net.valid(), steps))
     }
 }
 
-/// Cross-entropy, plus one minus the mean soft Dice of the classes other than the background.
-fn loss(logits: Tensor<5>, truth: Tensor<5>) -> Tensor<1> {
-    let [logits, truth] =
-        [logits, truth].map(|one_scan| one_scan.flatten::<3>(2, 4).squeeze_dim::<2>(0));
-    let voxels = truth.dims()[1] as f64;
-    let log_p = log_softmax(logits, 0);
-    let cross_entropy = -(log_p.clone() * truth.clone()).sum() / voxels;
-    let p = log_p.exp();
-    // The small term is for a class that is absent and confidently predicted so.
-    let soft_dice = (p.clone() * truth.clone()).sum_dim(1) * 2.0 / ((p + truth).sum_dim(1) + 1e-6);
-    cross_entropy + 1.0 - soft_dice.slice(1..).mean()
+/// It does not depend on the run's length, so a finished run can be resumed with more epochs.
+fn learning_rate(step: usize) -> f64 {
+    LEARNING_RATE * (STEPS_AT_FULL_RATE / (step + 1) as f64).sqrt().clamp(LEAST_SHARE_OF_RATE, 1.0)
+}
+
+fn announce(data: &Dataset) {
+    println!("training on {} scans, testing on {}", data.train.len(), data.test.len());
+    if let Some(spacing) = data.config.spacing {
+        println!("every scan is resampled to voxels of {spacing}");
+    }
+}
+
+/// Each test scan is labelled as `predict` would, and scored on its own voxels.
+fn test(
+    net: &UNet,
+    data: &Dataset,
+    mut outcome: Outcome,
+    device: &burn::tensor::Device,
+) -> Result<()> {
+    let mut dice = Dice::default();
+    let mut picture = Picture::default();
+    for source in &data.test {
+        let example = data.read(source)?;
+        let slice = Picture::slice_of(&example);
+        let predicted = segment(net, &data.config, example.scan, OVERLAP, device)?;
+        dice.add(&example.labels, &predicted);
+        picture.add(slice, &example.labels, &predicted);
+    }
+    outcome.report(&[("dice", dice.mean())])?;
+    dice.warning().inspect(|warning| println!("{warning}"));
+    outcome.save(PICTURE_FILE, || png(picture.draw()))
 }

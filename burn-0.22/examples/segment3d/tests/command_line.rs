@@ -103,3 +103,11 @@ fn a_bad_label_file_is_named() {
     fs::remove_file(&path).unwrap();
     assert_refused("is missing");
 }
+
+#[test]
+fn a_run_that_is_killed_resumes_to_the_same_bits() {
+    let data = dataset();
+    let program = || Command::new(env!("CARGO_BIN_EXE_segment3d"));
+    let arguments = "--data . --epochs 6 --patch 4,8,8 --patches 2 --batch 3";
+    convkit_harness::testing::assert_resumes_exactly(program, data.path(), arguments);
+}

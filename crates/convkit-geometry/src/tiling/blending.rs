@@ -33,7 +33,9 @@ impl<const N: usize> Blending<N> {
     pub fn new(windows: &Windows<N>, result: [usize; N], blend: Blend) -> Self {
         let mut weights = vec![1.0];
         for (window_len, result_len) in windows.window(0).size.into_iter().zip(result) {
-            let weight = |at: usize| blend.weight(at * window_len / result_len, window_len);
+            // A result has the weight of the window's position that lies under its centre.
+            let under_centre = |at: usize| (2 * at + 1) * window_len / (2 * result_len);
+            let weight = |at: usize| blend.weight(under_centre(at), window_len);
             let line: Vec<f64> = (0..result_len).map(weight).collect();
             weights = weights
                 .iter()

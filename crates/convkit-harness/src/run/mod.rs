@@ -1,6 +1,7 @@
 //! A training run that can be stopped, resumed and shared among processes.
 
 mod checkpoint;
+mod finite;
 mod out_folder;
 mod outcome;
 mod random;

@@ -10,6 +10,7 @@ pub(super) const SUMMARY_FILE: &str = "summary.json";
 pub struct Outcome {
     pub(super) out: Option<OutFolder>,
     pub(super) step_ms: f64,
+    pub(super) loading_ms: Option<f64>,
     pub(super) all_reduce_ms: Option<f64>,
 }
 
@@ -18,15 +19,18 @@ impl Outcome {
     pub fn report(&mut self, scores: &[(&str, f64)]) -> Result<()> {
         let printed: Vec<_> =
             scores.iter().map(|(name, score)| format!("{name} {score:.3}")).collect();
-        let all_reduce = self.all_reduce_ms.map(|ms| format!(" (all-reduce {ms:.1} ms)"));
+        let all_reduce =
+            self.all_reduce_ms.map(|ms| format!(" (all-reduce {ms:.1} ms)")).unwrap_or_default();
+        let loading =
+            self.loading_ms.map(|ms| format!(", mean loading {ms:.0} ms")).unwrap_or_default();
         println!(
-            "median step {:.0} ms{}, test {}",
+            "median step {:.0} ms{all_reduce}{loading}, test {}",
             self.step_ms,
-            all_reduce.unwrap_or_default(),
             printed.join(", ")
         );
         let mut entries = scores.to_vec();
         entries.push(("step_ms", self.step_ms));
+        entries.extend(self.loading_ms.map(|ms| ("loading_ms", ms)));
         entries.extend(self.all_reduce_ms.map(|ms| ("all_reduce_ms", ms)));
         let summary = serde_json::Value::from_iter(entries);
         self.save(SUMMARY_FILE, || Ok(format!("{summary:#}\n").into_bytes()))

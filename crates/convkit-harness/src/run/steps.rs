@@ -15,6 +15,8 @@ pub struct Steps {
     done: usize,
     per_epoch: usize,
     pub(super) step_ms: Vec<f64>,
+    /// Before each step, for reading its examples or waiting for a loader.
+    pub(super) loading_ms: Vec<f64>,
     /// Empty in a process that is alone.
     pub(super) all_reduce_ms: Vec<f64>,
     /// Of the present epoch.
@@ -31,6 +33,7 @@ impl Steps {
             done,
             per_epoch,
             step_ms: Vec::new(),
+            loading_ms: Vec::new(),
             all_reduce_ms: Vec::new(),
             losses: Vec::new(),
         }
@@ -50,8 +53,7 @@ impl Steps {
         bar.set_message(format!("(loss {loss:.3})"));
         bar.inc(1);
         self.losses.push(loss);
-        if self.ends_an_epoch() {
-            let mean = self.losses.iter().sum::<f64>() / self.losses.len() as f64;
+        if let Some(mean) = mean(&self.losses).filter(|_| self.ends_an_epoch()) {
             self.losses.clear();
             bar.suspend(|| println!("step {}: mean loss {mean:.3}", self.done));
         }
@@ -65,6 +67,10 @@ impl Steps {
 
 pub(super) fn milliseconds(time: Duration) -> f64 {
     time.as_secs_f64() * 1e3
+}
+
+pub(super) fn mean(values: &[f64]) -> Option<f64> {
+    (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
 }
 
 pub(super) fn median(values: &[f64]) -> Option<f64> {

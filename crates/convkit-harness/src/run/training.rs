@@ -11,10 +11,11 @@ use burn::tensor::backend::AutodiffBackend;
 use burn_convkit::parallel::{Team, broadcast_weights, sum_gradients};
 
 use super::checkpoint::{CHECKPOINT_FILE, Checkpoint, State};
+use super::finite::is_finite;
 use super::out_folder::OutFolder;
 use super::outcome::{Outcome, SUMMARY_FILE};
 use super::recipe::Recipe;
-use super::steps::{Steps, median, milliseconds};
+use super::steps::{Steps, mean, median, milliseconds};
 use crate::weights::{Adam, WEIGHTS_FILE, decode, decode_optimizer, encode, encode_optimizer};
 
 /// The name of the config in a model's folder.
@@ -53,6 +54,8 @@ pub struct Run<B: AutodiffBackend, M: AutodiffModule<B>> {
     config: Option<String>,
     out: Option<OutFolder>,
     is_leader: bool,
+    /// When the last step ended.
+    idle_since: Instant,
     device: B::Device,
 }
 
@@ -95,6 +98,7 @@ impl<B: AutodiffBackend, M: AutodiffModule<B>> Run<B, M> {
             config: plan.config,
             out,
             is_leader,
+            idle_since: Instant::now(),
             device: device.clone(),
         })
     }
@@ -111,6 +115,7 @@ impl<B: AutodiffBackend, M: AutodiffModule<B>> Run<B, M> {
         mut loss_of: impl FnMut(&M, E) -> Result<Tensor<B, 1>>,
     ) -> Result<()> {
         let start = Instant::now();
+        self.steps.loading_ms.push(milliseconds(start - self.idle_since));
         let mut grads = GradientsAccumulator::new();
         let mut losses = Vec::new();
         for example in own {
@@ -135,12 +140,19 @@ impl<B: AutodiffBackend, M: AutodiffModule<B>> Run<B, M> {
         if self.steps.ends_an_epoch() || self.steps.done() == self.state.steps {
             self.save()?;
         }
+        self.idle_since = Instant::now();
         Ok(())
     }
 
     /// Writes the model and the checkpoint. [`Self::step`] does so after each epoch.
     pub fn save(&mut self) -> Result<()> {
         let Some(out) = &mut self.out else { return Ok(()) };
+        // The loss would show it only in the next step, once the last good checkpoint is gone.
+        ensure!(
+            is_finite(&self.net),
+            "a weight became NaN or infinite in step {}",
+            self.steps.done()
+        );
         self.state.steps_done = self.steps.done();
         self.state.step_ms = median(&self.steps.step_ms).unwrap_or(self.state.step_ms);
         let weights = encode(self.net.valid())?;
@@ -158,15 +170,17 @@ impl<B: AutodiffBackend, M: AutodiffModule<B>> Run<B, M> {
     /// The trained network, and what reports on it. Nothing but in process 0.
     pub fn finish(self) -> Option<(M::InnerModule, Outcome)> {
         let step_ms = median(&self.steps.step_ms).unwrap_or(self.state.step_ms);
-        let outcome =
-            Outcome { out: self.out, step_ms, all_reduce_ms: median(&self.steps.all_reduce_ms) };
+        let loading_ms = mean(&self.steps.loading_ms);
+        let all_reduce_ms = median(&self.steps.all_reduce_ms);
+        let outcome = Outcome { out: self.out, step_ms, loading_ms, all_reduce_ms };
         self.is_leader.then(|| (self.net.valid(), outcome))
     }
 }
 
 impl Plan<'_> {
     fn open(&self, path: &Path) -> Result<OutFolder> {
-        let own = [SUMMARY_FILE, CONFIG_FILE, WEIGHTS_FILE, CHECKPOINT_FILE];
+        // The weights of either Burn go with the config that they were saved with.
+        let own = [SUMMARY_FILE, CONFIG_FILE, "weights.mpk", "weights.bpk", CHECKPOINT_FILE];
         OutFolder::open(path, &[self.results, &own].concat())
     }
 
@@ -207,4 +221,35 @@ impl Plan<'_> {
         }
         Ok(bytes)
     }
+}
+
+// Only on Burn 0.21.
+#[test]
+fn weights_that_are_not_finite_leave_the_last_checkpoint() {
+    use burn::backend::{Autodiff, Flex};
+    use burn::module::Param;
+    use burn_convkit::parallel::Alone;
+
+    let folder = tempfile::tempdir().unwrap();
+    let device = Default::default();
+    let plan = Plan {
+        out: Some(folder.path()),
+        resume: false,
+        recipe: Recipe::new("test"),
+        steps: 2,
+        steps_per_epoch: 1,
+        adam: AdamConfig::new(),
+        config: None,
+        results: &[],
+    };
+    let weight = Param::from_tensor(Tensor::<Autodiff<Flex>, 1>::ones([1], &device));
+    let mut run = Run::start(plan, weight, &mut Alone, &device).unwrap();
+    let checkpoint = || std::fs::read(folder.path().join(CHECKPOINT_FILE)).unwrap();
+    run.step(&mut Alone, 0.1, 1, [1.0], |weight, x| Ok((weight.val() * x).sqrt())).unwrap();
+    let good = checkpoint();
+
+    // The root of 0 is finite, and its derivative is not.
+    let failed = run.step(&mut Alone, 0.1, 1, [0.0], |weight, x| Ok((weight.val() * x).sqrt()));
+    assert_eq!(failed.unwrap_err().to_string(), "a weight became NaN or infinite in step 2");
+    assert!(checkpoint() == good);
 }

@@ -23,9 +23,9 @@ fn patches_teach_a_small_organ_and_windows_find_it() {
         folder.write(&format!("images/{case}.nii"), &scan);
         folder.write(&format!("labels/{case}.nii"), &labels);
     }
-    let printed = folder.printed("--data . --out run --patch 8 --epochs 6").unwrap();
+    let printed = folder.printed("--data . --out run --patch 8 --epochs 12").unwrap();
     // Four patches of each of three scans.
-    assert_mentions(&printed, &["step 12: ", "step 72: "]);
+    assert_mentions(&printed, &["step 12: ", "step 144: "]);
     assert!(
         summary(&folder.path("run"))["dice"] > 0.9 && !printed.contains("learned nothing"),
         "{printed}"

@@ -45,6 +45,8 @@ fn other_options_other_data_and_a_damaged_checkpoint_are_refused() {
     assert_mentions(&refusal("--seed 4"), &["trained with --seed 0, but this run has --seed 4"]);
     folder.write("images/0.nii", &scan(9));
     assert_mentions(&refusal(""), &["cannot resume from run/checkpoint.bin", "checksum"]);
+    folder.write("images/0.nii", &scan(0).edited(|header| header.srow_z[2] = 3.0));
+    assert_mentions(&refusal("--pair-as-stored --spacing 0.5,1,2"), &["checksum"]);
     folder.write("images/0.nii", &scan(0));
 
     let path = folder.path("run/checkpoint.bin");
