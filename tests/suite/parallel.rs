@@ -89,15 +89,19 @@ struct Net<B: Backend> {
 
 impl<B: ConvkitBackend> Net<B> {
     /// Every value differs with `rank`, the running moments too.
-    fn new(rank: usize, channels: usize, device: &B::Device) -> Self {
-        let norm = BatchNormConfig::new(2).init(device);
-        norm.forward(Tensor::<B, 3>::full([2, 2, 3], rank as f32 + 1.0, device));
+    fn new(rank: usize, channels: usize) -> Self {
+        let device = Default::default();
+        let norm = BatchNormConfig::new(2).init(&device);
+        norm.forward(Tensor::<B, 3>::full([2, 2, 3], rank as f32 + 1.0, &device));
         Self {
-            conv: Conv1dConfig::new(2, channels, 3).init(device),
+            conv: Conv1dConfig::new(2, channels, 3).init(&device),
             norm,
-            frozen: Param::from_tensor(Tensor::full([1], rank as f32 + 2.0, device))
+            frozen: Param::from_tensor(Tensor::full([1], rank as f32 + 2.0, &device))
                 .set_require_grad(false),
-            counter: Param::initialized(Default::default(), Tensor::full([1], rank as i32, device)),
+            counter: Param::initialized(
+                Default::default(),
+                Tensor::full([1], rank as i32, &device),
+            ),
         }
     }
 
@@ -108,7 +112,7 @@ impl<B: ConvkitBackend> Net<B> {
 
 /// Two take half of the batch each, and the third has nothing to do.
 fn a_team_gets_the_gradients_of_one_process_on_the_whole_batch<B: ConvkitBackend>() {
-    let new = |rank| Net::<Autodiff<B>>::new(rank, 3, &Default::default());
+    let new = |rank| Net::<Autodiff<B>>::new(rank, 3);
     let batch = random::<Autodiff<B>, 3>([4, 2, 9]);
     let found = in_threads(Vec::from_iter((0..3).map(new)), |team, net| {
         let net = broadcast_weights(team, net).unwrap();
@@ -156,7 +160,7 @@ fn a_tied_weight_is_added_once_and_keeps_its_type_and_precision() {
 
 #[test]
 fn different_models_are_refused_in_every_process() {
-    let nets = [3, 3, 4].map(|channels| Net::<Flex>::new(0, channels, &Default::default()));
+    let nets = [3, 3, 4].map(|channels| Net::<Flex>::new(0, channels));
     for refusal in in_threads(nets.into(), |team, net| broadcast_weights(team, net).unwrap_err()) {
         assert_eq!(
             refusal.to_string(),

@@ -91,7 +91,7 @@ struct Net {
 
 impl Net {
     /// Every value differs with `rank`, the running moments too.
-    fn new(rank: usize, channels: usize, device: &Device) -> Self {
+    fn new(rank: usize, channels: usize) -> Self {
         let norm = BatchNormConfig::new(2).init(&device());
         norm.forward(Tensor::<3>::full([2, 2, 3], rank as f32 + 1.0, &device()));
         Self {
@@ -113,7 +113,7 @@ impl Net {
 
 /// Two take half of the batch each, and the third has nothing to do.
 fn a_team_gets_the_gradients_of_one_process_on_the_whole_batch() {
-    let new = |rank| Net::new(rank, 3, &device().autodiff());
+    let new = |rank| on(device().autodiff(), || Net::new(rank, 3));
     let batch = on(device().autodiff(), || random::<3>([4, 2, 9]));
     let found = in_threads(Vec::from_iter((0..3).map(new)), |team, net| {
         let net = broadcast_weights(team, net).unwrap();
@@ -161,7 +161,7 @@ fn a_tied_weight_is_added_once_and_keeps_its_type_and_precision() {
 
 #[test]
 fn different_models_are_refused_in_every_process() {
-    let nets = [3, 3, 4].map(|channels| Net::new(0, channels, &flex()));
+    let nets = [3, 3, 4].map(|channels| on(flex(), || Net::new(0, channels)));
     for refusal in in_threads(nets.into(), |team, net| broadcast_weights(team, net).unwrap_err()) {
         assert_eq!(
             refusal.to_string(),

@@ -83,7 +83,8 @@ fn a_rank_that_is_killed_ends_the_job_and_the_checkpoint_is_whole() {
         let output = job.wait_with_output().unwrap();
         let said =
             String::from_utf8_lossy(&output.stderr) + String::from_utf8_lossy(&output.stdout);
-        assert!(!output.status.success() && said.contains("Killed"), "{output:?}");
+        // The status is not checked, since that of MPICH's `gforker` is 0 even then.
+        assert!(said.contains("Killed"), "{output:?}");
 
         let checkpoint = fs::read(folder.join("run/checkpoint.bin")).unwrap();
         let header = checkpoint.split(|&byte| byte == b'\n').next().unwrap();
