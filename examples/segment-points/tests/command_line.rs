@@ -111,6 +111,19 @@ fn blocks_give_the_classes_of_the_undivided_tile() {
 }
 
 #[test]
+fn the_model_folder_of_the_first_release_gives_the_classes_that_it_gave_then() {
+    let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures");
+    let folder = tempfile::tempdir().unwrap();
+    let found = folder.path().join("found.las");
+    let mut predict = program();
+    predict.args(["predict", "tile.laz"]).arg(&found);
+    testing::run(predict, &fixtures, "--model released").unwrap();
+    let classes =
+        |path: &Path| Vec::from_iter(read_points(path).iter().map(|point| point.classification));
+    assert!(classes(&found) == classes(&fixtures.join("released/predicted.laz")));
+}
+
+#[test]
 fn predict_names_what_it_cannot_use() {
     let mut training = Tile::new(20).extended();
     training.points[0].classification = UserDefinable(64);
