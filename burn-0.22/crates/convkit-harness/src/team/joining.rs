@@ -30,9 +30,8 @@ pub fn in_team(job: impl FnOnce(&mut dyn Team) -> Result<()>) -> Result<()> {
 
 /// The options that start several processes without MPI.
 #[derive(clap::Args, Clone, Copy)]
-#[command(next_help_heading = "Several processes without MPI (needs `--features collective`)")]
 pub struct ProcessOptions {
-    /// Processes that share each batch.
+    /// Processes that share each batch, without MPI. Needs `--features collective`.
     #[arg(long, default_value = "1")]
     processes: NonZeroUsize,
     /// Which of them this is, if you start each yourself. Rank 0 listens, prints and writes --out.
