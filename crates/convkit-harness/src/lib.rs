@@ -21,9 +21,8 @@ pub use loader::Loaders;
 pub use palette::class_colour;
 pub use progress::progress_bar;
 pub use run::{
-    CHECKPOINT_FILE, CONFIG_FILE, Outcome, Plan, Recipe, Run, Steps, cosine_decay,
-    is_near_guessing, rng_of,
+    CONFIG_FILE, Outcome, Plan, Recipe, Run, Steps, cosine_decay, is_near_guessing, rng_of,
 };
 pub use save::{png, require_writable, save_bytes, save_with};
 pub use team::{ProcessOptions, Share, in_team};
-pub use weights::{Adam, WEIGHTS_FILE, saved_weights};
+pub use weights::saved_weights;

@@ -11,7 +11,7 @@ mod recipe;
 mod steps;
 mod training;
 
-pub use checkpoint::CHECKPOINT_FILE;
+pub(crate) use checkpoint::CHECKPOINT_FILE;
 pub use outcome::{Outcome, is_near_guessing};
 pub use random::rng_of;
 pub use recipe::Recipe;
